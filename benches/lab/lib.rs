@@ -1,0 +1,53 @@
+//! Builds OCaml programs, records them with the real perf, and reads the truth about their
+//! stacks. Shared by the benchmarks and the live tests, so a failure here is a panic.
+
+mod compiler;
+pub mod measure;
+pub mod perf;
+pub mod samples;
+mod workload;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub use compiler::Compiler;
+pub use workload::Workload;
+
+/// The checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("benches/ is in the checkout")
+}
+
+/// Where `.ci/install-tools` puts what Debian does not package.
+pub fn tools() -> PathBuf {
+    let default = || std::env::home_dir().unwrap_or_default().join(".cache/ocaml-callgraph");
+    std::env::var_os("OCAML_CALLGRAPH_TOOLS").map_or_else(default, PathBuf::from)
+}
+
+/// The program on the `PATH`. Its absence ends the test or the benchmark, with the remedy.
+pub fn tool(name: &str) -> Command {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let directories = std::env::split_paths(&path).chain([tools().join(name).join("bin")]);
+    let found = directories.map(|directory| directory.join(name)).find(|file| file.is_file());
+    Command::new(
+        found.unwrap_or_else(|| panic!("{name} is missing; .ci/install-tools --bench installs it")),
+    )
+}
+
+/// Runs a command that must succeed, and gives its standard output.
+pub fn run(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?} failed:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    output.stdout
+}
+
+/// A directory under `target/` in which a benchmark keeps its recordings between runs.
+pub fn bench_directory(name: &str) -> PathBuf {
+    let directory = repository().join("target/bench").join(name);
+    std::fs::create_dir_all(&directory).expect("target/ is writable");
+    directory
+}

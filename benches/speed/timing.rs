@@ -1,0 +1,55 @@
+//! Timing commands in turn, so that a noisy machine slows them alike.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+const ROUNDS: usize = 5;
+
+pub(crate) struct Race {
+    directory: PathBuf,
+    entrants: Vec<(String, String)>,
+}
+
+impl Race {
+    pub(crate) fn new(directory: &Path) -> Race {
+        Race { directory: directory.into(), entrants: Vec::new() }
+    }
+
+    /// Adds a shell command. The others are compared with the first.
+    pub(crate) fn enter(mut self, name: &str, command: &str) -> Race {
+        self.entrants.push((name.into(), command.into()));
+        self
+    }
+
+    /// Seconds, and the peak resident megabytes of the largest process.
+    fn measure(&self, command: &str) -> (f64, f64) {
+        let mut time = lab::tool("time");
+        time.current_dir(&self.directory).env("PERF_BUILDID_DIR", self.directory.join("cache"));
+        let start = Instant::now();
+        lab::run(time.args(["-f", "%M", "-o", "peak", "sh", "-c", command]));
+        let seconds = start.elapsed().as_secs_f64();
+        let peak = std::fs::read_to_string(self.directory.join("peak")).expect("time wrote it");
+        (seconds, peak.trim().parse::<f64>().expect("kilobytes") / 1000.0)
+    }
+
+    pub(crate) fn print(&self) {
+        let round = |_| self.entrants.iter().map(|(_, command)| self.measure(command)).collect();
+        // The first round only fills the page cache.
+        let rounds: Vec<Vec<(f64, f64)>> = (0..=ROUNDS).map(round).collect::<Vec<_>>().split_off(1);
+        let median = |value: &dyn Fn(&[(f64, f64)]) -> f64| {
+            let mut values: Vec<f64> = rounds.iter().map(|round| value(round)).collect();
+            values.sort_by(f64::total_cmp);
+            values[ROUNDS / 2]
+        };
+        println!("| Command | Seconds | Against the first | Peak MB |\n|---|--:|--:|--:|");
+        for (index, (name, _)) in self.entrants.iter().enumerate() {
+            let ratio = median(&|round| round[index].0 / round[0].0);
+            println!(
+                "| {name} | {:.2} | {ratio:.2} | {:.0} |",
+                median(&|r| r[index].0),
+                median(&|r| r[index].1)
+            );
+        }
+        println!();
+    }
+}

@@ -1,0 +1,166 @@
+//! The frame size at any instruction of an OCaml function, from the frame tables.
+//!
+//! The tables only describe return addresses. From anywhere else we follow the code forwards,
+//! adding up what it does to `rsp`, until it makes a call that has a descriptor or it returns.
+//! This is right where the compiler's CFI is not: in the collector and bounds-check stubs of a
+//! `try`, in the stack-growth stub, and after `pop %rbp`.
+
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
+
+use super::{RBP, RBX, RSP, ends_raise, instructions, jump_table, register_move};
+use crate::bytes::u32_at;
+use crate::{Function, Image, OcamlFrame, Value};
+
+/// The most runs of straight-line code to try.
+const MAX_RUNS: usize = 200;
+
+/// Registers, in terms of their values where the walk began.
+#[derive(Clone, Copy)]
+struct State {
+    /// `None` while on another stack.
+    rsp: Option<Value>,
+    rbx: Option<Value>,
+    rbp: Option<Value>,
+}
+
+impl State {
+    fn add_to_rsp(&mut self, amount: i64) {
+        self.rsp = self.rsp.map(|rsp| Value::new(rsp.register, rsp.offset.wrapping_add(amount)));
+    }
+
+    fn frame_of_size(mut self, size: u64) -> Option<OcamlFrame> {
+        self.add_to_rsp(size as i64);
+        self.rsp.map(OcamlFrame::At)
+    }
+
+    fn execute(&mut self, instruction: &Instruction) {
+        let writes_rsp = instruction.op0_kind() == OpKind::Register
+            && instruction.op0_register() == Register::RSP;
+        let immediate = || instruction.try_immediate(1).ok().map(|value| value as i64);
+        match (instruction.mnemonic(), register_move(instruction)) {
+            (_, Some((Register::RBX, Register::RSP))) => self.rbx = self.rsp,
+            (_, Some((Register::RBP, Register::RSP))) => self.rbp = self.rsp,
+            (_, Some((Register::RSP, Register::RBX))) => self.rsp = self.rbx,
+            (_, Some((Register::RSP, Register::RBP))) => self.rsp = self.rbp,
+            (Mnemonic::Push, _) => self.add_to_rsp(-8),
+            (Mnemonic::Pop, _) => self.add_to_rsp(8),
+            (Mnemonic::Leave, _) => {
+                self.rsp = self.rbp;
+                self.add_to_rsp(8);
+            }
+            (Mnemonic::Cmp | Mnemonic::Test, _) => {}
+            (mnemonic, _) if writes_rsp => match (mnemonic, immediate()) {
+                (Mnemonic::Add, Some(amount)) => self.add_to_rsp(amount),
+                (Mnemonic::Sub, Some(amount)) => self.add_to_rsp(-amount),
+                _ => self.rsp = None,
+            },
+            _ => {}
+        }
+    }
+}
+
+struct Walk<'a> {
+    image: &'a Image,
+    function: Function,
+    /// Branches not yet taken.
+    pending: Vec<(u64, State)>,
+}
+
+pub(crate) fn frame_at(image: &Image, function: Function, address: u64) -> OcamlFrame {
+    if !image.is_ocaml(function) && has_left_its_stack(image, function, address) {
+        return OcamlFrame::Abandoned;
+    }
+    let [rsp, rbx, rbp] = [RSP, RBX, RBP].map(|register| Some(Value::new(register, 0)));
+    let mut walk = Walk { image, function, pending: vec![(address, State { rsp, rbx, rbp })] };
+    let mut tried = Vec::new();
+    while let Some((start, state)) = walk.pending.pop() {
+        if tried.len() < MAX_RUNS && !tried.contains(&start) {
+            tried.push(start);
+            if let Some(frame) = walk.run(start, state) {
+                return frame;
+            }
+        }
+    }
+    OcamlFrame::Unknown
+}
+
+impl Walk<'_> {
+    /// Follows straight-line code. `None` if it ends without an answer.
+    fn run(&mut self, start: u64, mut state: State) -> Option<OcamlFrame> {
+        let image = self.image;
+        for instruction in instructions(image, start, self.function.end) {
+            let target = instruction.near_branch_target();
+            let is_local = self.function.contains(target);
+            match instruction.flow_control() {
+                FlowControl::Next => state.execute(&instruction),
+                FlowControl::Call | FlowControl::IndirectCall => {
+                    if let Some(descriptor) = image.descriptor(instruction.next_ip()) {
+                        return state
+                            .frame_of_size(descriptor.frame_size())
+                            .filter(|_| !descriptor.returns_to_c());
+                    }
+                    if is_local {
+                        // Before OCaml 4.09, `try` pushes its handler's address with a call.
+                        state.add_to_rsp(-8);
+                        self.pending.push((target, state));
+                        return None;
+                    }
+                    // A bounds error never returns; the stack-growth stub's push may follow it.
+                    if matches!(image.elf.read_from(instruction.next_ip()), [0x6a | 0x68, ..]) {
+                        return None;
+                    }
+                }
+                FlowControl::ConditionalBranch if is_local => self.pending.push((target, state)),
+                FlowControl::ConditionalBranch => {}
+                FlowControl::UnconditionalBranch if is_local => {
+                    self.pending.push((target, state));
+                    return None;
+                }
+                FlowControl::IndirectBranch | FlowControl::Return if self.raises(&instruction) => {
+                    return state.rsp.map(|_| OcamlFrame::Abandoned);
+                }
+                FlowControl::IndirectBranch => {
+                    let Some(table) = jump_table(image, &instruction) else {
+                        return state.frame_of_size(8);
+                    };
+                    let cases =
+                        (0..8).map_while(|case| u32_at(image.elf.read_from(table), 4 * case));
+                    let cases =
+                        cases.map(|offset| table.wrapping_add_signed((offset as i32).into()));
+                    let cases = cases.take_while(|&case| self.function.contains(case));
+                    self.pending.extend(cases.map(|case| (case, state)));
+                    return None;
+                }
+                FlowControl::Return | FlowControl::UnconditionalBranch => {
+                    return state.frame_of_size(8);
+                }
+                _ => return None,
+            }
+        }
+        None
+    }
+
+    /// Before OCaml 4.09, a `raise` ends with `pop %r14; ret`.
+    fn raises(&self, instruction: &Instruction) -> bool {
+        let before = self.image.elf.read_before(instruction.ip());
+        ends_raise(self.image, instruction)
+            || (instruction.flow_control() == FlowControl::Return
+                && before == Some([0xf4, 0x41, 0x5e]))
+    }
+}
+
+/// Whether a stub that raises or switches fibers has already loaded `rsp` on its way here.
+fn has_left_its_stack(image: &Image, function: Function, address: u64) -> bool {
+    instructions(image, function.start, address).fold(false, |has_left, instruction| {
+        match instruction.flow_control() {
+            FlowControl::Return
+            | FlowControl::UnconditionalBranch
+            | FlowControl::IndirectBranch => false,
+            _ => {
+                has_left
+                    || (instruction.mnemonic() == Mnemonic::Mov
+                        && instruction.op0_register() == Register::RSP)
+            }
+        }
+    })
+}

@@ -1,0 +1,60 @@
+//! Bytes that several lazily built tables can hold on to.
+
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::ops::Deref;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub(crate) struct Bytes(Arc<dyn AsRef<[u8]> + Send + Sync>);
+
+impl Bytes {
+    pub(crate) fn map(file: &File) -> io::Result<Bytes> {
+        // SAFETY: the mapping is only read. Linkers replace their output rather than write into
+        // it, so a rebuild during our run leaves these pages as they were.
+        Ok(Bytes(Arc::new(unsafe { memmap2::Mmap::map(file)? })))
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Bytes {
+        Bytes(Arc::new(bytes))
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.len())
+    }
+}
+
+// SAFETY: the bytes are a vector's or a mapping's behind an `Arc`, so moving `Bytes` leaves them.
+unsafe impl gimli::StableDeref for Bytes {}
+// SAFETY: a clone shares the same `Arc`.
+unsafe impl gimli::CloneStableDeref for Bytes {}
+
+/// The bytes before the first NUL.
+pub(crate) fn until_nul(bytes: &[u8]) -> Option<&[u8]> {
+    Some(&bytes[..memchr::memchr(0, bytes)?])
+}
+
+pub(crate) fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
+    Some(u16::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+pub(crate) fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+pub(crate) fn u64_at(bytes: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}

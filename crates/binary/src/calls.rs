@@ -1,0 +1,153 @@
+//! What a call instruction calls, and where tail calls can take it from there.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
+
+use crate::{Function, Image, OcamlFrame, amd64};
+
+/// The most functions followed through tail calls before we assume that any can be reached.
+const MAX_TAIL_CALLS: usize = 200;
+
+/// The target of a call or a jump.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Callee {
+    /// Code of this image.
+    Direct(u64),
+    /// A C function of another image.
+    Foreign,
+    /// A closure, a function pointer, or OCaml's code in another image.
+    Indirect,
+}
+
+/// A call instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// What it calls.
+    pub callee: Callee,
+    /// The `external`, when the callee is the runtime's `caml_c_call`.
+    pub primitive: Option<Callee>,
+}
+
+/// Everything in a function's code that leads out of it.
+#[derive(Debug, Default)]
+pub struct Exits {
+    /// The return address of each call.
+    pub calls: Vec<u64>,
+    /// The targets of jumps that leave the function.
+    pub tail_calls: Vec<Callee>,
+    /// The addresses that it loads: code for closures, or static data.
+    pub addresses: Vec<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct ExitCache(RwLock<FxHashMap<u64, Arc<Exits>>>);
+
+impl Image {
+    /// The call that returns to this address; `None` if no call instruction ends there.
+    pub fn call_before(&self, return_address: u64) -> Option<Call> {
+        amd64::call_before(self, return_address)
+    }
+
+    /// The calls, tail calls and address loads of a function.
+    pub fn exits(&self, function: Function) -> Arc<Exits> {
+        let cache = &self.exits.0;
+        if let Some(exits) =
+            cache.read().unwrap_or_else(PoisonError::into_inner).get(&function.start)
+        {
+            return Arc::clone(exits);
+        }
+        let exits = Arc::new(amd64::exits(self, function));
+        cache
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(function.start, Arc::clone(&exits));
+        exits
+    }
+
+    /// The code of the closure that a function makes when it loads `address`: the code itself,
+    /// or a static closure's last code pointer, which follows its currying stub.
+    pub fn closure_code(&self, address: u64) -> Option<u64> {
+        const CLOSURE_TAG: u8 = 247;
+        const INFIX_TAG: u8 = 249;
+        if self.is_code(address) {
+            return Some(address);
+        }
+        let [CLOSURE_TAG | INFIX_TAG, ..] = self.elf.read_before::<8>(address)? else {
+            return None;
+        };
+        // The arity is in the top byte from OCaml 4.12, and a tagged integer before that.
+        let info = self.elf.pointer(address + 8)?;
+        let is_unary = info >> 56 == 1 || info == 3;
+        self.elf
+            .pointer(if is_unary { address } else { address + 16 })
+            .filter(|&code| self.is_code(code))
+    }
+
+    /// `callee` and all that its tail calls lead to.
+    pub fn tail_closure(&self, callee: Callee) -> Vec<Callee> {
+        let mut reached = vec![callee];
+        let mut next = 0;
+        while let Some(&callee) = reached.get(next) {
+            next += 1;
+            let Callee::Direct(address) = callee else { continue };
+            let function = self.function_at(address).filter(|_| next <= MAX_TAIL_CALLS);
+            let exits = function.map(|function| self.exits(function));
+            for &target in exits.as_ref().map_or(&[Callee::Indirect][..], |exits| &exits.tail_calls)
+            {
+                if !reached.contains(&target) {
+                    reached.push(target);
+                }
+            }
+        }
+        reached
+    }
+
+    /// Whether this call, made by OCaml code, leaves OCaml for the runtime or a C function.
+    pub fn leaves_ocaml(&self, call: Call) -> bool {
+        match call.callee {
+            Callee::Direct(address) => !self.function_at(address).is_some_and(|f| self.is_ocaml(f)),
+            Callee::Foreign => true,
+            Callee::Indirect => false,
+        }
+    }
+
+    /// Whether `function` can be the frame just inside this call. `None` stands for a function
+    /// of another image.
+    pub fn can_enter(&self, call: Call, function: Option<Function>) -> bool {
+        let is_it = |callee: Callee| match (callee, function) {
+            (Callee::Indirect, _) | (Callee::Foreign, None) => true,
+            (Callee::Direct(address), Some(function)) => function.contains(address),
+            _ => false,
+        };
+        let target = call.primitive.unwrap_or(call.callee);
+        is_it(call.callee) || is_it(target) || self.tail_closure(target).into_iter().any(is_it)
+    }
+
+    /// The frame of an OCaml function or a runtime stub at `address`, worked out by following
+    /// the code to the next call that has a descriptor, or to a return.
+    pub fn ocaml_frame(&self, function: Function, address: u64) -> OcamlFrame {
+        amd64::frame_at(self, function, address)
+    }
+
+    /// Whether an instruction of the function starts at `address`.
+    pub fn is_instruction(&self, function: Function, address: u64) -> bool {
+        amd64::instructions(self, function.start, function.end).any(|i| i.ip() == address)
+    }
+
+    /// Whether the function's frame is linked into the chain of frame pointers at `address`.
+    pub fn is_in_frame_pointer_chain(&self, function: Function, address: u64) -> bool {
+        amd64::is_in_frame_pointer_chain(self, function, address)
+    }
+
+    /// The entry of the procedure linkage table around `address`.
+    pub(crate) fn plt_entry_at(&self, address: u64) -> Option<Function> {
+        amd64::plt_entry(self, address).map(|(function, _)| function)
+    }
+
+    /// The name of the import that this entry of the procedure linkage table leads to.
+    pub(crate) fn plt_import(&self, function: Function) -> Option<&[u8]> {
+        let (_, slot) = amd64::plt_entry(self, function.start)?;
+        Some(self.elf.name_at(self.elf.relocations().binding_at(slot)?.name))
+    }
+}

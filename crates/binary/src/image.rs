@@ -1,0 +1,209 @@
+//! One executable or shared object. Each of its tables is parsed on first use.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use object::Object;
+
+use crate::calls::ExitCache;
+use crate::cfi::Cfi;
+use crate::elf::Elf;
+use crate::lines::Lines;
+use crate::symbols::Symbols;
+use crate::{Arch, Descriptor, FrameTables, Function, OpenError, Rule, Runtime, UnknownLayout};
+
+/// A part of the file that is loaded as code.
+#[derive(Clone, Debug)]
+pub struct CodeSegment {
+    address: u64,
+    /// Its offsets in the file.
+    pub file: Range<u64>,
+}
+
+impl CodeSegment {
+    /// The address of a file offset in the segment, or in the pages around it.
+    pub fn address_of(&self, offset: u64) -> u64 {
+        self.address.wrapping_add(offset).wrapping_sub(self.file.start)
+    }
+}
+
+/// An ELF executable or shared object.
+pub struct Image {
+    pub(crate) elf: Elf,
+    /// The separate file with its symbols and lines.
+    debug: Option<Elf>,
+    symbols: OnceLock<Symbols>,
+    cfi: OnceLock<Option<Cfi>>,
+    lines: OnceLock<Option<Lines>>,
+    tables: OnceLock<Result<Option<FrameTables>, UnknownLayout>>,
+    runtime: OnceLock<Option<Runtime>>,
+    pub(crate) exits: ExitCache,
+}
+
+impl Image {
+    /// Opens the file at `path`.
+    pub fn open(path: &Path) -> Result<Image, OpenError> {
+        Elf::open(path).map(Image::new)
+    }
+
+    /// An image from the contents of an ELF file.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Image, OpenError> {
+        Elf::new(bytes.into()).map(Image::new)
+    }
+
+    fn new(elf: Elf) -> Image {
+        Image {
+            elf,
+            debug: None,
+            symbols: OnceLock::new(),
+            cfi: OnceLock::new(),
+            lines: OnceLock::new(),
+            tables: OnceLock::new(),
+            runtime: OnceLock::new(),
+            exits: ExitCache::default(),
+        }
+    }
+
+    /// The name that the image gives for its separate debug file.
+    pub fn debug_link(&self) -> Option<&[u8]> {
+        Some(self.elf.parsed().gnu_debuglink().ok()??.0)
+    }
+
+    /// Takes symbols and lines from the separate debug file at `path`, if that is this build's.
+    pub fn use_debug_file(&mut self, path: &Path) -> bool {
+        let checksum =
+            self.elf.parsed().gnu_debuglink().ok().flatten().map(|(_, checksum)| checksum);
+        let is_ours = |debug: &Elf| match &self.elf.build_id {
+            Some(build_id) => debug.build_id.as_ref() == Some(build_id),
+            None => checksum == Some(crc32fast::hash(&debug.bytes)),
+        };
+        self.debug =
+            Elf::open(path).ok().filter(|debug| is_ours(debug) && debug.has_symbol_table());
+        (self.symbols, self.lines) = Default::default();
+        self.debug.is_some()
+    }
+
+    /// The file that has the symbols and lines.
+    fn described(&self) -> &Elf {
+        self.debug.as_ref().unwrap_or(&self.elf)
+    }
+
+    /// The instruction set.
+    pub fn arch(&self) -> Arch {
+        self.elf.arch
+    }
+
+    /// The GNU build id, which not every linker writes.
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.elf.build_id.as_deref()
+    }
+
+    /// The executable segment that has a part in this range of the file.
+    pub fn code_segment(&self, offsets: Range<u64>) -> Option<CodeSegment> {
+        let executable = self.elf.segments.iter().filter(|segment| segment.executable);
+        let mut segments = executable.map(|s| CodeSegment {
+            address: s.address,
+            file: s.file.start as u64..s.file.end as u64,
+        });
+        segments
+            .find(|segment| segment.file.start < offsets.end && offsets.start < segment.file.end)
+    }
+
+    /// Whether the address is in an executable section.
+    pub fn is_code(&self, address: u64) -> bool {
+        self.elf.is_code(address)
+    }
+
+    /// Whether it has a full symbol table, and not only its exports.
+    pub fn has_symbol_table(&self) -> bool {
+        self.described().has_symbol_table()
+    }
+
+    /// Whether it has DWARF line tables.
+    pub fn has_line_tables(&self) -> bool {
+        self.described().section(".debug_line").is_some()
+    }
+
+    /// Whether it has call frame information.
+    pub fn has_cfi(&self) -> bool {
+        self.cfi().is_some()
+    }
+
+    fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| Symbols::read(self.described()))
+    }
+
+    fn cfi(&self) -> Option<&Cfi> {
+        self.cfi.get_or_init(|| Cfi::read(&self.elf)).as_ref()
+    }
+
+    pub(crate) fn line_at(&self, function: Function, address: u64) -> Option<(String, u32)> {
+        // Inflating libc's debug file would take longer than all the rest of a run.
+        let file = if self.tables().is_some() { self.described() } else { &self.elf };
+        self.lines.get_or_init(|| Lines::read(file)).as_ref()?.at(function, address)
+    }
+
+    /// The function around the address, by its symbol or else its call frame information.
+    pub fn function_at(&self, address: u64) -> Option<Function> {
+        match self.symbols().at(address) {
+            Some(symbol) => Some(symbol.function),
+            None => self.plt_entry_at(address).or_else(|| self.cfi()?.function_at(address)),
+        }
+    }
+
+    /// The function's symbol as it stands in the file.
+    pub fn symbol(&self, function: Function) -> Option<Cow<'_, str>> {
+        let symbol = self.symbols().at(function.start)?;
+        Some(String::from_utf8_lossy(self.described().name_at(symbol.name)))
+    }
+
+    /// The functions with a symbol that start in the range, in order.
+    pub fn named_functions(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = Function> {
+        self.symbols().within(range).iter().map(|symbol| symbol.function)
+    }
+
+    /// The functions that start in the range, in order; without symbols, those that have CFI.
+    pub fn functions(&self, range: Range<u64>) -> Vec<Function> {
+        let named: Vec<Function> = self.named_functions(range.clone()).collect();
+        match named.is_empty().then(|| self.cfi()).flatten() {
+            Some(cfi) => cfi.functions().filter(|f| range.contains(&f.start)).collect(),
+            None => named,
+        }
+    }
+
+    /// The call frame information for the instruction at `address`.
+    pub fn cfi_rule(&self, address: u64) -> Option<Rule> {
+        self.cfi()?.rule_at(address).or_else(|| self.stack_arguments_rule(address))
+    }
+
+    /// The frame tables; `None` if this is not native OCaml code.
+    pub fn read_tables(&self) -> Result<Option<&FrameTables>, &UnknownLayout> {
+        self.tables.get_or_init(|| FrameTables::read(&self.elf)).as_ref().map(Option::as_ref)
+    }
+
+    /// The frame tables, if there are some and we know their layout.
+    pub fn tables(&self) -> Option<&FrameTables> {
+        self.read_tables().ok()?
+    }
+
+    /// The descriptor of a return address.
+    pub fn descriptor(&self, return_address: u64) -> Option<Descriptor> {
+        self.tables()?.get(return_address)
+    }
+
+    /// The OCaml runtime, if it is linked into this image.
+    pub fn runtime(&self) -> Option<&Runtime> {
+        self.runtime.get_or_init(|| Runtime::find(self)).as_ref()
+    }
+
+    /// Whether `ocamlopt` compiled the function.
+    pub fn is_ocaml(&self, function: Function) -> bool {
+        let Some(tables) = self.tables() else { return false };
+        match self.symbols().at(function.start) {
+            Some(symbol) => crate::names::is_compiled_symbol(self.described().name_at(symbol.name)),
+            None => tables.spans_address(function.end) || tables.spans_address(function.start),
+        }
+    }
+}

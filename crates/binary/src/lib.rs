@@ -1,0 +1,27 @@
+//! One ELF image: symbols, OCaml frame tables and names, call frame information and call sites.
+//!
+//! Every address here is a link-time address. Internal to `ocaml-callgraph`; this API may change
+//! in any release.
+
+mod amd64;
+mod bytes;
+mod calls;
+mod cfi;
+mod elf;
+mod image;
+mod lines;
+mod names;
+mod relocations;
+mod rule;
+mod runtime;
+mod symbols;
+mod tables;
+
+pub use calls::{Call, Callee, Exits};
+pub use elf::{Arch, OpenError};
+pub use image::{CodeSegment, Image};
+pub use names::{Namer, SourceFrame, SourceFunction, SymbolName, readable_names, same_symbol};
+pub use rule::{OcamlFrame, Rule, Saved, Value};
+pub use runtime::{Runtime, StackModel, starts_stack};
+pub use symbols::Function;
+pub use tables::{DebugRecord, Descriptor, Format, FoundBy, FrameTables, UnknownLayout};

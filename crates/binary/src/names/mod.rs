@@ -1,0 +1,160 @@
+//! Names and source positions as the programmer wrote them.
+
+mod symbol;
+mod unit;
+
+use rustc_hash::FxHashMap;
+pub(crate) use symbol::is_compiled_symbol;
+pub use symbol::{SymbolName, readable_names, same_symbol};
+
+use crate::{DebugRecord, Function, Image};
+
+/// A function of the source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SourceFunction {
+    /// Empty if nothing in the binary names it.
+    pub name: String,
+    /// Empty if unknown.
+    pub file: String,
+    /// The line of its definition, or without line tables of its first call; 0 if unknown.
+    pub line: u32,
+    /// Whether it is OCaml code.
+    pub is_ocaml: bool,
+}
+
+/// A position in a source function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFrame {
+    /// The function.
+    pub function: SourceFunction,
+    /// The line in the function's file; 0 if unknown.
+    pub line: u32,
+}
+
+/// Names the code of one image, and remembers the names.
+pub struct Namer<'a> {
+    image: &'a Image,
+    named: FxHashMap<u64, SourceFunction>,
+}
+
+impl<'a> Namer<'a> {
+    /// A namer that has named nothing yet.
+    pub fn new(image: &'a Image) -> Namer<'a> {
+        Namer { image, named: FxHashMap::default() }
+    }
+
+    /// The source function that `function` was compiled from.
+    pub fn function(&mut self, function: Function) -> &SourceFunction {
+        if !self.named.contains_key(&function.start) {
+            match self.unit_of(function) {
+                Some(unit) => {
+                    let names = unit::name_unit(self.image, &unit);
+                    self.named.extend(unit.iter().map(|member| member.start).zip(names));
+                }
+                None => drop(self.named.insert(function.start, self.native(function))),
+            }
+        }
+        self.named.entry(function.start).or_default()
+    }
+
+    /// The function's symbol, or for an entry of the linkage table, its import's.
+    pub fn raw_name(&self, function: Function) -> Option<String> {
+        let import = || self.image.plt_import(function).map(String::from_utf8_lossy);
+        let symbol = self.image.symbol(function).map(|symbol| symbol.into_owned());
+        symbol.or_else(|| Some(format!("{}@plt", import()?)))
+    }
+
+    /// The line of the instruction at `address`. Without line tables, that of the next call.
+    pub fn line(&mut self, function: Function, address: u64) -> u32 {
+        let image = self.image;
+        let file = &self.function(function).file;
+        let exact = image.line_at(function, address).filter(|(path, _)| is_same_file(path, file));
+        let of_next_call = || {
+            let calls = image.tables()?.within(function);
+            let (before, after) =
+                calls.split_at(calls.partition_point(|d| d.return_address <= address));
+            let mut nearest = after.iter().take(4).chain(before.iter().rev().take(4));
+            let record = nearest.find_map(|&d| image.debug_records(d).last())?;
+            (record.file == file.as_bytes()).then_some(record.line)
+        };
+        exact.map(|(_, line)| line).or_else(of_next_call).unwrap_or(0)
+    }
+
+    /// The frames of the call that returns to `return_address`: `function`'s own, then each call
+    /// that was inlined into it, outermost first.
+    pub fn call_frames(&mut self, function: Function, return_address: u64) -> Vec<SourceFrame> {
+        let image = self.image;
+        let descriptor = image.descriptor(return_address);
+        let mut records: Vec<DebugRecord<'_>> =
+            descriptor.into_iter().flat_map(|d| image.debug_records(d)).collect();
+        let own = self.function(function).clone();
+        let line = match records.pop() {
+            Some(record) if record.file == own.file.as_bytes() => record.line,
+            Some(_) => 0,
+            None => self.line(function, return_address - 1),
+        };
+        let inlined = records.iter().rev().map(inlined_frame);
+        std::iter::once(SourceFrame { function: own, line }).chain(inlined).collect()
+    }
+
+    /// The functions of the compilation unit that holds `function`.
+    fn unit_of(&self, function: Function) -> Option<Vec<Function>> {
+        let image = self.image;
+        let Some(symbol) = image.symbol(function) else {
+            let calls =
+                image.tables()?.unit_around(function).filter(|_| !self.is_program(function))?;
+            let start = image.function_at(calls.start - 1).map_or(calls.start, |first| first.start);
+            return Some(image.functions(start..calls.end - 1))
+                .filter(|all| all.contains(&function));
+        };
+        let unit = SymbolName::parse(&symbol).filter(|_| symbol.starts_with("caml"))?.unit;
+        let is_member = |other: &Function| {
+            let symbol = image.symbol(*other).and_then(|symbol| SymbolName::parse(&symbol));
+            symbol.is_some_and(|symbol| symbol.unit == unit)
+        };
+        let before = image.named_functions(0..function.start).rev().take_while(is_member);
+        let start = before.last().unwrap_or(function).start;
+        Some(image.named_functions(start..u64::MAX).take_while(is_member).collect())
+    }
+
+    fn is_program(&self, function: Function) -> bool {
+        self.image.runtime().is_some_and(|runtime| runtime.program == Some(function.start))
+    }
+
+    fn native(&self, function: Function) -> SourceFunction {
+        let runtime = self.image.runtime();
+        let name = match self.raw_name(function) {
+            Some(symbol) => symbol::native_name(&symbol),
+            None if self.is_program(function) => "caml_program".into(),
+            None if runtime.is_some_and(|r| function.contains(r.entry_marker)) => {
+                "caml_start_program".into()
+            }
+            None => String::new(),
+        };
+        let (file, line) = self.image.line_at(function, function.start).unwrap_or_default();
+        SourceFunction { name, file, line, is_ocaml: self.image.is_ocaml(function) }
+    }
+}
+
+fn inlined_frame(record: &DebugRecord<'_>) -> SourceFrame {
+    let file = String::from_utf8_lossy(record.file).into_owned();
+    let name = match record.definition.map(symbol::definition_path) {
+        Some(path) => match path.strip_suffix(".(fun)") {
+            Some(parent) => format!("{parent}.(fun:{})", record.line),
+            None => path,
+        },
+        // Before OCaml 4.11 a record has no name.
+        None => format!("[{file}:{}]", record.line),
+    };
+    SourceFrame {
+        function: SourceFunction { name, file, line: 0, is_ocaml: true },
+        line: record.line,
+    }
+}
+
+/// Whether `path` is `file`, or `file` under some directory.
+fn is_same_file(path: &str, file: &str) -> bool {
+    let file = file.trim_start_matches("./");
+    path.strip_suffix(file)
+        .is_some_and(|directory| directory.is_empty() || directory.ends_with('/'))
+}

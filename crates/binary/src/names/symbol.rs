@@ -1,0 +1,298 @@
+//! What a symbol says on its own, without the binary.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+use symbolic_common::{Language, Name, NameMangling};
+use symbolic_demangle::{Demangle, DemangleOptions};
+
+/// Longer symbols are shown as they are: demanglers recurse.
+const MAX_MANGLED_LENGTH: usize = 4096;
+
+/// The parts of an OCaml function's symbol.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SymbolName {
+    /// The compilation unit as the source refers to it: `Stdlib.List`, `Main`.
+    pub unit: String,
+    pub(super) item: Item,
+    stamp: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Item {
+    /// Operators are in parentheses.
+    Named(String),
+    /// Flambda puts the line into the symbol.
+    Lambda {
+        line: Option<u32>,
+    },
+    TopLevel,
+    /// `code_begin`, which profilers print for whatever function comes first.
+    First,
+}
+
+impl SymbolName {
+    /// Reads `camlStdlib__List__map_482`, `camlStdlib__List.map_333`, or perf's demangled
+    /// `Stdlib.List.map_333`.
+    pub fn parse(symbol: &str) -> Option<SymbolName> {
+        let mangled = symbol.strip_prefix("caml");
+        let mut rest = mangled.unwrap_or(symbol);
+        let mut modules: Vec<&str> = Vec::new();
+        while let Some((module, after)) = split_module(rest, &modules) {
+            modules.push(module);
+            rest = after;
+        }
+        if modules.is_empty() || (mangled.is_none() && !symbol.contains('.')) {
+            return None;
+        }
+        let (item, stamp) = match rest {
+            "entry" => (Item::TopLevel, 0),
+            "code_begin" => (Item::First, 0),
+            _ => {
+                let (name, stamp) = rest.rsplit_once('_')?;
+                let stamp = stamp.parse().ok().filter(|_| !stamp.starts_with('+'))?;
+                let name = if mangled.is_some() { unescape(name) } else { name.into() };
+                (Item::of(&name)?, stamp)
+            }
+        };
+        Some(SymbolName { unit: unit_path(modules), item, stamp })
+    }
+
+    /// Whether the compiler split this function off another of the source.
+    pub(super) fn is_copy(&self) -> bool {
+        matches!(&self.item, Item::Named(name) if name.ends_with("_inner") || name.ends_with("_dps"))
+    }
+
+    /// The best name that the symbol alone gives.
+    pub fn name(&self) -> String {
+        let unit = &self.unit;
+        match &self.item {
+            Item::Named(name) => format!("{unit}.{name}"),
+            Item::Lambda { line: Some(line) } => format!("{unit}.(fun:{line})"),
+            Item::Lambda { line: None } => format!("{unit}.(fun)"),
+            Item::TopLevel => unit.clone(),
+            Item::First => format!("{unit}.(first function)"),
+        }
+    }
+}
+
+impl Item {
+    fn of(name: &str) -> Option<Item> {
+        let location = ["anon_fn", "anon-fn"].iter().find_map(|prefix| name.strip_prefix(prefix));
+        if name == "fun" || location.is_some_and(|rest| rest.is_empty() || rest.starts_with('[')) {
+            let line =
+                name.rsplit_once(':').and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
+            return Some(Item::Lambda { line });
+        }
+        // The compiler's copies: after optional arguments are filled in, and for tail-mod-cons.
+        let name = name.strip_suffix("_inner").filter(|name| is_operator(name)).unwrap_or(name);
+        let name = name.strip_suffix("_dps").filter(|name| is_operator(name)).unwrap_or(name);
+        if name.is_empty() || name.contains([' ', '(']) && !name.starts_with('.') {
+            return None;
+        }
+        Some(Item::Named(if is_operator(name) { format!("({name})") } else { name.to_owned() }))
+    }
+}
+
+fn is_operator(name: &str) -> bool {
+    name.ends_with(|c: char| c.is_ascii_punctuation() && c != '_' && c != '\'')
+}
+
+/// Splits off a leading module name. `__` also occurs inside function names, so a part only
+/// counts if it is capitalised, or is one of the known exceptions.
+fn split_module<'a>(text: &'a str, outer: &[&str]) -> Option<(&'a str, &'a str)> {
+    let is_lower_case_module = outer == ["Stdlib"] || outer == ["Dune"] && text.starts_with("exe");
+    let first = text.chars().next()?;
+    if !(first.is_uppercase() || is_lower_case_module && first.is_lowercase()) {
+        return None;
+    }
+    let end = text.find(['.', '$']).unwrap_or(text.len());
+    let (module, rest) = match text[..end].split_once("__") {
+        Some((module, _)) => (module, &text[module.len() + 2..]),
+        None => (&text[..end], text[end..].strip_prefix('.')?),
+    };
+    // Dune calls a library's alias module `Lib__`.
+    let rest = ["__entry", ".entry"].iter().find(|&&alias| rest == alias).map_or(rest, |_| "entry");
+    let is_name = module.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '\'');
+    is_name.then_some((module, rest))
+}
+
+fn unit_path(mut modules: Vec<&str>) -> String {
+    if modules.len() > 2 && modules.starts_with(&["Dune", "exe"]) {
+        modules.drain(..2);
+    }
+    let capitalised = modules.iter().filter(|module| !module.is_empty()).map(|module| {
+        let mut letters = module.chars();
+        letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+    });
+    capitalised.collect::<Vec<String>>().join(".")
+}
+
+/// `Dune__exe__Main.run` as the programmer wrote it: `Main.run`.
+pub(super) fn definition_path(definition: &[u8]) -> String {
+    let definition = String::from_utf8_lossy(definition);
+    let (unit, rest) = definition.split_at(definition.find('.').unwrap_or(definition.len()));
+    unit_path(unit.split("__").collect()) + rest
+}
+
+/// Turns each `$xx` back into its byte.
+fn unescape(text: &str) -> Cow<'_, str> {
+    if !text.contains('$') {
+        return text.into();
+    }
+    let mut parts = text.split('$');
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for part in parts {
+        match part.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) => bytes.extend([byte].iter().chain(&part.as_bytes()[2..])),
+            None => bytes.extend(b"$".iter().chain(part.as_bytes())),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned().into()
+}
+
+/// Whether `ocamlopt` generated the code with this symbol: a unit's function, or a helper.
+pub(crate) fn is_compiled_symbol(symbol: &[u8]) -> bool {
+    let Some(rest) = symbol.strip_prefix(b"caml") else { return false };
+    let is_helper = |prefix: &&[u8]| {
+        rest.strip_prefix(*prefix).is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit))
+    };
+    rest.first().is_some_and(|&first| first.is_ascii_uppercase() || first == b'$')
+        || rest == b"_program"
+        || [&b"_apply"[..], b"_curry", b"_tuplify", b"_send"].iter().any(is_helper)
+}
+
+/// The name of a C, C++ or Rust function, without argument types and symbol versions.
+pub(super) fn native_name(symbol: &str) -> String {
+    let symbol = symbol.split_once("@@").map_or(symbol, |(name, _)| name);
+    let symbol = symbol.split_once("@GLIBC").map_or(symbol, |(name, _)| name);
+    if symbol.len() > MAX_MANGLED_LENGTH || !(symbol.starts_with("_Z") || symbol.starts_with("_R"))
+    {
+        return symbol.to_owned();
+    }
+    let name = Name::new(symbol, NameMangling::Mangled, Language::Unknown);
+    name.try_demangle(DemangleOptions::name_only()).into_owned()
+}
+
+/// Names for one binary's symbols when the binary is not at hand. Different OCaml functions
+/// that would share a name are numbered in the order of their stamps.
+pub fn readable_names(symbols: &[&str]) -> Vec<String> {
+    let parsed: Vec<Option<SymbolName>> = symbols.iter().map(|s| SymbolName::parse(s)).collect();
+    let mut stamps: FxHashMap<String, Vec<u64>> = FxHashMap::default();
+    for symbol in parsed.iter().flatten() {
+        stamps.entry(symbol.name()).or_default().push(symbol.stamp);
+    }
+    for stamps in stamps.values_mut() {
+        stamps.sort_unstable();
+        stamps.dedup();
+    }
+    let readable = |(symbol, parsed): (&&str, &Option<SymbolName>)| match parsed {
+        Some(parsed) => {
+            let name = parsed.name();
+            let earlier = stamps[&name].partition_point(|&stamp| stamp < parsed.stamp);
+            numbered(name, earlier)
+        }
+        None => native_name(symbol),
+    };
+    symbols.iter().zip(&parsed).map(readable).collect()
+}
+
+/// `name`, or `name#2` if one function of that name comes before it.
+pub(super) fn numbered(name: String, earlier: usize) -> String {
+    match (earlier, name.strip_suffix(')').filter(|name| name.contains(".(fun"))) {
+        (0, _) => name,
+        (_, Some(lambda)) => format!("{lambda}#{})", earlier + 1),
+        (_, None) => format!("{name}#{}", earlier + 1),
+    }
+}
+
+/// Whether a profiler could have printed `printed` for the OCaml function with this symbol.
+pub fn same_symbol(printed: &str, symbol: &str) -> bool {
+    printed == symbol
+        || match (SymbolName::parse(printed), SymbolName::parse(symbol)) {
+            (Some(SymbolName { item: Item::First, unit, .. }), Some(symbol)) => unit == symbol.unit,
+            // perf turns every `__` into a dot, inside function names too.
+            (_, Some(_)) => {
+                printed == unescape(&symbol["caml".len().min(symbol.len())..]).replace("__", ".")
+            }
+            _ => false,
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn symbols_of_every_version_read_as_in_the_source() {
+        for (symbol, name) in [
+            ("camlList__map_1059", "List.map"),
+            ("camlPervasives__$5e_1117", "Pervasives.(^)"),
+            ("camlStdlib__list__map_233", "Stdlib.List.map"),
+            ("camlStdlib__List__map_482", "Stdlib.List.map"),
+            ("camlStdlib__List.map_333", "Stdlib.List.map"),
+            ("camlStdlib__output_string_246", "Stdlib.output_string"),
+            ("camlStdlib.$40_196", "Stdlib.(@)"),
+            ("camlStdlib.$40_dps_863", "Stdlib.(@)"),
+            ("camlDune__exe__Main__run_83", "Main.run"),
+            ("camlDune__exe__Main__entry", "Main"),
+            ("camlMy_lib__Json_util__parse_82", "My_lib.Json_util.parse"),
+            ("camlMy_lib__Json_util__fun_152", "My_lib.Json_util.(fun)"),
+            ("camlMy_lib____entry", "My_lib"),
+            ("camlP.A.f_270", "P.A.f"),
+            ("camlT.anon_fn$5bt.ml$3a40$2c16$2d$2d168$5d_1038", "T.(fun:40)"),
+            ("camlT.go$27_439", "T.go'"),
+            ("camlT.$3e$3e$3d_430", "T.(>>=)"),
+            ("camlT.let$2a_430", "T.(let*)"),
+            ("camlK.$c3$a9t$c3$a9_281", "K.été"),
+            ("camlT.add_2_442", "T.add_2"),
+            ("camlT__my__fn_438", "T.my__fn"),
+            ("camlT___private_12", "T._private"),
+            ("camlT.F_542", "T.F"),
+            ("camlT.entry_448", "T.entry"),
+            ("Dune.exe.Main.run_83", "Main.run"),
+            ("Tour.>>=_301", "Tour.(>>=)"),
+            ("Tour.code_begin", "Tour.(first function)"),
+            ("caml_apply3", "caml_apply3"),
+            ("Py_Main_1", "Py_Main_1"),
+            ("_ZN3foo3barEi", "foo::bar"),
+            ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
+            ("memcpy@@GLIBC_2.14", "memcpy"),
+        ] {
+            assert_eq!(readable_names(&[symbol]), [name], "{symbol}");
+        }
+    }
+
+    #[test]
+    fn namesakes_are_numbered_by_stamp() {
+        let names = readable_names(&["T.f_9", "T.f_10", "T.fun_8", "T.fun_7", "T.f_9"]);
+        assert_eq!(names, ["T.f", "T.f#2", "T.(fun#2)", "T.(fun)", "T.f"]);
+    }
+
+    #[test]
+    fn perfs_spelling_matches_only_its_own_symbol() {
+        assert!(same_symbol("T.my.fn_438", "camlT__my__fn_438"));
+        assert!(same_symbol("T.code_begin", "camlT.f_1"));
+        assert!(!same_symbol("T.f_2", "camlT.f_1"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn mangling_is_undone(unit in "[A-Z][a-z0-9]{3}", name in "[g-z](_?[a-z0-9'é]){0,9}", dot: bool, stamp: u16) {
+            let escape = |b: u8| if b.is_ascii_alphanumeric() || b == b'_' { (b as char).to_string() } else { format!("${b:02x}") };
+            let escaped: String = name.bytes().map(escape).collect();
+            let symbol = format!("caml{unit}{}{escaped}_{stamp}", if dot { "." } else { "__" });
+            prop_assert_eq!(readable_names(&[&symbol]), [format!("{unit}.{name}")]);
+        }
+
+        #[test]
+        fn any_symbol_gets_a_name(symbol in "(caml|_Z|_R)?([A-Zé]|__|\\.|\\$|_[0-9]|[a-f0-9]|entry|fun){1,12}") {
+            prop_assert!(!readable_names(&[&symbol])[0].is_empty());
+            prop_assert!(same_symbol(&symbol, &symbol));
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Naming all functions of a compilation unit at once, since they need each other's context.
+
+use rustc_hash::FxHashMap;
+
+use super::symbol::{Item, definition_path, numbered};
+use super::{SourceFunction, SymbolName};
+use crate::{Function, Image};
+
+const LAMBDA: &str = ".(fun)";
+
+/// A function while its unit is being named.
+struct Member {
+    function: Function,
+    symbol: Option<SymbolName>,
+    /// Its source path, if a debug record gives it.
+    path: Option<String>,
+    file: String,
+    /// 0 if unknown.
+    line: u32,
+    last_line: u32,
+}
+
+impl Member {
+    fn read(image: &Image, function: Function) -> Member {
+        let symbol = image.symbol(function).and_then(|symbol| SymbolName::parse(&symbol));
+        let descriptors = image.tables().map_or(&[][..], |tables| tables.within(function));
+        // The last record of a chain belongs to the function that holds the code.
+        let records: Vec<_> =
+            descriptors.iter().filter_map(|&d| image.debug_records(d).last()).collect();
+        let mut definitions: Vec<&[u8]> = records.iter().filter_map(|r| r.definition).collect();
+        definitions.dedup();
+        let path = own_path(symbol.as_ref(), definitions.into_iter().map(definition_path));
+        let file = records.first().map(|record| record.file).unwrap_or_default();
+        let lines = records.iter().filter(|r| r.file == file && r.line > 0).map(|r| r.line);
+        let (first_call, last_line) = (lines.clone().min().unwrap_or(0), lines.max().unwrap_or(0));
+        let mut file = String::from_utf8_lossy(file).into_owned();
+        let line = match (image.line_at(function, function.start), &symbol) {
+            (_, Some(SymbolName { item: Item::Lambda { line: Some(line) }, .. })) => *line,
+            (Some((path, line)), _) if file.is_empty() => {
+                file = path;
+                line
+            }
+            (Some((path, line)), _) if super::is_same_file(&path, &file) => line,
+            _ => first_call,
+        };
+        Member { function, symbol, path, file, line, last_line: last_line.max(line) }
+    }
+
+    fn is_lambda(&self) -> bool {
+        match (&self.path, &self.symbol) {
+            (Some(path), _) => path.ends_with(LAMBDA),
+            (None, symbol) => matches!(symbol, Some(SymbolName { item: Item::Lambda { .. }, .. })),
+        }
+    }
+
+    fn is_top_level(&self) -> bool {
+        matches!(self.symbol, Some(SymbolName { item: Item::TopLevel, .. }))
+    }
+}
+
+/// The function's own path among those that its calls name. A function also holds the calls
+/// that evaluate its local definitions, and these may carry longer paths.
+fn own_path(symbol: Option<&SymbolName>, paths: impl Iterator<Item = String>) -> Option<String> {
+    let mut paths: Vec<String> = paths.collect();
+    paths.sort_by_key(String::len);
+    let Some(symbol) = symbol else { return paths.into_iter().next() };
+    match &symbol.item {
+        Item::TopLevel | Item::First => Some(symbol.unit.clone()),
+        Item::Lambda { .. } => {
+            let is_own = |path: &&String| path.ends_with(LAMBDA) || path.contains('#');
+            paths.iter().find(is_own).cloned().or_else(|| Some(paths.first()?.clone() + LAMBDA))
+        }
+        Item::Named(name) => {
+            let original = ["_inner", "_dps"].iter().find_map(|suffix| name.strip_suffix(suffix));
+            let ends_with =
+                |name: &str| paths.iter().find(|path| path.ends_with(&format!(".{name}")));
+            let found = ends_with(name).or_else(|| ends_with(original?)).cloned();
+            found.or_else(|| Some(format!("{}.{name}", paths.first()?)))
+        }
+    }
+}
+
+/// Names the functions of one unit, which are in the order of their addresses.
+pub(super) fn name_unit(image: &Image, functions: &[Function]) -> Vec<SourceFunction> {
+    let mut members: Vec<Member> = functions.iter().map(|&f| Member::read(image, f)).collect();
+    shorten_files(&mut members);
+    let scopes = Scopes::new(&members);
+    let placed: Vec<Option<String>> =
+        members.iter().map(|m| m.path.clone().or_else(|| scopes.place(m))).collect();
+    let makers = closure_makers(image, &members);
+    let path_of = |index: usize| {
+        // Up through the lambdas that make this one, to a function that has a path.
+        let mut chain = std::iter::successors(Some(index), |at| makers.get(at).copied()).take(16);
+        let parent = chain.find(|&at| members[at].path.is_some() || !members[at].is_lambda());
+        match parent.filter(|&parent| parent != index).and_then(|parent| placed[parent].as_ref()) {
+            Some(path) => path.trim_end_matches(LAMBDA).to_owned() + LAMBDA,
+            None => placed[index].clone().unwrap_or_default(),
+        }
+    };
+    let paths: Vec<String> = (0..members.len()).map(path_of).collect();
+    let names = tell_apart(&members, &paths);
+    let named = members.into_iter().zip(names);
+    named
+        .map(|(m, name)| SourceFunction { name, file: m.file, line: m.line, is_ocaml: true })
+        .collect()
+}
+
+/// Line tables give absolute paths. The debug records' own spelling is the one that we show.
+fn shorten_files(members: &mut [Member]) {
+    let mut files: Vec<String> = members.iter().map(|member| member.file.clone()).collect();
+    files.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+    files.dedup();
+    for member in members.iter_mut().filter(|member| !member.file.is_empty()) {
+        let shortest = files.iter().find(|f| !f.is_empty() && super::is_same_file(&member.file, f));
+        member.file = shortest.cloned().unwrap_or_default();
+    }
+}
+
+/// The lines at which the source path is known.
+struct Scopes<'a>(Vec<(&'a str, u32, &'a str)>);
+
+impl<'a> Scopes<'a> {
+    fn new(members: &'a [Member]) -> Scopes<'a> {
+        let known = members.iter().filter(|member| member.line > 0 && !member.is_top_level());
+        let mut marks: Vec<(&str, u32, &str)> = known
+            .filter_map(|member| Some((member, member.path.as_deref()?)))
+            .flat_map(|(m, path)| [m.line, m.last_line].map(|line| (m.file.as_str(), line, path)))
+            .collect();
+        marks.sort_unstable();
+        Scopes(marks)
+    }
+
+    /// A path for a function that makes no call, and so has no debug record. A scope is one
+    /// stretch of source: whatever holds the nearest lines on both sides holds this one too.
+    fn place(&self, member: &Member) -> Option<String> {
+        let symbol = member.symbol.as_ref()?;
+        let own = match &symbol.item {
+            Item::Named(name) => name,
+            _ => "(fun)",
+        };
+        let index =
+            self.0.partition_point(|&(file, line, _)| (file, line) < (&member.file, member.line));
+        let in_file = |mark: Option<&(&'a str, u32, &'a str)>| {
+            mark.filter(|m| m.0 == member.file).map(|m| m.2)
+        };
+        let shared =
+            in_file(self.0[..index].last()).zip(in_file(self.0.get(index))).map(|(a, b)| {
+                let parts = a.split('.').zip(b.split('.')).take_while(|(a, b)| a == b);
+                let parts = parts.map(|(part, _)| part).take_while(|part| !part.starts_with('('));
+                // Two functions of one name are neighbours, not a scope, so keep to modules.
+                let parts = parts
+                    .take_while(|part| member.is_lambda() || part.starts_with(char::is_uppercase));
+                parts.collect::<Vec<&str>>().join(".")
+            });
+        let scope = shared.filter(|scope| scope.starts_with(&symbol.unit));
+        Some(format!("{}.{own}", scope.as_ref().unwrap_or(&symbol.unit)))
+    }
+}
+
+/// For each lambda without a path, the member that makes its closure.
+fn closure_makers(image: &Image, members: &[Member]) -> FxHashMap<usize, usize> {
+    let orphans: FxHashMap<u64, usize> = (members.iter().enumerate())
+        .filter(|(_, member)| member.path.is_none() && member.is_lambda())
+        .map(|(index, member)| (member.function.start, index))
+        .collect();
+    let mut makers = FxHashMap::default();
+    for (maker, member) in members.iter().enumerate() {
+        if makers.len() == orphans.len() {
+            break;
+        }
+        for &address in &image.exits(member.function).addresses {
+            let lambda = image.closure_code(address).and_then(|code| orphans.get(&code));
+            if let Some(&lambda) = lambda.filter(|&&lambda| lambda != maker) {
+                makers.entry(lambda).or_insert(maker);
+            }
+        }
+    }
+    makers
+}
+
+/// Gives each lambda its line, and so too each function whose path another one has.
+fn tell_apart(members: &[Member], paths: &[String]) -> Vec<String> {
+    let mut namesakes: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
+    for (index, path) in paths.iter().enumerate() {
+        namesakes.entry(path).or_default().push(index);
+    }
+    let name = |(index, path): (usize, &String)| {
+        let line = members[index].line;
+        let group = &namesakes[path.as_str()];
+        let earlier = || group.iter().filter(|&&at| at < index && members[at].line == line).count();
+        if let Some(parent) = path.strip_suffix(LAMBDA) {
+            let name = if line > 0 { format!("{parent}.(fun:{line})") } else { path.clone() };
+            return numbered(name, earlier());
+        }
+        // Copies of one definition, such as the body behind optional arguments, stay one function.
+        let is_copy = |at: usize| members[at].symbol.as_ref().is_some_and(|s| s.is_copy());
+        let originals = group.iter().filter(|&&at| !is_copy(at));
+        let mut lines: Vec<u32> = originals.map(|&at| members[at].line).collect();
+        lines.sort_unstable();
+        lines.dedup_by(|a, b| a == b && *a > 0);
+        let own = lines.iter().rev().find(|&&start| start <= line).copied().unwrap_or(line);
+        match (lines.len(), own) {
+            (0 | 1, _) => path.clone(),
+            _ if path.is_empty() => String::new(),
+            (_, 0) => numbered(path.clone(), earlier()),
+            _ => format!("{path}:{own}"),
+        }
+    };
+    paths.iter().enumerate().map(name).collect()
+}

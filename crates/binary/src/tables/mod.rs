@@ -1,0 +1,183 @@
+//! OCaml's frame tables: for each return address, the frame's size and its source location.
+
+mod debug_record;
+mod descriptor;
+mod locate;
+
+use std::ops::Range;
+
+pub use debug_record::DebugRecord;
+pub use descriptor::Descriptor;
+pub use locate::FoundBy;
+
+use crate::elf::Elf;
+use crate::runtime::version_string;
+use crate::{Function, Image};
+
+/// Bytes of code that one entry of the index covers.
+const BUCKET: u64 = 64;
+/// The most code that the tables of one image may span.
+const MAX_CODE_SPAN: u64 = 4 << 30;
+
+/// A layout of descriptors and debug records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// OCaml 4.04 to 4.10: a pointer to a linked list of locations.
+    Linked,
+    /// OCaml 4.11 to 5.1: allocation sizes, and locations with function names.
+    Named,
+    /// OCaml 5.2 on: as before, with locations that span lines.
+    Multiline,
+}
+
+impl Format {
+    /// The compiler versions that write it.
+    pub fn versions(self) -> &'static str {
+        match self {
+            Format::Linked => "4.04 to 4.10",
+            Format::Named => "4.11 to 5.1",
+            Format::Multiline => "5.2 to 5.4",
+        }
+    }
+}
+
+/// The image has frame tables, in a layout that we do not know.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("its frame table at {table:#x} is in an unknown layout (OCaml 4.04 to 5.4 are known)")]
+pub struct UnknownLayout {
+    table: u64,
+}
+
+/// All frame tables of one image.
+#[derive(Debug)]
+pub struct FrameTables {
+    /// Their layout.
+    pub format: Format,
+    /// How they were found.
+    pub found_by: FoundBy,
+    /// How many there are: one a compilation unit, and the runtime's.
+    pub table_count: usize,
+    /// Sorted by return address.
+    descriptors: Vec<Descriptor>,
+    /// For each bucket of code from the first return address on, its first descriptor.
+    buckets: Vec<u32>,
+    /// The code from each unit's first return address to its last, sorted.
+    units: Vec<Range<u64>>,
+}
+
+impl FrameTables {
+    pub(crate) fn read(elf: &Elf) -> Result<Option<FrameTables>, UnknownLayout> {
+        let Some((addresses, found_by)) = locate::find_tables(elf) else { return Ok(None) };
+        // A single table can parse in the wrong format, so the file as a whole decides.
+        let (format, (mut descriptors, mut units)) = match parse(elf, &addresses, Format::Named) {
+            Ok(parsed) => (named_or_multiline(elf, &parsed.0), parsed),
+            Err(_) => (Format::Linked, parse(elf, &addresses, Format::Linked)?),
+        };
+        descriptors.sort_unstable_by_key(|descriptor| descriptor.return_address);
+        units.sort_unstable_by_key(|unit| unit.start);
+        let first = descriptors.first().map_or(0, |descriptor| descriptor.return_address);
+        let mut buckets = Vec::new();
+        for (index, descriptor) in descriptors.iter().enumerate() {
+            let distance = descriptor.return_address - first;
+            if distance > MAX_CODE_SPAN {
+                return Err(UnknownLayout { table: descriptor.address });
+            }
+            buckets.resize((distance / BUCKET) as usize + 1, index as u32);
+        }
+        let table_count = addresses.len();
+        Ok(Some(FrameTables { format, found_by, table_count, descriptors, buckets, units }))
+    }
+
+    /// Every descriptor, by return address.
+    pub fn descriptors(&self) -> &[Descriptor] {
+        &self.descriptors
+    }
+
+    /// The index of the first descriptor at or after `address`.
+    fn lower_bound(&self, address: u64) -> usize {
+        let first = self.descriptors.first().map_or(0, |descriptor| descriptor.return_address);
+        let Some(&start) = self.buckets.get((address.saturating_sub(first) / BUCKET) as usize)
+        else {
+            return self.descriptors.len();
+        };
+        let rest = &self.descriptors[start as usize..];
+        start as usize + rest.iter().take_while(|d| d.return_address < address).count()
+    }
+
+    /// The descriptor of a return address.
+    pub fn get(&self, return_address: u64) -> Option<Descriptor> {
+        let descriptor = *self.descriptors.get(self.lower_bound(return_address))?;
+        (descriptor.return_address == return_address).then_some(descriptor)
+    }
+
+    /// The descriptors of the function's calls. One that never returns may end the function.
+    pub fn within(&self, function: Function) -> &[Descriptor] {
+        &self.descriptors[self.lower_bound(function.start + 1)..self.lower_bound(function.end + 1)]
+    }
+
+    /// From the first unit's first return address to the last unit's last.
+    pub fn code_span(&self) -> Range<u64> {
+        self.units
+            .first()
+            .zip(self.units.last())
+            .map_or(0..0, |(first, last)| first.start..last.end)
+    }
+
+    pub(crate) fn spans_address(&self, address: u64) -> bool {
+        self.code_span().contains(&address)
+    }
+
+    /// The return addresses of the unit that overlaps the function.
+    pub(crate) fn unit_around(&self, function: Function) -> Option<Range<u64>> {
+        let index = self.units.partition_point(|unit| unit.start <= function.end);
+        self.units[..index].last().filter(|unit| unit.end > function.start + 1).cloned()
+    }
+}
+
+type Parsed = (Vec<Descriptor>, Vec<Range<u64>>);
+
+fn parse(elf: &Elf, tables: &[u64], format: Format) -> Result<Parsed, UnknownLayout> {
+    let mut descriptors = Vec::new();
+    let mut units = Vec::new();
+    for &table in tables {
+        let start = descriptors.len();
+        descriptor::parse_table(elf, table, format, &mut descriptors)
+            // Tables that overlap could otherwise claim more descriptors than the file has bytes.
+            .filter(|()| descriptors.len() <= elf.bytes.len() / descriptor::SMALLEST)
+            .ok_or(UnknownLayout { table })?;
+        let new = &descriptors[start..];
+        let first_record = new.iter().find_map(|d| d.first_record(elf, format));
+        if first_record.is_some_and(|record| !debug_record::is_plausible(elf, format, record)) {
+            return Err(UnknownLayout { table });
+        }
+        let addresses = new.iter().filter(|d| !d.returns_to_c()).map(|d| d.return_address);
+        units.extend(addresses.clone().min().zip(addresses.max()).map(|(min, max)| min..max + 1));
+    }
+    Ok((descriptors, units))
+}
+
+/// The two formats parse alike and differ in the bits of a debug record.
+fn named_or_multiline(elf: &Elf, descriptors: &[Descriptor]) -> Format {
+    let records = descriptors.iter().filter_map(|d| d.first_record(elf, Format::Named));
+    // A few thousand records settle it, unless the image is a plugin made of long files.
+    if records.take(4096).any(|record| debug_record::predates_multiline(elf, record)) {
+        return Format::Named;
+    }
+    let is_older = match elf.label("caml_plugin_header") {
+        // The magic number of the header is 034 in OCaml 5.2.
+        Some(header) => elf.read_from(header).windows(12).take(64).any(|magic| {
+            magic.strip_prefix(b"Caml1999D").is_some_and(|number| number < b"034".as_slice())
+        }),
+        None => version_string(elf).is_some_and(|version| version.as_str() < "5.2"),
+    };
+    if is_older { Format::Named } else { Format::Multiline }
+}
+
+impl Image {
+    /// The source locations of a call, innermost first: any inlined calls, then the function
+    /// that holds the code.
+    pub fn debug_records(&self, descriptor: Descriptor) -> impl Iterator<Item = DebugRecord<'_>> {
+        let format = self.tables().map_or(Format::Named, |tables| tables.format);
+        debug_record::chain(&self.elf, format, descriptor.first_record(&self.elf, format))
+    }
+}

@@ -1,0 +1,43 @@
+//! Why an input cannot be read. Each message gives the place and the remedy; the caller adds the
+//! input's name.
+
+use std::io;
+
+/// Why an input cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The operating system or a decompressor refused.
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    /// There are no bytes, or only blank lines.
+    #[error(
+        "it is empty. If it comes from `perf script`, see what perf printed; \
+         record with `perf record --call-graph dwarf ./program`"
+    )]
+    Empty,
+    /// It is in no format that we read.
+    #[error("{what}; give a perf.data file or the output of `perf script`")]
+    Foreign {
+        /// What it is instead, or where that showed.
+        what: String,
+    },
+    /// It is in a format that we know, but holds nothing that we can use.
+    #[error("{0}")]
+    Unusable(String),
+    /// A binary format does not hold what it should.
+    #[error("damaged at byte {offset}: {what}. Copy the file again, or record again")]
+    Damaged {
+        /// From the start of the file.
+        offset: u64,
+        /// What is wrong there.
+        what: &'static str,
+    },
+    /// A text format is past one of the stated limits.
+    #[error("line {line}: {what}. Check that this is the right file, and that it is intact")]
+    Limit {
+        /// From 1.
+        line: u64,
+        /// Which limit.
+        what: String,
+    },
+}

@@ -1,0 +1,272 @@
+//! Which kind each line is, and how lines make up samples.
+
+use memchr::memmem;
+use profile::{Event, NodeId, Thread};
+use rustc_hash::FxHashMap;
+
+use super::header::Header;
+use super::tokens::{decimal, tokens};
+use super::{Frame, PerfScript, Sample, lost_warning};
+use crate::lines::{Line, Unreadable};
+use crate::{Error, FxIndexSet, MAX_DEPTH};
+
+/// How the messages of perf and its helpers start, which `2>&1` mixes into the text.
+const MESSAGES: [&str; 13] = [
+    "Warning:",
+    "WARNING:",
+    "Check IO/CPU overload",
+    "Processed ",
+    "Failed to open ",
+    "failed to open ",
+    "no symbols found in ",
+    "Kernel address maps ",
+    "addr2line",
+    "BFD: ",
+    "unwind: ",
+    "[ perf record",
+    "ABI:",
+];
+
+/// A sample whose last frame may be still to come.
+struct Open {
+    sample: Sample,
+    /// The frame on the header line, which a chain replaces.
+    own_frame: Option<u32>,
+    /// Without a frame below it, this line is no header: its number and text.
+    doubt: Option<(u64, Vec<u8>)>,
+}
+
+#[derive(Default)]
+pub(super) struct Reader {
+    script: PerfScript,
+    frames: FxIndexSet<Frame>,
+    /// Spares all but the first of equal lines the parsing.
+    frame_lines: FxHashMap<Box<[u8]>, u32>,
+    threads: FxIndexSet<Thread>,
+    events: FxIndexSet<Event>,
+    open: Option<Open>,
+    /// The open sample's frames, innermost first.
+    chain: Vec<u32>,
+    /// The last chain, outermost first, with its nodes. The next one mostly starts alike.
+    last_path: Vec<(u32, NodeId)>,
+    last_thread: u32,
+    last_event: u32,
+    names_binaries: bool,
+    lost: u128,
+    unreadable: Unreadable,
+}
+
+impl Reader {
+    pub(super) fn accept(&mut self, line: &Line<'_>) -> Result<(), Error> {
+        if let Some(&frame) = self.frame_lines.get(line.text)
+            && (line.text.starts_with(b"\t") || self.takes_frames())
+        {
+            return self.push_frame(frame, line);
+        }
+        let text = line.text.trim_ascii();
+        if text.is_empty() {
+            self.close();
+        } else if line.text.starts_with(b"# ") || text == b"#" {
+            // `--header`
+        } else if line.is_unterminated && self.is_cut(text) {
+            let warning =
+                format!("the text ends in the middle of line {}, which is left out", line.number);
+            self.script.warnings.push(warning);
+        } else if let Some(frame) = self.chain_frame(line.text) {
+            return self.push_frame(frame, line);
+        } else if !self.skip_aside(line.text) {
+            self.open_sample(line);
+        }
+        if self.script.samples.is_empty() && self.unreadable.is_hopeless() {
+            return Err(std::mem::take(&mut self.unreadable).into_error());
+        }
+        Ok(())
+    }
+
+    /// Where every frame so far ended with its binary, one that does not has lost its end.
+    fn is_cut(&self, text: &[u8]) -> bool {
+        self.names_binaries
+            && !text.ends_with(b")")
+            && !is_source_line(text)
+            && !text.starts_with(b"ABI:")
+    }
+
+    fn takes_frames(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.own_frame.is_none() || !self.chain.is_empty())
+    }
+
+    /// The line's frame, if it is a line of a call chain.
+    fn chain_frame(&mut self, line: &[u8]) -> Option<u32> {
+        // A paste turns the tab into blanks, or drops it.
+        let first = tokens(line).next()?;
+        let is_indented = line.starts_with(b"\t") || (first.is_address() && first.end() > 17);
+        let is_squeezed =
+            || self.takes_frames() && (line.trim_ascii_end().ends_with(b")") || first.is_address());
+        if !is_indented && !is_squeezed() {
+            return None;
+        }
+        let frame = Frame::parse(line)?;
+        let header = Header::parse(line);
+        if header.time.is_some() || (!is_indented && header.is_certain()) {
+            return None;
+        }
+        let frame = self.intern(frame);
+        self.frame_lines.insert(line.into(), frame);
+        Some(frame)
+    }
+
+    fn intern(&mut self, frame: Frame) -> u32 {
+        self.names_binaries |= !frame.binary.is_empty();
+        self.frames.insert_full(frame).0 as u32
+    }
+
+    fn push_frame(&mut self, frame: u32, line: &Line<'_>) -> Result<(), Error> {
+        if self.open.is_none() {
+            // With `-F ip,sym` the header line is empty.
+            self.open(&Header::default(), None);
+        }
+        self.chain.push(frame);
+        if self.chain.len() > MAX_DEPTH {
+            let what = format!("a stack is deeper than the limit of {MAX_DEPTH} frames");
+            return Err(Error::Limit { line: line.number, what });
+        }
+        Ok(())
+    }
+
+    /// Takes in a line that is perf's but no part of a sample.
+    fn skip_aside(&mut self, line: &[u8]) -> bool {
+        let text = line.trim_ascii();
+        if let Some(at) = memmem::find(text, b"PERF_RECORD_") {
+            if text[at..].starts_with(b"PERF_RECORD_LOST") {
+                let count = tokens(&text[at..]).filter_map(|word| decimal(word.text)).last();
+                self.lost += u128::from(count.unwrap_or(1));
+            }
+            self.close();
+            return true;
+        }
+        let is_message = MESSAGES.iter().any(|start| text.starts_with(start.as_bytes()));
+        if is_message && Header::parse(line).time.is_none() {
+            if text.starts_with(b"Processed ") {
+                let message = String::from_utf8_lossy(text);
+                self.script
+                    .warnings
+                    .push(format!("perf says: {message} Record with a lower -F or a larger -m"));
+            }
+            return true;
+        }
+        let is_source = self.open.is_some() && line.starts_with(b"  ") && is_source_line(text);
+        if is_source
+            && text.ends_with(b" (inlined)")
+            && let Some(last) = self.chain.pop()
+        {
+            let frame = Frame { is_inlined: true, ..self.frames[last as usize].clone() };
+            let frame = self.intern(frame);
+            self.chain.push(frame);
+        }
+        is_source
+    }
+
+    fn open_sample(&mut self, line: &Line<'_>) {
+        let header = Header::parse(line.text);
+        let is_sample = header.is_certain() || header.frame.is_some();
+        if !is_sample
+            && self.open.as_ref().is_some_and(|open| open.doubt.is_none() && self.takes_frames())
+        {
+            // Something stray inside a chain, which goes on after it.
+            return self.unreadable.note(line.number, line.text);
+        }
+        self.close();
+        self.open(&header, (!is_sample).then(|| (line.number, line.text.to_vec())));
+    }
+
+    fn open(&mut self, header: &Header<'_>, doubt: Option<(u64, Vec<u8>)>) {
+        let is_same = |thread: &Thread| {
+            (thread.command.as_bytes(), thread.pid, thread.tid)
+                == (header.command, header.pid, header.tid)
+        };
+        if !self.threads.get_index(self.last_thread as usize).is_some_and(is_same) {
+            let command = String::from_utf8_lossy(header.command).into_owned();
+            let thread = Thread { command, pid: header.pid, tid: header.tid };
+            self.last_thread = self.threads.insert_full(thread).0 as u32;
+        }
+        let is_same = |event: &Event| {
+            let has_periods = event.unit != profile::Unit::Samples;
+            (event.name.as_bytes(), has_periods) == (header.event, header.period.is_some())
+        };
+        if !self.events.get_index(self.last_event as usize).is_some_and(is_same) {
+            let event = Event::new(&String::from_utf8_lossy(header.event), header.period.is_some());
+            self.last_event = self.events.insert_full(event).0 as u32;
+        }
+        self.script.has_nanoseconds |= header.has_nanoseconds;
+        let sample = Sample {
+            stack: NodeId::ROOT,
+            event: self.last_event,
+            thread: self.last_thread,
+            time: header.time.unwrap_or(0),
+            period: header.period.unwrap_or(1),
+        };
+        let own_frame = header.frame.and_then(|text| match self.frame_lines.get(text) {
+            Some(&frame) => Some(frame),
+            None => {
+                let frame = self.intern(Frame::parse(text)?);
+                self.frame_lines.insert(text.into(), frame);
+                Some(frame)
+            }
+        });
+        self.open = Some(Open { sample, own_frame, doubt });
+    }
+
+    fn close(&mut self) {
+        let Some(open) = self.open.take() else { return };
+        self.script.has_chains |= !self.chain.is_empty();
+        if self.chain.is_empty() {
+            if let Some((number, text)) = open.doubt {
+                return self.unreadable.note(number, &text);
+            }
+            self.chain.extend(open.own_frame);
+        }
+        let path = self.chain.iter().rev();
+        let shared =
+            path.clone().zip(&self.last_path).take_while(|(new, old)| **new == old.0).count();
+        self.last_path.truncate(shared);
+        let mut stack = self.last_path.last().map_or(NodeId::ROOT, |&(_, node)| node);
+        for &frame in path.skip(shared) {
+            stack = self.script.stacks.child(stack, frame);
+            self.last_path.push((frame, stack));
+        }
+        self.chain.clear();
+        self.script.samples.push(Sample { stack, ..open.sample });
+    }
+
+    pub(super) fn finish(mut self) -> Result<PerfScript, Error> {
+        self.close();
+        if self.script.samples.is_empty() {
+            return Err(self.unreadable.into_error());
+        }
+        if self.frames.is_empty() {
+            let why =
+                "its samples have no frames; run `perf script` without -G, or add ip,sym,dso to -F";
+            return Err(Error::Unusable(why.into()));
+        }
+        let mut script = self.script;
+        script
+            .warnings
+            .extend(self.unreadable.warning().into_iter().chain(lost_warning(self.lost)));
+        script.frames = self.frames.into_iter().collect();
+        script.threads = self.threads.into_iter().collect();
+        script.events = self.events.into_iter().collect();
+        Ok(script)
+    }
+}
+
+/// What `-F +srcline` prints under a frame: `demo.ml:12`, `??:0` or `libc.so.6[27249]`.
+fn is_source_line(text: &[u8]) -> bool {
+    let text = text.strip_suffix(b" (inlined)").unwrap_or(text);
+    let text =
+        memmem::find(text, b" ABI:").map_or(text, |registers| text[..registers].trim_ascii_end());
+    let line = text.rsplit(|&byte| byte == b':').next().filter(|line| line.len() < text.len());
+    let is_position = line.is_some_and(|line| decimal(line).is_some() || line == b"?");
+    let is_symbol = || tokens(text).count() == 1 && text.contains(&b'+');
+    (is_position || text.ends_with(b"]") || is_symbol())
+        && !tokens(text).any(|word| word.is_address())
+}

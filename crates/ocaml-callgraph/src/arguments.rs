@@ -1,0 +1,127 @@
+//! The commands and their options. These are a promise: they may grow, but not change.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Call graphs and flamegraphs for native OCaml programs built without frame pointers.
+///
+/// Without a command, draws a flamegraph.
+#[derive(Debug, Parser)]
+#[command(
+    name = "ocaml-callgraph",
+    version,
+    args_conflicts_with_subcommands = true,
+    max_term_width = 100
+)]
+#[command(after_help = "Example:
+  perf record --call-graph dwarf ./my_program.exe
+  perf script | ocaml-callgraph > flame.svg")]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+    #[command(flatten)]
+    pub(crate) flamegraph: Flamegraph,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// List functions with their exclusive and inclusive cost
+    #[command(after_help = "Example:\n  ocaml-callgraph report perf.data")]
+    Report(Report),
+    /// Write the profile for another tool
+    #[command(after_help = "Example:\n  ocaml-callgraph export --format folded -o stacks.folded")]
+    Export(Export),
+    /// Show what a binary offers: OCaml version, frame tables, frame pointers, debug information
+    #[command(after_help = "Example:\n  ocaml-callgraph inspect ./my_program.exe")]
+    Inspect {
+        /// An executable, a shared object or a .cmxs plugin
+        binary: PathBuf,
+    },
+}
+
+/// What every command that makes one thing from one profile takes.
+#[derive(Debug, Args)]
+pub(crate) struct Job {
+    /// Recordings to read and merge; `-` is standard input [default: what is piped in, else ./perf.data]
+    #[arg(value_name = "INPUT")]
+    pub(crate) inputs: Vec<PathBuf>,
+    /// Write to FILE instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) reading: Reading,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Flamegraph {
+    #[command(flatten)]
+    pub(crate) job: Job,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Report {
+    /// The form of the report
+    #[arg(long, value_enum, default_value = "text")]
+    pub(crate) format: ReportFormat,
+    #[command(flatten)]
+    pub(crate) job: Job,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum ReportFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Export {
+    /// The format to write
+    #[arg(long, value_enum)]
+    pub(crate) format: ExportFormat,
+    #[command(flatten)]
+    pub(crate) job: Job,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum ExportFormat {
+    /// One line a stack, for flamegraph tools
+    Folded,
+}
+
+/// How to read a profile.
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Reading")]
+pub(crate) struct Reading {
+    /// A recorded binary that is no longer at its path; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub(crate) binary: Vec<PathBuf>,
+    /// Look for binaries under DIR, as if it were the recording machine's root
+    #[arg(long, value_name = "DIR")]
+    pub(crate) symfs: Option<PathBuf>,
+    /// The recording that `perf script` text was printed from [default: ./perf.data, if it matches]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) perf_data: Option<PathBuf>,
+    /// Take stacks from the text alone
+    #[arg(long, conflicts_with = "perf_data")]
+    pub(crate) no_perf_data: bool,
+    /// The event to show [default: the first that has samples]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) event: Option<String>,
+    /// Show only observed frames, and no estimates
+    #[arg(long)]
+    pub(crate) exact_only: bool,
+    /// Leave out the frames of inlined calls
+    #[arg(long)]
+    pub(crate) no_inline: bool,
+    /// Name functions by their symbols, as they stand in the binary
+    #[arg(long)]
+    pub(crate) raw_names: bool,
+    /// Threads to work with [default: one a processor]
+    #[arg(short, long, value_name = "N")]
+    pub(crate) jobs: Option<NonZeroU16>,
+    /// Print nothing but errors on standard error
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+}

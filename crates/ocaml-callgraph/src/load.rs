@@ -1,0 +1,180 @@
+//! From the inputs on the command line to one profile.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use input::perf_script::PerfScript;
+use input::{Input, Source};
+use stacks::{Loaded, Options};
+
+use crate::arguments::Reading;
+use crate::messages::Messages;
+
+const DEFAULT_RECORDING: &str = "perf.data";
+const STDIN: &str = "-";
+
+/// Reads and merges the inputs.
+pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) -> Result<Loaded> {
+    let threads = reading.jobs.map_or(0, |jobs| jobs.get().into());
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .build()
+        .context("cannot start threads; lower --jobs")?;
+    let options = options(reading)?;
+    let default = inputs.is_empty().then(|| default_input(reading)).transpose()?;
+    let mut merged: Option<(Loaded, &Path)> = None;
+    for path in inputs.iter().chain(&default) {
+        let loaded = pool
+            .install(|| one(path, reading, &options, messages))
+            .with_context(|| display(path))?;
+        loaded
+            .warnings
+            .iter()
+            .for_each(|warning| messages.warn(&format!("{}: {warning}", display(path))));
+        let Some((all, first)) = &mut merged else {
+            merged = Some((loaded, path));
+            continue;
+        };
+        let (ours, theirs) = (&all.profile.event, &loaded.profile.event);
+        if !ours.is_like(theirs) {
+            bail!(
+                "{} measures {:?} in {} and {} measures {:?} in {}, which cannot be added; \
+                 read them one at a time, or choose a shared event with --event",
+                display(first),
+                ours.name,
+                ours.unit.name(),
+                display(path),
+                theirs.name,
+                theirs.unit.name()
+            );
+        }
+        all.profile.merge(&loaded.profile);
+        all.shortfall += loaded.shortfall;
+    }
+    merged.map(|(loaded, _)| loaded).context("no input")
+}
+
+fn display(path: &Path) -> String {
+    if path == Path::new(STDIN) { "standard input".into() } else { path.display().to_string() }
+}
+
+fn stdin() -> io::Result<File> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+fn default_input(reading: &Reading) -> Result<PathBuf> {
+    // A terminal and /dev/null are character devices.
+    if stdin()
+        .and_then(|stdin| stdin.metadata())
+        .is_ok_and(|stdin| !stdin.file_type().is_char_device())
+    {
+        return Ok(STDIN.into());
+    }
+    let recording = reading.perf_data.clone().unwrap_or(DEFAULT_RECORDING.into());
+    if !recording.exists() {
+        bail!(
+            "nothing is piped in and there is no {} here; record with \
+             `perf record --call-graph dwarf ./program`, or name an input (see --help)",
+            recording.display()
+        );
+    }
+    Ok(recording)
+}
+
+fn options(reading: &Reading) -> Result<Options> {
+    for path in &reading.binary {
+        binary::Image::open(path).map_err(|error| {
+            anyhow!(
+                "--binary {}: {error}; give the native program that was recorded",
+                path.display()
+            )
+        })?;
+    }
+    if let Some(root) = reading.symfs.as_ref().filter(|root| !root.is_dir()) {
+        bail!(
+            "--symfs {}: no such directory; give one that holds the binaries under their recorded paths",
+            root.display()
+        );
+    }
+    let default_cache = || Some(std::env::home_dir()?.join(".debug"));
+    Ok(Options {
+        binaries: reading.binary.clone(),
+        symfs: reading.symfs.clone(),
+        build_id_cache: std::env::var_os("PERF_BUILDID_DIR")
+            .map(PathBuf::from)
+            .or_else(default_cache),
+        event: reading.event.clone(),
+        exact_only: reading.exact_only,
+        no_inline: reading.no_inline,
+        raw_names: reading.raw_names,
+        withheld: stacks::Withheld::default(),
+    })
+}
+
+fn open(path: &Path) -> Result<Input> {
+    let source =
+        if path == Path::new(STDIN) { Source::from_file(stdin()?) } else { Source::open(path) };
+    match source.and_then(Source::read) {
+        Err(input::Error::Io(error)) => match error.kind() {
+            io::ErrorKind::NotFound => {
+                bail!("no such file; check the path, or see --help for the commands")
+            }
+            io::ErrorKind::PermissionDenied => {
+                bail!("permission denied; if perf ran as root, `sudo chown $USER` the file")
+            }
+            io::ErrorKind::IsADirectory => bail!("it is a directory; name the recording in it"),
+            _ => bail!("cannot read it: {error}"),
+        },
+        result => Ok(result?),
+    }
+}
+
+fn one(path: &Path, reading: &Reading, options: &Options, messages: &Messages) -> Result<Loaded> {
+    match open(path)? {
+        Input::PerfData(mut data) => Ok(stacks::from_perf_data(&mut data, options)?),
+        Input::PerfScript(script) => script_with_best_stacks(&script, reading, options, messages),
+    }
+}
+
+/// The text has no stack bytes, but the recording that it was printed from has.
+fn script_with_best_stacks(
+    script: &PerfScript,
+    reading: &Reading,
+    options: &Options,
+    messages: &Messages,
+) -> Result<Loaded> {
+    let recording = reading.perf_data.as_deref().unwrap_or(Path::new(DEFAULT_RECORDING));
+    let is_asked_for = reading.perf_data.is_some();
+    if !reading.no_perf_data && (is_asked_for || recording.is_file()) {
+        let name = recording.display();
+        let with_recording = || match open(recording)? {
+            _ if script.samples.iter().all(|sample| sample.time == 0) => {
+                bail!("the text has no times to find its samples by")
+            }
+            Input::PerfData(mut data) => {
+                Ok(stacks::from_perf_script_and_data(script, &mut data, options)?)
+            }
+            _ => bail!("it is not a perf.data file"),
+        };
+        match with_recording() {
+            Ok(loaded) => {
+                messages.note(&format!(
+                    "the text's samples are those of {name}, so their stacks come from there"
+                ));
+                return Ok(loaded);
+            }
+            Err(error) if matches!(error.downcast_ref(), Some(stacks::Error::Event { .. })) => {
+                return Err(error);
+            }
+            Err(error) if is_asked_for => bail!(
+                "--perf-data {name}: {error}; name the file that the text was printed from, or leave the option out"
+            ),
+            Err(error) => messages.note(&format!("using the text alone and not {name}: {error}")),
+        }
+    }
+    Ok(stacks::from_perf_script(script, options)?)
+}

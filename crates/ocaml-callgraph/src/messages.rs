@@ -1,0 +1,67 @@
+//! Everything that goes to standard error.
+
+use std::io::{self, Write};
+
+use output::text::{count, printable, share};
+use stacks::{Loaded, Shortfall};
+
+/// Below this share of observed stacks, the closing line says how to do better.
+const GOOD_ENOUGH_PERCENT: f64 = 95.0;
+
+pub(crate) fn say(message: &str) {
+    // There is nowhere to report a closed standard error.
+    let _ = writeln!(io::stderr(), "ocaml-callgraph: {}", printable(message));
+}
+
+pub(crate) struct Messages {
+    is_quiet: bool,
+}
+
+impl Messages {
+    pub(crate) fn new(is_quiet: bool) -> Messages {
+        Messages { is_quiet }
+    }
+
+    pub(crate) fn note(&self, message: &str) {
+        if !self.is_quiet {
+            say(message);
+        }
+    }
+
+    pub(crate) fn warn(&self, message: &str) {
+        self.note(&format!("warning: {message}"));
+    }
+
+    /// How well the stacks are known, and when that is poor, what would mend it.
+    pub(crate) fn closing_line(&self, loaded: &Loaded) {
+        let (shares, total) = (loaded.profile.shares(), loaded.profile.total_weight());
+        let [observed, estimated, unknown] =
+            [shares.observed, shares.estimated, shares.unknown].map(|s| share(s, total));
+        let is_poor = output::text::percent(shares.observed, total) < GOOD_ENOUGH_PERCENT;
+        let remedy = remedy(loaded)
+            .filter(|_| is_poor)
+            .map_or(String::new(), |remedy| format!(". {remedy}"));
+        let samples = count(loaded.profile.sample_count());
+        self.note(&format!("{samples} samples: {observed} observed, {estimated} estimated, {unknown} unknown{remedy}"));
+    }
+}
+
+fn remedy(loaded: &Loaded) -> Option<&'static str> {
+    let Shortfall { cut, other_stack, no_callers } = loaded.shortfall;
+    match cut.max(other_stack).max(no_callers) {
+        0 => None,
+        _ if loaded.lacks_program => {
+            Some("Without the recorded program nothing can be unwound: pass it with --binary")
+        }
+        most if most == no_callers => Some(
+            "The recording holds no true callers; for exact stacks use `perf record --call-graph dwarf`",
+        ),
+        most if most == cut => Some(
+            "Stacks were cut short; for whole ones use `perf record --call-graph dwarf,65528` and read its perf.data",
+        ),
+        _ => Some(
+            "On OCaml 5 perf copies only one of a thread's stacks; for exact ones use `perf record -g` \
+             on a compiler built with frame pointers",
+        ),
+    }
+}

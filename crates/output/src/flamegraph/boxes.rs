@@ -1,0 +1,57 @@
+//! Which boxes to draw. One that is too narrow to see leaves its width to its caller.
+
+use profile::{NodeId, Profile, Step};
+
+/// More boxes make a file that browsers are slow to zoom.
+const MAX_BOXES: usize = 8000;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Box {
+    pub(super) step: Step,
+    /// 0 for the root.
+    pub(super) depth: usize,
+    pub(super) weight: u64,
+    /// Of the samples taken in this very frame.
+    pub(super) own_weight: u64,
+}
+
+pub(super) struct Boxes {
+    /// Each followed by its callees, by name.
+    pub(super) all: Vec<Box>,
+}
+
+impl Boxes {
+    pub(super) fn new(profile: &Profile) -> Boxes {
+        let paths = profile.paths();
+        let tree = &paths.tree;
+        let mut own_weights = vec![0; tree.node_count()];
+        for (sample, path) in profile.samples.iter().zip(&paths.of_sample) {
+            own_weights[path.index()] += sample.weight;
+        }
+        let mut weights = own_weights.clone();
+        tree.sum_subtrees(&mut weights);
+        let too_narrow = match weights.len() > MAX_BOXES {
+            true => *weights.clone().select_nth_unstable_by(MAX_BOXES, |a, b| b.cmp(a)).1,
+            false => 0,
+        };
+        let name = |node: NodeId| match tree.label(node) {
+            Step::All => "",
+            Step::Command(thread) => &profile.thread(thread).command,
+            Step::Call(function) | Step::Inlined(function) => &profile.function(function).name,
+        };
+        let mut kept: Vec<NodeId> =
+            tree.nodes().filter(|node| weights[node.index()] > too_narrow).collect();
+        kept.sort_by_key(|&node| (tree.parent(node), name(node)));
+        let mut all = Vec::new();
+        let mut pending = vec![(NodeId::ROOT, 0)];
+        while let Some((node, depth)) = pending.pop() {
+            let (weight, own_weight) = (weights[node.index()], own_weights[node.index()]);
+            all.push(Box { step: tree.label(node), depth, weight, own_weight });
+            let children = &kept[kept.partition_point(|&other| tree.parent(other) < node)..];
+            let children =
+                &children[..children.partition_point(|&other| tree.parent(other) == node)];
+            pending.extend(children.iter().rev().map(|&child| (child, depth + 1)));
+        }
+        Boxes { all }
+    }
+}

@@ -1,0 +1,58 @@
+//! What the colours mean.
+
+use profile::{Function, Language};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Hue {
+    Ocaml,
+    Native,
+    Kernel,
+    /// Frames that we do not have.
+    Unknown,
+    /// The root and the commands.
+    Frame,
+}
+
+impl Hue {
+    pub(super) fn of(function: &Function) -> Hue {
+        match function.language {
+            Language::Ocaml => Hue::Ocaml,
+            Language::Native => Hue::Native,
+            Language::Kernel => Hue::Kernel,
+            Language::Marker => Hue::Unknown,
+        }
+    }
+
+    /// Its entry in the legend, and its colour.
+    pub(super) fn meaning(self) -> (Option<&'static str>, [u8; 3]) {
+        match self {
+            Hue::Ocaml => (Some("OCaml"), [246, 152, 64]),
+            Hue::Native => (Some("C"), [120, 178, 232]),
+            Hue::Kernel => (Some("kernel"), [186, 158, 222]),
+            Hue::Unknown => (Some("not in the data"), [176, 176, 176]),
+            Hue::Frame => (None, [222, 218, 208]),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Fill {
+    pub(super) hue: Hue,
+    /// Sets neighbours of one hue apart.
+    shade: u8,
+}
+
+impl Fill {
+    pub(super) fn new(hue: Hue, name: &str) -> Fill {
+        Fill {
+            hue,
+            shade: name.bytes().fold(0_u8, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte)) % 4,
+        }
+    }
+
+    pub(super) fn colour(self) -> String {
+        let [red, green, blue] =
+            self.hue.meaning().1.map(|value| value + (255 - value) / 10 * self.shade);
+        format!("#{red:02x}{green:02x}{blue:02x}")
+    }
+}

@@ -1,0 +1,8 @@
+//! Writers of flamegraphs, reports and exports, one module a format.
+//!
+//! Internal to `ocaml-callgraph`; this API may change in any release.
+
+pub mod flamegraph;
+pub mod folded;
+pub mod report;
+pub mod text;

@@ -1,0 +1,93 @@
+//! Names and amounts as people read them.
+
+use std::borrow::Cow;
+
+use profile::{Function, Unit};
+
+/// The text with everything escaped that a terminal would obey or XML would refuse.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let escaped =
+        |c: char| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(escaped).collect::<String>().into()
+}
+
+/// `part` as a percentage of `total`.
+pub fn percent(part: u64, total: u64) -> f64 {
+    if total == 0 { 0.0 } else { 100.0 * part as f64 / total as f64 }
+}
+
+/// A share to one decimal, which reads 0 or 100 only if it is exactly that.
+pub fn share(part: u64, total: u64) -> String {
+    match percent(part, total) {
+        value if part > 0 && value < 0.05 => "<0.1%".into(),
+        value if part < total && value >= 99.95 => ">99.9%".into(),
+        value => format!("{value:.1}%"),
+    }
+}
+
+/// A count with its thousands set apart.
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<&str> =
+        digits.as_bytes().rchunks(3).rev().filter_map(|g| str::from_utf8(g).ok()).collect();
+    groups.join(",")
+}
+
+/// A weight with its unit, such as `1.25 s`.
+pub fn amount(weight: u64, unit: Unit) -> String {
+    let value = weight as f64;
+    match unit {
+        Unit::Nanoseconds if value >= 1e9 => format!("{:.2} s", value / 1e9),
+        Unit::Nanoseconds if value >= 1e6 => format!("{:.1} ms", value / 1e6),
+        Unit::Nanoseconds => format!("{:.0} µs", value / 1e3),
+        Unit::Events | Unit::Samples => {
+            format!(
+                "{} {}",
+                count(weight),
+                unit.name().trim_end_matches(if weight == 1 { "s" } else { " " })
+            )
+        }
+    }
+}
+
+/// `file:line`, or as much of that as is known.
+pub(crate) fn position(file: &str, line: u32) -> String {
+    match (file, line) {
+        ("", _) | (_, 0) => file.to_owned(),
+        _ => format!("{file}:{line}"),
+    }
+}
+
+/// Where the function is defined, or else the library that holds it.
+pub(crate) fn origin(function: &Function) -> String {
+    if function.file.is_empty() {
+        function.library.clone()
+    } else {
+        position(&function.file, function.line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_become_text() {
+        assert_eq!(printable("a\x1b[2Jb\nc"), "a\\u{1b}[2Jb\\nc");
+    }
+
+    #[test]
+    fn only_all_and_nothing_round_to_the_ends() {
+        assert_eq!(
+            [0, 1, 99_999, 100_000].map(|part| share(part, 100_000)),
+            ["0.0%", "<0.1%", ">99.9%", "100.0%"]
+        );
+    }
+}

@@ -1,0 +1,97 @@
+//! How we know each frame: observed, estimated or not at all.
+
+use crate::{Marker, NodeId, Profile};
+
+/// The run of a stack's frames that are estimates, counted from the sampled frame, which is 0.
+///
+/// It belongs to the sample and not to the tree, so that a call path is stored once however
+/// much of it each sample saw.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Estimated {
+    /// The innermost estimated frame.
+    pub start: u32,
+    /// One past the outermost; it may lie beyond the root.
+    pub end: u32,
+}
+
+impl Estimated {
+    /// Every frame was observed.
+    pub const NONE: Estimated = Estimated { start: 0, end: 0 };
+
+    /// All frames but the innermost `observed` ones.
+    pub fn beyond(observed: u32) -> Estimated {
+        Estimated { start: observed, end: u32::MAX }
+    }
+
+    /// The shortest run that covers every flagged frame, given innermost first.
+    pub fn covering(flags: impl IntoIterator<Item = bool>) -> Estimated {
+        let mut flagged = (0..).zip(flags).filter(|&(_, flag)| flag).map(|(depth, _)| depth);
+        flagged.next().map_or(Estimated::NONE, |start| Estimated {
+            start,
+            end: flagged.last().unwrap_or(start) + 1,
+        })
+    }
+
+    /// Whether no frame is an estimate.
+    pub fn is_empty(self) -> bool {
+        self.start >= self.end
+    }
+
+    /// Whether the frame this far from the sampled one is an estimate.
+    pub fn contains(self, distance: usize) -> bool {
+        (self.start as usize..self.end as usize).contains(&distance)
+    }
+}
+
+/// The total weight, split by how well each sample's stack is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shares {
+    /// The stack is whole and holds no estimate.
+    pub observed: u64,
+    /// The stack is whole thanks to an estimate.
+    pub estimated: u64,
+    /// The stack hangs under the unknown caller.
+    pub unknown: u64,
+}
+
+impl Profile {
+    /// How much of the weight has observed, estimated and unknown callers.
+    pub fn shares(&self) -> Shares {
+        let mut is_unknown = vec![false; self.tree.node_count()];
+        for node in self.tree.nodes() {
+            is_unknown[node.index()] = match self.tree.parent(node) {
+                NodeId::ROOT => {
+                    self.function(self.frame_at(node).function).is(Marker::UnknownCaller)
+                }
+                parent => is_unknown[parent.index()],
+            };
+        }
+        let mut shares = Shares::default();
+        for sample in &self.samples {
+            if is_unknown[sample.stack.index()] {
+                shares.unknown += sample.weight;
+            } else if sample.estimated.is_empty() {
+                shares.observed += sample.weight;
+            } else {
+                shares.estimated += sample.weight;
+            }
+        }
+        shares
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_sample_is_in_one_share() {
+        let profile = Profile::of(&[
+            ("main;f", 1),
+            ("main_[e];f", 20),
+            ("[unknown caller];f", 300),
+            ("[unknown caller];g_[e];f", 4000),
+        ]);
+        assert_eq!(profile.shares(), Shares { observed: 1, estimated: 20, unknown: 4300 });
+    }
+}

@@ -1,0 +1,133 @@
+//! Functions, and what makes two of them the same one.
+
+use rustc_hash::FxHashMap;
+
+/// A function of a [`Profile`](crate::Profile).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FunctionId(u32);
+
+impl FunctionId {
+    /// The function's place in a table with one entry a function.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The kind of code that a function is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Language {
+    /// Compiled by `ocamlopt`.
+    Ocaml,
+    /// Other user-space code, the OCaml runtime included.
+    #[default]
+    Native,
+    /// The kernel.
+    Kernel,
+    /// Not code: a [`Marker`].
+    Marker,
+}
+
+/// A frame that stands for frames that we do not have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Marker {
+    /// The root of every stack whose outer end is missing.
+    UnknownCaller,
+    /// Under the unknown caller: the stack is a whole fiber, whose parent is not in the data.
+    Fiber,
+    /// Frames are missing between the caller and the callee on either side.
+    Gap,
+}
+
+impl Marker {
+    /// The marker's name in every output.
+    pub fn name(self) -> &'static str {
+        match self {
+            Marker::UnknownCaller => "[unknown caller]",
+            Marker::Fiber => "[fiber]",
+            Marker::Gap => "[missing frames]",
+        }
+    }
+}
+
+/// A function as the programmer knows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Function {
+    /// The name in the source, or the symbol.
+    pub name: String,
+    /// The kind of code.
+    pub language: Language,
+    /// The source file as the compiler recorded it; empty if unknown.
+    pub file: String,
+    /// The line of the definition; 0 if unknown.
+    pub line: u32,
+    /// The file name of the binary that holds it, unless that is an OCaml binary or the kernel.
+    pub library: String,
+}
+
+impl Function {
+    /// Whether this stands for that marker.
+    pub fn is(&self, marker: Marker) -> bool {
+        self.language == Language::Marker && self.name == marker.name()
+    }
+
+    /// What tells it from another function of its name.
+    fn scope(&self) -> &str {
+        if self.language == Language::Ocaml { &self.file } else { &self.library }
+    }
+
+    fn is_same_as(&self, namesake: &Function) -> bool {
+        let file_unknown = self.file.is_empty() || namesake.file.is_empty();
+        self.language == namesake.language
+            && (self.scope() == namesake.scope()
+                || (self.language == Language::Ocaml && file_unknown))
+    }
+}
+
+impl From<Marker> for Function {
+    fn from(marker: Marker) -> Function {
+        Function { name: marker.name().into(), language: Language::Marker, ..Function::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Functions {
+    all: Vec<Function>,
+    by_name: FxHashMap<String, Vec<FunctionId>>,
+}
+
+impl Functions {
+    pub(crate) fn intern(&mut self, function: Function) -> FunctionId {
+        let namesakes = self.by_name.entry(function.name.clone()).or_default();
+        if let Some(&id) = namesakes.iter().find(|id| self.all[id.index()].is_same_as(&function)) {
+            // An inlined copy may have come first, and it does not know where it is defined.
+            let known = &mut self.all[id.index()];
+            if known.line == 0 && !function.file.is_empty() {
+                *known = function;
+            }
+            return id;
+        }
+        let id = FunctionId(self.all.len() as u32);
+        namesakes.push(id);
+        self.all.push(function);
+        id
+    }
+
+    pub(crate) fn get(&self, id: FunctionId) -> &Function {
+        &self.all[id.index()]
+    }
+
+    pub(crate) fn ids(&self) -> impl ExactSizeIterator<Item = FunctionId> + use<> {
+        (0..self.all.len() as u32).map(FunctionId)
+    }
+
+    pub(crate) fn label(&self, id: FunctionId) -> String {
+        let function = self.get(id);
+        let mut namesakes = self.by_name[&function.name].iter().filter(|&&other| other != id);
+        let is_ambiguous = namesakes.any(|&other| self.get(other).language == function.language);
+        if is_ambiguous && !function.scope().is_empty() {
+            format!("{} [{}]", function.name, function.scope())
+        } else {
+            function.name.clone()
+        }
+    }
+}

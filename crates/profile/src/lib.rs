@@ -1,0 +1,21 @@
+//! The profile model: functions, frames, a call tree and weighted samples. No I/O.
+//!
+//! Internal to `ocaml-callgraph`; this API may change in any release.
+
+mod attribution;
+mod event;
+mod evidence;
+mod function;
+mod model;
+mod paths;
+mod tree;
+
+pub use attribution::Cost;
+pub use event::{Event, Unit};
+pub use evidence::{Estimated, Shares};
+pub use function::{Function, FunctionId, Language, Marker};
+pub use model::{Frame, FrameId, Profile, Sample, Thread, ThreadId};
+pub use paths::{Paths, Step};
+pub use tree::{NodeId, Tree};
+
+type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -1,0 +1,180 @@
+//! The profile and its parts.
+
+use crate::function::Functions;
+use crate::{Estimated, Event, Function, FunctionId, FxIndexSet, Marker, NodeId, Tree};
+
+/// A frame of a [`Profile`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct FrameId(u32);
+
+/// A thread of a [`Profile`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ThreadId(u32);
+
+/// A place in a function: where it was sampled, or where it made a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// The function.
+    pub function: FunctionId,
+    /// The line in the function's file; 0 if unknown.
+    pub line: u32,
+    /// The compiler merged this function into its caller.
+    pub inlined: bool,
+    /// The link-time address; 0 if unknown.
+    pub address: u64,
+}
+
+/// A thread, under one of the names that it had.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Thread {
+    /// The thread's name, which is the program's unless the thread set its own.
+    pub command: String,
+    /// The process id, where the input has it.
+    pub pid: Option<u32>,
+    /// The thread id, where the input has it.
+    pub tid: Option<u32>,
+}
+
+/// One sample, or several with the same stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    /// The innermost frame's node.
+    pub stack: NodeId,
+    /// Which of the stack's frames are estimates.
+    pub estimated: Estimated,
+    /// The thread that ran.
+    pub thread: ThreadId,
+    /// In the event's unit.
+    pub weight: u64,
+    /// How many samples this stands for.
+    pub count: u64,
+    /// Nanoseconds on the profiler's clock; 0 if unknown.
+    pub time: u64,
+}
+
+/// Weighted call stacks of one event.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// What was measured.
+    pub event: Event,
+    /// The stacks, outermost frame first.
+    pub tree: Tree<FrameId>,
+    /// In the input's order.
+    pub samples: Vec<Sample>,
+    functions: Functions,
+    frames: FxIndexSet<Frame>,
+    threads: FxIndexSet<Thread>,
+}
+
+impl Profile {
+    /// A profile without samples.
+    pub fn new(event: Event) -> Profile {
+        Profile { event, ..Profile::default() }
+    }
+
+    /// The id of the function, added if it is new.
+    pub fn add_function(&mut self, function: Function) -> FunctionId {
+        self.functions.intern(function)
+    }
+
+    /// The id of the frame, added if it is new.
+    pub fn add_frame(&mut self, frame: Frame) -> FrameId {
+        FrameId(self.frames.insert_full(frame).0 as u32)
+    }
+
+    /// The id of the marker's frame, added if it is new.
+    pub fn add_marker(&mut self, marker: Marker) -> FrameId {
+        let function = self.add_function(marker.into());
+        self.add_frame(Frame { function, ..Frame::default() })
+    }
+
+    /// The id of the thread, added if it is new.
+    pub fn add_thread(&mut self, thread: Thread) -> ThreadId {
+        ThreadId(self.threads.insert_full(thread).0 as u32)
+    }
+
+    /// The function with this id.
+    pub fn function(&self, id: FunctionId) -> &Function {
+        self.functions.get(id)
+    }
+
+    /// All functions, in the order of their indices.
+    pub fn function_ids(&self) -> impl ExactSizeIterator<Item = FunctionId> + use<> {
+        self.functions.ids()
+    }
+
+    /// The function's name, with its file or library if another function has that name too.
+    pub fn label(&self, id: FunctionId) -> String {
+        self.functions.label(id)
+    }
+
+    /// The innermost frame of a stack.
+    pub fn frame_at(&self, node: NodeId) -> Frame {
+        self.frames[self.tree.label(node).0 as usize]
+    }
+
+    /// The thread with this id.
+    pub fn thread(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.0 as usize]
+    }
+
+    /// The sum of all weights.
+    pub fn total_weight(&self) -> u64 {
+        self.samples.iter().map(|sample| sample.weight).sum()
+    }
+
+    /// The number of samples taken.
+    pub fn sample_count(&self) -> u64 {
+        self.samples.iter().map(|sample| sample.count).sum()
+    }
+
+    /// Adds the samples of `other`, whose event the caller has found to be alike.
+    pub fn merge(&mut self, other: &Profile) {
+        let functions: Vec<FunctionId> =
+            other.function_ids().map(|id| self.add_function(other.function(id).clone())).collect();
+        let frames: Vec<FrameId> = (other.frames.iter())
+            .map(|&f| self.add_frame(Frame { function: functions[f.function.index()], ..f }))
+            .collect();
+        let threads: Vec<ThreadId> =
+            other.threads.iter().map(|thread| self.add_thread(thread.clone())).collect();
+        let mut nodes = vec![NodeId::ROOT; other.tree.node_count()];
+        for node in other.tree.nodes() {
+            let parent = nodes[other.tree.parent(node).index()];
+            nodes[node.index()] =
+                self.tree.child(parent, frames[other.tree.label(node).0 as usize]);
+        }
+        self.samples.extend(other.samples.iter().map(|&sample| Sample {
+            stack: nodes[sample.stack.index()],
+            thread: threads[sample.thread.0 as usize],
+            ..sample
+        }));
+    }
+}
+
+#[cfg(test)]
+impl Profile {
+    /// A profile from stacks such as `main;f_[e];g`.
+    pub(crate) fn of(stacks: &[(&str, u64)]) -> Profile {
+        let mut profile = Profile::default();
+        let thread = profile.add_thread(Thread::default());
+        for &(text, weight) in stacks {
+            let mut stack = NodeId::ROOT;
+            for name in text.split(';').map(|name| name.trim_end_matches("_[e]")) {
+                let function = match name == Marker::UnknownCaller.name() {
+                    true => Marker::UnknownCaller.into(),
+                    false => Function { name: name.into(), ..Function::default() },
+                };
+                let function = profile.add_function(function);
+                let frame = profile.add_frame(Frame { function, ..Frame::default() });
+                stack = profile.tree.child(stack, frame);
+            }
+            let estimated = Estimated::covering(text.rsplit(';').map(|f| f.ends_with("_[e]")));
+            profile.samples.push(Sample { stack, estimated, thread, weight, count: 1, time: 0 });
+        }
+        profile
+    }
+
+    pub(crate) fn named(&self, name: &str) -> FunctionId {
+        self.function_ids().find(|&id| self.function(id).name == name).unwrap()
+    }
+}

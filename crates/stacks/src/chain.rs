@@ -1,0 +1,222 @@
+//! Keeping a recorded chain as far as the binaries do not contradict it.
+
+use binary::{Function, Image};
+use profile::Marker;
+use rustc_hash::FxHashMap;
+
+use crate::edges::{self, Code};
+use crate::modules::ModuleId;
+use crate::trace::{End, Site, Trace};
+
+/// The outermost functions of stacks that hold no OCaml code.
+const NATIVE_ROOTS: [&str; 9] = [
+    "_start",
+    "__libc_start_main",
+    "__libc_start_call_main",
+    "start_thread",
+    "clone",
+    "__clone",
+    "clone3",
+    "__clone3",
+    "runtime.goexit",
+];
+
+/// What a chain's sites refer to.
+pub(crate) trait Binaries {
+    fn image(&self, module: ModuleId) -> Option<&Image>;
+
+    /// The symbol of a [`Site::Printed`].
+    fn printed(&self, _frame: u32) -> &str {
+        ""
+    }
+
+    fn function_at(&self, site: Site) -> Option<(ModuleId, &Image, Function)> {
+        let (module, address) = site.code()?;
+        let image = self.image(module)?;
+        Some((module, image, image.function_at(address)?))
+    }
+}
+
+/// How a chain was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Method {
+    /// The kernel followed `rbp`, which skips the caller of any function that has not set it.
+    FramePointers,
+    /// perf unwound a copy of the stack.
+    Unwinding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Link {
+    Sound,
+    /// The caller is on the stack, but it did not call this function.
+    Skips,
+    False,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Landmark {
+    None,
+    /// `caml_program`.
+    Program,
+    /// A thread's or a domain's first function.
+    ThreadStart,
+    /// `caml_start_program`.
+    Entry,
+    /// `caml_runstack`.
+    FiberTop,
+    /// One of OCaml 5's stubs that move from a fiber to the C stack.
+    StackSwitch,
+    NativeRoot,
+}
+
+#[derive(Default)]
+pub(crate) struct ChainChecker {
+    links: FxHashMap<(Site, Site, Method), Link>,
+    landmarks: FxHashMap<Site, Landmark>,
+}
+
+impl ChainChecker {
+    /// Appends the true part of a user-space chain, given innermost first.
+    pub(crate) fn check(
+        &mut self,
+        chain: impl Iterator<Item = Site>,
+        method: Method,
+        binaries: &impl Binaries,
+        trace: &mut Trace,
+    ) {
+        let first = trace.frames.len();
+        let mut callee: Option<(Site, Landmark)> = None;
+        let mut is_contradicted = false;
+        for site in chain {
+            let landmark = *self.landmarks.entry(site).or_insert_with(|| landmark(site, binaries));
+            if let Some((callee, callee_landmark)) = callee {
+                match *self
+                    .links
+                    .entry((site, callee, method))
+                    .or_insert_with(|| link(site, callee, method, binaries))
+                {
+                    Link::Sound => {}
+                    Link::Skips => trace.push(Site::Marker(Marker::Gap)),
+                    Link::False => {
+                        is_contradicted = true;
+                        break;
+                    }
+                }
+                if landmark == Landmark::Entry
+                    && matches!(callee_landmark, Landmark::Program | Landmark::ThreadStart)
+                {
+                    trace.push(site);
+                    trace.end = End::Whole;
+                    return;
+                }
+            }
+            trace.push(site);
+            callee = Some((site, landmark));
+        }
+        let kept = &trace.frames[first..];
+        let is_near_root = kept
+            .iter()
+            .rev()
+            .take(3)
+            .any(|f| self.landmarks.get(&f.site) == Some(&Landmark::NativeRoot));
+        trace.end = match callee {
+            _ if is_near_root => End::Whole,
+            Some((_, Landmark::FiberTop)) => End::Fiber,
+            Some((site, landmark))
+                if method == Method::Unwinding && is_switch(site, landmark, binaries) =>
+            {
+                End::OnCStack
+            }
+            _ if kept.len() <= 1 => End::Bare,
+            _ if is_contradicted && method == Method::FramePointers => End::Bare,
+            _ => End::Cut,
+        };
+    }
+}
+
+/// Whether the frame's caller is on a fiber while its callee is on the C stack.
+fn is_switch(site: Site, landmark: Landmark, binaries: &impl Binaries) -> bool {
+    let Site::Return(_, address) = site else { return false };
+    binaries.function_at(site).is_some_and(|(_, image, function)| {
+        let is_noalloc_call = image.is_ocaml(function) && image.descriptor(address).is_none();
+        image.runtime().is_some_and(|runtime| runtime.fiber_marker.is_some())
+            && (landmark == Landmark::StackSwitch || is_noalloc_call)
+    })
+}
+
+fn landmark(site: Site, binaries: &impl Binaries) -> Landmark {
+    let found = binaries.function_at(site);
+    let symbol = match (site, found) {
+        (Site::Printed(frame), _) => binaries.printed(frame).into(),
+        (_, Some((_, image, function))) => image.symbol(function).unwrap_or_default(),
+        _ => return Landmark::None,
+    };
+    let runtime = found.and_then(|(_, image, function)| Some((image.runtime()?, function)));
+    let starts_stack =
+        found.map_or_else(|| binary::starts_stack(&symbol), |(_, image, f)| image.starts_stack(f));
+    match &*symbol {
+        "caml_program" => Landmark::Program,
+        _ if starts_stack => Landmark::ThreadStart,
+        "caml_start_program" => Landmark::Entry,
+        _ if runtime.is_some_and(|(runtime, function)| function.contains(runtime.entry_marker)) => {
+            Landmark::Entry
+        }
+        "caml_runstack" => Landmark::FiberTop,
+        "caml_call_gc" | "caml_c_call" | "caml_c_call_stack_args" | "caml_call_realloc_stack" => {
+            Landmark::StackSwitch
+        }
+        name if NATIVE_ROOTS.contains(&name.split('@').next().unwrap_or(name)) => {
+            Landmark::NativeRoot
+        }
+        _ => Landmark::None,
+    }
+}
+
+fn link(caller: Site, callee: Site, method: Method, binaries: &impl Binaries) -> Link {
+    let function = binaries.function_at(callee);
+    let is_signal = |site: Site| {
+        let rule = site.code().and_then(|(module, at)| binaries.image(module)?.cfi_rule(at));
+        rule.is_some_and(|rule| rule.is_signal)
+    };
+    let code = match caller {
+        Site::Unmapped => return Link::False,
+        _ if is_signal(caller) || is_signal(callee) => return Link::Sound,
+        Site::Return(module, address) => {
+            binaries.image(module).map(|image| Code { module, image, address })
+        }
+        _ => None,
+    };
+    let is_ocaml = function.is_some_and(|(_, image, function)| image.is_ocaml(function));
+    // The runtime links a fiber to whichever code last resumed it.
+    let is_fiber_top = function.is_some_and(|(_, image, f)| {
+        image
+            .runtime()
+            .and_then(|runtime| runtime.fiber_marker)
+            .is_some_and(|marker| f.contains(marker))
+    });
+    let is_linked = method == Method::Unwinding
+        || function.zip(callee.code()).is_none_or(|((_, image, function), (_, inside))| {
+            let address = inside + u64::from(is_ocaml && matches!(callee, Site::Return(..)));
+            image.is_in_frame_pointer_chain(function, address) || is_fiber_top
+        });
+    if !is_linked && is_ocaml && !function.is_some_and(|(_, image, _)| image.has_frame_pointers()) {
+        return Link::False;
+    }
+    // Nothing can be said against a caller in a binary that we lack.
+    let Some(code) = code else { return if is_linked { Link::Sound } else { Link::Skips } };
+    if code.image.call_before(code.address).is_none() {
+        return Link::False;
+    }
+    let caller_is_ocaml =
+        binaries.function_at(caller).is_some_and(|(_, image, f)| image.is_ocaml(f));
+    match method {
+        Method::FramePointers if caller_is_ocaml && !code.image.has_frame_pointers() => {
+            // Only a C function with a frame pointer of its own can lead back to such code.
+            if is_linked && edges::can_call(code, function) { Link::Sound } else { Link::False }
+        }
+        _ if is_linked && (is_fiber_top || edges::can_call(code, function)) => Link::Sound,
+        Method::FramePointers if !is_linked || function.is_none() => Link::Skips,
+        _ => Link::False,
+    }
+}

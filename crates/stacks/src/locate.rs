@@ -1,0 +1,136 @@
+//! Finding the very binary that was recorded.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use binary::{Image, OpenError};
+
+use crate::Options;
+
+/// Where a candidate comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// The user pointed at it, and it has the recorded name.
+    Given,
+    /// The user pointed at it, but it has another name and may well be another program.
+    Possible,
+    /// It is in perf's build-id cache.
+    Cached,
+    /// It is at the recorded path.
+    InPlace,
+}
+
+/// Why we have no image of a binary.
+#[derive(Clone, Debug)]
+pub(crate) enum Absence {
+    NotFound,
+    /// The file that should have been it, and what is wrong with that.
+    Refused(PathBuf, String),
+}
+
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// perf pads a short build id with zeros, and cuts a long one.
+pub(crate) fn is_same_build(recorded: &[u8], actual: &[u8]) -> bool {
+    let shared = recorded.len().min(actual.len());
+    shared > 0
+        && recorded[..shared] == actual[..shared]
+        && recorded[shared..].iter().all(|&b| b == 0)
+}
+
+/// The cache's directory for a build id.
+pub(crate) fn cache_entry(options: &Options, build_id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_at_checked(1)?;
+    Some(options.build_id_cache.as_ref()?.join(".build-id").join(hex(first)).join(hex(rest)))
+}
+
+fn candidates(options: &Options, path: &Path, build_id: Option<&[u8]>) -> Vec<(PathBuf, Origin)> {
+    let relative = path.strip_prefix("/").unwrap_or(path);
+    let (same_name, others): (Vec<&PathBuf>, Vec<&PathBuf>) =
+        options.binaries.iter().partition(|given| given.file_name() == path.file_name());
+    let mut found: Vec<(PathBuf, Origin)> =
+        same_name.into_iter().map(|p| (p.clone(), Origin::Given)).collect();
+    found.extend(options.symfs.as_ref().map(|root| (root.join(relative), Origin::Given)));
+    found.extend(others.into_iter().map(|given| (given.clone(), Origin::Possible)));
+    found.extend(path.is_absolute().then(|| (path.to_owned(), Origin::InPlace)));
+    let entries: Vec<PathBuf> = match build_id {
+        Some(build_id) => cache_entry(options, build_id).into_iter().collect(),
+        // The cache also files every build of a binary under its path.
+        None => {
+            let builds =
+                options.build_id_cache.as_ref().and_then(|c| c.join(relative).read_dir().ok());
+            let mut builds: Vec<PathBuf> =
+                builds.into_iter().flatten().flatten().map(|e| e.path()).collect();
+            builds.sort_by_cached_key(|build| {
+                std::cmp::Reverse(build.metadata().and_then(|m| m.modified()).ok())
+            });
+            builds
+        }
+    };
+    // Old versions of perf make the entry itself the file.
+    let files =
+        entries.into_iter().flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry]);
+    found.extend(files.filter(|file| file.is_file()).map(|file| (file, Origin::Cached)));
+    found
+}
+
+/// Looks for a stripped image's separate debug file, where gdb and perf do.
+fn with_debug_file(
+    mut image: Image,
+    found_at: &Path,
+    recorded_at: &Path,
+    options: &Options,
+) -> Image {
+    if image.has_symbol_table() {
+        return image;
+    }
+    let roots = options.symfs.iter().map(PathBuf::as_path).chain([Path::new("/")]);
+    let stores: Vec<PathBuf> = roots.map(|root| root.join("usr/lib/debug")).collect();
+    let mut files = options.binaries.clone();
+    if let Some(id @ [first, rest @ ..]) = image.build_id() {
+        let name = format!(".build-id/{first:02x}/{}.debug", hex(rest));
+        files.extend(stores.iter().map(|store| store.join(&name)));
+        files.extend(cache_entry(options, id).map(|entry| entry.join("debug")));
+    }
+    if let Some(name) = image.debug_link().map(path_of).and_then(Path::file_name) {
+        let recorded = recorded_at.strip_prefix("/").unwrap_or(recorded_at).with_file_name(name);
+        files.extend([found_at.with_file_name(name), found_at.with_file_name(".debug").join(name)]);
+        files.extend(stores.iter().map(|store| store.join(&recorded)));
+    }
+    files.iter().any(|file| image.use_debug_file(file));
+    image
+}
+
+/// The first candidate for the binary recorded as `path` that `check` has nothing against.
+pub(crate) fn find(
+    options: &Options,
+    path: &Path,
+    build_id: Option<&[u8]>,
+    check: impl Fn(&Image, &Path, Origin) -> Result<(), String>,
+) -> Result<Image, Absence> {
+    let mut absence = Absence::NotFound;
+    for (candidate, origin) in candidates(options, path, build_id) {
+        let objection = match Image::open(&candidate)
+            .map(|image| with_debug_file(image, &candidate, path, options))
+        {
+            Ok(image) if options.withheld.libraries && image.tables().is_none() => continue,
+            Ok(image) => match check(&image, &candidate, origin) {
+                Ok(()) => return Ok(image),
+                Err(objection) => objection,
+            },
+            Err(OpenError::Io(error)) if error.kind() == std::io::ErrorKind::NotFound => continue,
+            Err(error) => error.to_string(),
+        };
+        if matches!((&absence, origin), (Absence::NotFound, Origin::Given | Origin::InPlace)) {
+            absence = Absence::Refused(candidate, objection);
+        }
+    }
+    Err(absence)
+}

@@ -1,0 +1,231 @@
+//! The binaries of a recording, each loaded when a sample first needs it.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use binary::{Function, Image};
+use rustc_hash::FxHashMap;
+
+use crate::Options;
+use crate::locate::{self, Absence, Origin, hex};
+use crate::trace::Site;
+
+const PAGE: u64 = 4096;
+/// How many missing binaries a warning names.
+const NAMED_IN_WARNING: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ModuleId(u32);
+
+/// What a recording tells of a binary, to know it again by.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Identity {
+    pub(crate) build_id: Option<Vec<u8>>,
+    /// The part of the file that was mapped as code.
+    pub(crate) mapped: Range<u64>,
+    /// When the recording ended.
+    pub(crate) recorded_at: Option<SystemTime>,
+}
+
+impl Identity {
+    fn check(&self, image: &Image, path: &Path, origin: Origin) -> Result<(), String> {
+        if let Some(recorded) = &self.build_id {
+            return match image.build_id() {
+                Some(actual) if locate::is_same_build(recorded, actual) => Ok(()),
+                actual => Err(format!(
+                    "its build id is {} and the recording's is {}",
+                    actual.map_or("missing".into(), hex),
+                    hex(recorded)
+                )),
+            };
+        }
+        let segment =
+            image.code_segment(self.mapped.clone()).ok_or("its code is laid out differently")?;
+        let is_same_size = segment.file.end.next_multiple_of(PAGE) == self.mapped.end;
+        let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
+        match origin {
+            Origin::Cached => Err("the recording has no build id to choose it by".into()),
+            Origin::Possible if !is_same_size => Err("its code has another size".into()),
+            Origin::InPlace if self.recorded_at.is_some_and(|end| modified > Some(end)) => {
+                Err("it was written after the recording and has no recorded build id".into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(crate) struct Module {
+    pub(crate) id: ModuleId,
+    path: PathBuf,
+    identity: Identity,
+    options: Arc<Options>,
+    image: OnceLock<Result<Image, Absence>>,
+    /// The samples showed that the image is of another build after all.
+    is_disproved: AtomicBool,
+}
+
+impl Module {
+    pub(crate) fn image(&self) -> Option<&Image> {
+        let load = || {
+            let check =
+                |image: &Image, path: &Path, origin| self.identity.check(image, path, origin);
+            locate::find(&self.options, &self.path, self.identity.build_id.as_deref(), check)
+        };
+        self.image
+            .get_or_init(load)
+            .as_ref()
+            .ok()
+            .filter(|_| !self.is_disproved.load(Ordering::Relaxed))
+    }
+
+    /// The file's name without its directory, or a name such as `[vdso]`.
+    pub(crate) fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Whether there ever was such a file.
+    fn is_file(&self) -> bool {
+        let path = self.path.to_string_lossy();
+        path.starts_with('/')
+            && !["//anon", "/memfd:", "/anon_hugepage", "/dev/", "/SYSV"]
+                .iter()
+                .any(|p| path.starts_with(p))
+            && !path.ends_with(".map")
+    }
+}
+
+pub(crate) struct Modules {
+    options: Arc<Options>,
+    all: Vec<Arc<Module>>,
+    by_file: FxHashMap<(PathBuf, Option<Vec<u8>>), ModuleId>,
+}
+
+impl Modules {
+    pub(crate) fn new(options: &Options) -> Modules {
+        Modules {
+            options: Arc::new(options.clone()),
+            all: Vec::new(),
+            by_file: FxHashMap::default(),
+        }
+    }
+
+    /// The module for a mapped file, which is not looked for yet.
+    pub(crate) fn mapped(&mut self, path: &[u8], identity: Identity) -> &Arc<Module> {
+        let path = locate::path_of(path.strip_suffix(b" (deleted)").unwrap_or(path));
+        let key = (path.to_owned(), identity.build_id.clone());
+        let id = match self.by_file.get(&key) {
+            Some(&id) => id,
+            None => self.push(path, identity, OnceLock::new()),
+        };
+        self.by_file.insert(key, id);
+        &self.all[id.0 as usize]
+    }
+
+    /// A module for a file that the caller has looked for.
+    pub(crate) fn found(&mut self, path: &Path, image: Result<Image, Absence>) -> ModuleId {
+        self.push(path, Identity::default(), image.into())
+    }
+
+    fn push(
+        &mut self,
+        path: &Path,
+        identity: Identity,
+        image: OnceLock<Result<Image, Absence>>,
+    ) -> ModuleId {
+        let id = ModuleId(self.all.len() as u32);
+        let (path, options) = (path.to_owned(), Arc::clone(&self.options));
+        self.all.push(Arc::new(Module {
+            id,
+            path,
+            identity,
+            options,
+            image,
+            is_disproved: false.into(),
+        }));
+        id
+    }
+
+    pub(crate) fn get(&self, id: ModuleId) -> &Module {
+        &self.all[id.0 as usize]
+    }
+
+    pub(crate) fn function_at(&self, site: Site) -> Option<(&Image, Function)> {
+        let (module, address) = site.code()?;
+        let image = self.get(module).image()?;
+        Some((image, image.function_at(address)?))
+    }
+
+    /// Gives up each image without a build id in which sampled addresses are not instructions.
+    /// In another build of the program about two in three are not.
+    pub(crate) fn disprove(&self, sites: impl Iterator<Item = Site>) {
+        const ENOUGH: u32 = 200;
+        let mut tallies: Vec<(u32, u32)> = vec![(0, 0); self.all.len()];
+        for site in sites {
+            let Site::Instruction(id, address) = site else { continue };
+            let (checked, wrong) = &mut tallies[id.0 as usize];
+            if *checked < ENOUGH
+                && self.get(id).identity.build_id.is_none()
+                && let Some((image, function)) = self.function_at(site)
+            {
+                *checked += 1;
+                *wrong += u32::from(!image.is_instruction(function, address));
+            }
+        }
+        for (module, (checked, wrong)) in self.all.iter().zip(tallies) {
+            module.is_disproved.store(wrong >= 2 && wrong * 20 >= checked, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether a binary that samples needed is absent, while none that we have holds OCaml code.
+    pub(crate) fn lacks_program(&self) -> bool {
+        let needed =
+            || self.all.iter().filter(|module| module.is_file() && module.image.get().is_some());
+        needed().any(|module| module.image().is_none())
+            && needed().all(|m| m.image().and_then(Image::tables).is_none())
+    }
+
+    /// What is wrong with the binaries that samples needed.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let mut missing = Vec::new();
+        for module in self.all.iter().filter(|module| module.is_file()) {
+            let path = module.path.display();
+            let refusal = |file: &Path, why: &str| {
+                format!(
+                    "not using {} for the recorded {path}: {why}. Pass the recorded build with \
+                     --binary, or record again",
+                    file.display()
+                )
+            };
+            match module.image.get() {
+                None => {}
+                Some(Err(Absence::NotFound)) => missing.push(path.to_string()),
+                Some(Err(Absence::Refused(file, why))) => warnings.push(refusal(file, why)),
+                Some(Ok(_)) if module.image().is_none() => {
+                    let why =
+                        "the sampled addresses are not its instructions, so it is another build";
+                    warnings.push(refusal(Path::new(&module.name()), why));
+                }
+                Some(Ok(image)) => warnings.extend(image.read_tables().err().map(|layout| {
+                    format!(
+                        "{path}: {layout}; it is unwound as if it were C, without OCaml's lines"
+                    )
+                })),
+            }
+        }
+        if !missing.is_empty() {
+            let more = missing.len().saturating_sub(NAMED_IN_WARNING);
+            missing.truncate(NAMED_IN_WARNING);
+            let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+            warnings.push(format!(
+                "cannot find {}{more}, here or in perf's build-id cache; pass a copy with --binary, \
+                 or a copy of the recording machine's files with --symfs",
+                missing.join(", ")
+            ));
+        }
+        warnings
+    }
+}

@@ -1,0 +1,77 @@
+//! The processes and threads of a recording, as they fork, exec and map files.
+
+use std::sync::Arc;
+
+use input::perf_data::Mapping;
+use profile::Thread;
+use rustc_hash::FxHashMap;
+
+use crate::FxIndexSet;
+use crate::address_space::AddressSpace;
+use crate::modules::{Identity, Modules};
+
+#[derive(Default)]
+pub(crate) struct Processes {
+    /// Shared with the samples still to be unwound, and copied when it changes.
+    spaces: FxHashMap<u32, Arc<AddressSpace>>,
+    names: FxHashMap<u32, String>,
+    /// By tid: the entry of `threads` that it has under its present name.
+    current: FxHashMap<u32, u32>,
+    pub(crate) threads: FxIndexSet<Thread>,
+}
+
+impl Processes {
+    pub(crate) fn rename(&mut self, pid: u32, tid: u32, name: &[u8], is_exec: bool) {
+        if is_exec {
+            self.spaces.remove(&pid);
+        }
+        self.names.insert(tid, String::from_utf8_lossy(name).into_owned());
+        self.current.remove(&tid);
+    }
+
+    pub(crate) fn fork(&mut self, pid: u32, tid: u32, parent_pid: Option<u32>, parent_tid: u32) {
+        if let Some(parent) = parent_pid.filter(|&parent| parent != pid) {
+            let space = self.space(parent);
+            self.spaces.insert(pid, space);
+        }
+        match self.names.get(&parent_tid).cloned() {
+            Some(name) => self.names.insert(tid, name),
+            None => self.names.remove(&tid),
+        };
+        self.current.remove(&tid);
+    }
+
+    pub(crate) fn map(
+        &mut self,
+        pid: u32,
+        mapping: &Mapping<'_>,
+        identity: Identity,
+        modules: &mut Modules,
+    ) {
+        let space = self.spaces.entry(pid).or_default();
+        if mapping.start < mapping.end
+            && (mapping.is_executable || space.overlaps(mapping.start, mapping.end))
+        {
+            let module =
+                mapping.is_executable.then(|| Arc::clone(modules.mapped(mapping.path, identity)));
+            Arc::make_mut(space).map(
+                mapping.start,
+                mapping.end,
+                module.map(|module| (module, mapping.offset)),
+            );
+        }
+    }
+
+    pub(crate) fn space(&mut self, pid: u32) -> Arc<AddressSpace> {
+        Arc::clone(self.spaces.entry(pid).or_default())
+    }
+
+    /// The thread's index in `threads`.
+    pub(crate) fn thread(&mut self, pid: u32, tid: u32) -> u32 {
+        *self.current.entry(tid).or_insert_with(|| {
+            let unnamed = || if tid == 0 { "swapper".into() } else { format!(":{}", tid as i32) };
+            let command = self.names.get(&tid).cloned().unwrap_or_else(unnamed);
+            self.threads.insert_full(Thread { command, pid: Some(pid), tid: Some(tid) }).0 as u32
+        })
+    }
+}

@@ -1,0 +1,269 @@
+//! From a perf.data to a profile. Reading, unwinding and collecting overlap, a batch apart.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use input::perf_data::{Batch, Header, Mapping, PerfData, Record, Sample, Stacks};
+use input::perf_script::PerfScript;
+use profile::Event;
+use rayon::prelude::*;
+
+use crate::address_space::AddressSpace;
+use crate::chain::{Binaries, ChainChecker, Method};
+use crate::collect::{Collector, Tag};
+use crate::kernel::Kernel;
+use crate::modules::{Identity, Modules};
+use crate::processes::Processes;
+use crate::selection::Selection;
+use crate::symbolize::{self, Sources};
+use crate::trace::{End, Site, Trace};
+use crate::unwind::{Registers, Unwinder};
+use crate::{Error, Loaded, Options, events};
+
+const KERNEL: &[u8] = b"[kernel.kallsyms]";
+/// Samples to a piece of parallel work.
+const CHUNK: usize = 16;
+
+/// The profile of all samples of a recording.
+pub fn from_perf_data(data: &mut PerfData, options: &Options) -> Result<Loaded, Error> {
+    read(data, None, options)
+}
+
+/// The profile of the samples that the text has, with their stacks from the recording.
+pub fn from_perf_script_and_data(
+    script: &PerfScript,
+    data: &mut PerfData,
+    options: &Options,
+) -> Result<Loaded, Error> {
+    let mut loaded = read(data, Some((Selection::new(script), script.samples.len())), options)?;
+    loaded.warnings.splice(0..0, script.warnings.iter().cloned());
+    Ok(loaded)
+}
+
+fn read(
+    data: &mut PerfData,
+    selection: Option<(Selection<'_>, usize)>,
+    options: &Options,
+) -> Result<Loaded, Error> {
+    let (selection, total) = selection.unzip();
+    let mut replay = Replay {
+        options,
+        selection,
+        recorded_at: data.modified,
+        modules: Modules::new(options),
+        processes: Processes::default(),
+        kernel: Kernel::default(),
+        is_done: false,
+    };
+    let workers: Vec<Mutex<Worker>> =
+        (0..rayon::current_num_threads()).map(|_| Mutex::new(Worker::new(options))).collect();
+    let mut collector = Collector::default();
+    let mut unwound: Vec<Unwound> = Vec::new();
+    let mut next = data.next_batch()?;
+    while let Some(batch) = next.filter(|_| !replay.is_done) {
+        let jobs = replay.jobs(&batch, &data.header)?;
+        let unwind = || jobs.par_chunks(CHUNK).map(|jobs| Unwound::new(jobs, &workers)).collect();
+        let collect = || unwound.iter().for_each(|chunk| chunk.add_to(&mut collector));
+        let (read, (chunks, ())) =
+            rayon::join(|| data.next_batch(), || rayon::join(unwind, collect));
+        (next, unwound) = (read?, chunks);
+    }
+    unwound.iter().for_each(|chunk| chunk.add_to(&mut collector));
+    drop(workers);
+    if let Some((missing, total)) =
+        replay.selection.map(|s| s.missing()).zip(total).filter(|&(missing, _)| missing > 0)
+    {
+        return Err(Error::OtherRecording { missing, total });
+    }
+    let (event, other_events) =
+        events::choose(&data.header.events(), options.event.as_deref(), &mut collector)?;
+    replay.modules.disprove(collector.sites.iter().copied());
+    replay.kernel.build_id = data.header.build_ids.get(KERNEL).cloned().or(replay.kernel.build_id);
+    let threads: Vec<profile::Thread> = replay.processes.threads.into_iter().collect();
+    let sources = Sources {
+        modules: &replay.modules,
+        kernel: &replay.kernel,
+        printed: &[],
+        threads: &threads,
+    };
+    let profile = symbolize::to_profile(&collector, event, &sources, options);
+    let warnings =
+        data.warnings().into_iter().chain(other_events).chain(replay.modules.warnings()).collect();
+    Ok(Loaded {
+        profile,
+        shortfall: collector.shortfall(),
+        lacks_program: replay.modules.lacks_program(),
+        warnings,
+    })
+}
+
+/// The state of the recorded machine, brought forward record by record.
+struct Replay<'a> {
+    options: &'a Options,
+    selection: Option<Selection<'a>>,
+    recorded_at: Option<SystemTime>,
+    modules: Modules,
+    processes: Processes,
+    kernel: Kernel,
+    is_done: bool,
+}
+
+/// A sample, with its process as it was then.
+struct Job<'a> {
+    sample: Sample<'a>,
+    stacks: Stacks,
+    space: Arc<AddressSpace>,
+    thread: u32,
+}
+
+impl Replay<'_> {
+    fn jobs<'a>(&mut self, batch: &'a Batch, header: &Header) -> Result<Vec<Job<'a>>, Error> {
+        let events: Vec<Event> = header.events();
+        let mut jobs = Vec::new();
+        for record in batch.records() {
+            match record? {
+                Record::Sample(sample) => {
+                    let event = &events[sample.event];
+                    self.is_done |=
+                        self.selection.as_ref().is_some_and(|s| s.ends_before(sample.time));
+                    if self
+                        .selection
+                        .as_mut()
+                        .is_none_or(|selection| selection.take(&sample, event))
+                        && !events::is_unwanted(event, self.options.event.as_deref())
+                    {
+                        let thread = self.processes.thread(sample.pid, sample.tid);
+                        let space = self.processes.space(sample.pid);
+                        jobs.push(Job {
+                            sample,
+                            stacks: batch.stacks(sample.event),
+                            space,
+                            thread,
+                        });
+                    }
+                }
+                Record::Map(mapping) => self.map(&mapping, header),
+                Record::Name { pid, tid, name, is_exec } => {
+                    self.processes.rename(pid, tid, name, is_exec)
+                }
+                Record::Fork { pid, tid, parent_pid, parent_tid } => {
+                    self.processes.fork(pid, tid, parent_pid, parent_tid)
+                }
+                Record::Exit => {}
+            }
+        }
+        Ok(jobs)
+    }
+
+    fn map(&mut self, mapping: &Mapping<'_>, header: &Header) {
+        let build_id = mapping
+            .build_id
+            .map(<[u8]>::to_vec)
+            .or_else(|| header.build_ids.get(mapping.path).cloned());
+        if let Some(pid) = mapping.pid {
+            let mapped = mapping.offset..mapping.offset.saturating_add(mapping.end - mapping.start);
+            let identity = Identity { build_id, mapped, recorded_at: self.recorded_at };
+            self.processes.map(pid, mapping, identity, &mut self.modules);
+        } else if let Some(symbol) = mapping.path.strip_prefix(KERNEL) {
+            let anchor = Some((String::from_utf8_lossy(symbol).into_owned(), mapping.offset));
+            self.kernel = Kernel { build_id, anchor };
+        }
+    }
+}
+
+struct Worker {
+    unwinder: Unwinder,
+    checker: ChainChecker,
+    stack_limit: usize,
+}
+
+impl Worker {
+    fn new(options: &Options) -> Worker {
+        let stack_limit = options.withheld.stack_beyond.unwrap_or(usize::MAX);
+        Worker {
+            unwinder: Unwinder::new(options.withheld),
+            checker: ChainChecker::default(),
+            stack_limit,
+        }
+    }
+
+    fn trace(&mut self, job: &Job<'_>, trace: &mut Trace) {
+        let Job { sample, space, .. } = job;
+        let first = trace.frames.len();
+        if !sample.is_user {
+            trace.push(Site::Kernel(sample.address));
+            sample
+                .kernel_chain()
+                .skip(1)
+                .for_each(|address| trace.push(Site::Kernel(address.wrapping_sub(1))));
+        }
+        trace.end = End::Bare;
+        match sample.registers.and_then(Registers::from_perf) {
+            Some(registers) if self.stack_limit == 0 => trace.push(space.site(registers.pc, false)),
+            Some(registers) if matches!(job.stacks, Stacks::Copy(_)) => {
+                let (stack, base) =
+                    (&sample.stack[..sample.stack.len().min(self.stack_limit)], registers.sp());
+                let memory = |address: u64| {
+                    let bytes = stack.get(usize::try_from(address.wrapping_sub(base)).ok()?..)?;
+                    Some(u64::from_le_bytes(*bytes.first_chunk()?))
+                };
+                // With precise events, the registers can be a few instructions past the sample.
+                let sampled = space.site(sample.address, false);
+                self.unwinder.unwind(space, registers, memory, trace);
+                let function =
+                    |site| space.function_at(site).map(|(module, _, function)| (module, function));
+                if sample.is_user
+                    && registers.pc != sample.address
+                    && function(sampled) != function(trace.frames[first].site)
+                {
+                    trace.frames.truncate(first);
+                    trace.push(sampled);
+                    trace.end = End::Lost;
+                }
+            }
+            _ if sample.user_chain().next().is_some() => {
+                let sites = sample
+                    .user_chain()
+                    .enumerate()
+                    .map(|(depth, address)| space.site(address, depth > 0));
+                self.checker.check(sites, Method::FramePointers, &**space, trace);
+            }
+            _ if sample.is_user => trace.push(space.site(sample.address, false)),
+            // A kernel thread, which has no user-space callers.
+            _ if job.stacks != Stacks::None => trace.end = End::Whole,
+            _ => {}
+        }
+    }
+}
+
+/// The traces of some samples, one after the other.
+struct Unwound {
+    trace: Trace,
+    /// Each with the number of its frames.
+    samples: Vec<(Tag, usize, End)>,
+}
+
+impl Unwound {
+    fn new(jobs: &[Job<'_>], workers: &[Mutex<Worker>]) -> Unwound {
+        let worker = &workers[rayon::current_thread_index().unwrap_or(0) % workers.len()];
+        let mut worker = worker.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unwound = Unwound { trace: Trace::new(), samples: Vec::with_capacity(jobs.len()) };
+        for job in jobs {
+            let before = unwound.trace.frames.len();
+            worker.trace(job, &mut unwound.trace);
+            let Sample { event, time, period, .. } = job.sample;
+            let tag = Tag { thread: job.thread, event: event as u32, time, weight: period };
+            unwound.samples.push((tag, unwound.trace.frames.len() - before, unwound.trace.end));
+        }
+        unwound
+    }
+
+    fn add_to(&self, collector: &mut Collector) {
+        let mut rest = &self.trace.frames[..];
+        for &(tag, length, end) in &self.samples {
+            let frames;
+            (frames, rest) = rest.split_at(length);
+            collector.add(tag, frames, end);
+        }
+    }
+}

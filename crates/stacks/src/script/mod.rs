@@ -1,0 +1,188 @@
+//! From `perf script` text alone to a profile.
+
+mod placement;
+mod printed;
+
+use binary::Image;
+use input::perf_script::PerfScript;
+use placement::Placements;
+use profile::NodeId;
+
+use crate::chain::{Binaries, ChainChecker, Method};
+use crate::collect::{Collector, Tag};
+use crate::kernel::Kernel;
+use crate::modules::{ModuleId, Modules};
+use crate::symbolize::{self, Sources};
+use crate::trace::{End, Site, Trace};
+use crate::{Error, Loaded, Options, events};
+
+/// The outermost functions of stacks that never were in user space.
+const KERNEL_ROOTS: [&str; 6] = [
+    "ret_from_fork",
+    "secondary_startup_64",
+    "common_startup_64",
+    "start_secondary",
+    "x86_64_start_kernel",
+    "kthread",
+];
+
+struct Text<'a> {
+    script: &'a PerfScript,
+    modules: &'a Modules,
+    /// For each frame, its site as the innermost frame and as a caller.
+    sites: Vec<(Site, Site)>,
+    is_kernel: Vec<bool>,
+    /// For each frame, whether its address is that of the call's last byte, and not the next one.
+    is_inside_call: Vec<bool>,
+}
+
+impl Binaries for Text<'_> {
+    fn image(&self, module: ModuleId) -> Option<&Image> {
+        self.modules.get(module).image()
+    }
+
+    fn printed(&self, frame: u32) -> &str {
+        &self.script.frames[frame as usize].symbol
+    }
+}
+
+/// The profile of a text, with names and lines from the binaries that it mentions.
+pub fn from_perf_script(script: &PerfScript, options: &Options) -> Result<Loaded, Error> {
+    let mut modules = Modules::new(options);
+    let placements = Placements::find(script, &mut modules, options);
+    let text = Text::new(script, &modules, &placements);
+    let methods = text.methods();
+    let mut checker = ChainChecker::default();
+    let mut collector = Collector::default();
+    let (mut trace, mut frames) = (Trace::new(), Vec::new());
+    for sample in &script.samples {
+        if events::is_unwanted(&script.events[sample.event as usize], options.event.as_deref()) {
+            continue;
+        }
+        text.frames_of(sample.stack, options, &mut frames);
+        text.trace(&frames, methods[sample.event as usize], &mut checker, &mut trace);
+        let tag = Tag {
+            thread: sample.thread,
+            event: sample.event,
+            time: sample.time,
+            weight: sample.period,
+        };
+        collector.add(tag, &trace.frames, trace.end);
+    }
+    let (event, other_events) =
+        events::choose(&script.events, options.event.as_deref(), &mut collector)?;
+    let printed = printed::functions(script, options);
+    let sources = Sources {
+        modules: &modules,
+        kernel: &Kernel::default(),
+        printed: &printed,
+        threads: &script.threads,
+    };
+    let profile = symbolize::to_profile(&collector, event, &sources, options);
+    let warnings =
+        script.warnings.iter().cloned().chain(other_events).chain(modules.warnings()).collect();
+    Ok(Loaded {
+        profile,
+        shortfall: collector.shortfall(),
+        lacks_program: modules.lacks_program(),
+        warnings,
+    })
+}
+
+impl<'a> Text<'a> {
+    fn new(script: &'a PerfScript, modules: &'a Modules, placements: &Placements) -> Text<'a> {
+        let mut text = Text {
+            script,
+            modules,
+            sites: Vec::new(),
+            is_kernel: Vec::new(),
+            is_inside_call: Vec::new(),
+        };
+        for (index, frame) in script.frames.iter().enumerate() {
+            let placed = placements
+                .of(index)
+                .and_then(|(module, at)| Some((module, text.image(module)?, at)));
+            let is_inside_call = placed.is_some_and(|(_, image, at)| {
+                image.call_before(at).is_none() && image.call_before(at + 1).is_some()
+            });
+            // Where no frame has a symbol or a binary, perf was not asked for them.
+            let is_junk =
+                frame.symbol.is_empty() && frame.binary.is_empty() && placements.text_has_names;
+            text.sites.push(match placed {
+                Some((module, _, at)) => (
+                    Site::Instruction(module, at),
+                    Site::Return(module, at + u64::from(is_inside_call)),
+                ),
+                None if is_junk => (Site::Printed(index as u32), Site::Unmapped),
+                None => (Site::Printed(index as u32), Site::Printed(index as u32)),
+            });
+            text.is_kernel.push(frame.is_kernel());
+            text.is_inside_call.push(is_inside_call);
+        }
+        text
+    }
+
+    /// The frames of a stack, innermost first, without the inlined ones that we name ourselves.
+    fn frames_of(&self, stack: NodeId, options: &Options, frames: &mut Vec<usize>) {
+        frames.clear();
+        for frame in
+            self.script.stacks.ancestry(stack).map(|node| self.script.stacks.label(node) as usize)
+        {
+            if let Some(inner) =
+                frames.last().copied().filter(|&inner| self.script.frames[inner].is_inlined)
+            {
+                let is_ours = options.no_inline || self.sites[inner].0.code().is_some();
+                let is_same_code =
+                    self.script.frames[inner].address == self.script.frames[frame].address;
+                // A recursive function that perf names from its debug information repeats one line.
+                if is_ours && is_same_code && inner != frame {
+                    frames.pop();
+                }
+            }
+            frames.push(frame);
+        }
+    }
+
+    /// How each event's chains were made. perf's unwinder prints return addresses less one.
+    fn methods(&self) -> Vec<Method> {
+        let mut votes = vec![0_i64; self.script.events.len()];
+        for sample in &self.script.samples {
+            let stacks = &self.script.stacks;
+            let frames = stacks.ancestry(sample.stack).map(|node| stacks.label(node) as usize);
+            for frame in frames.filter(|&frame| !self.is_kernel[frame]).skip(1).take(3) {
+                if self.sites[frame].0.code().is_some() {
+                    votes[sample.event as usize] += if self.is_inside_call[frame] { 2 } else { -1 };
+                }
+            }
+        }
+        votes
+            .into_iter()
+            .map(|votes| if votes > 0 { Method::Unwinding } else { Method::FramePointers })
+            .collect()
+    }
+
+    fn trace(
+        &self,
+        frames: &[usize],
+        method: Method,
+        checker: &mut ChainChecker,
+        trace: &mut Trace,
+    ) {
+        trace.frames.clear();
+        let (kernel, user) =
+            frames.split_at(frames.iter().take_while(|&&frame| self.is_kernel[frame]).count());
+        kernel.iter().for_each(|&frame| trace.push(self.sites[frame].0));
+        let site = |(depth, &frame): (usize, &usize)| {
+            if depth == 0 { self.sites[frame].0 } else { self.sites[frame].1 }
+        };
+        checker.check(user.iter().enumerate().map(site), method, self, trace);
+        let is_root = |&frame: &usize| {
+            KERNEL_ROOTS.iter().any(|root| self.printed(frame as u32).starts_with(root))
+        };
+        if user.is_empty() && kernel.last().is_some_and(is_root) {
+            trace.end = End::Whole;
+        } else if frames.is_empty() {
+            trace.push(Site::Unmapped);
+        }
+    }
+}

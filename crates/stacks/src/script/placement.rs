@@ -1,0 +1,228 @@
+//! Placing the frames of a text in binaries, and refusing a binary that they do not fit.
+//!
+//! The text has no build ids and no mappings. It does have symbols, offsets, and addresses whose
+//! place within a page is the binary's own, and another build agrees with few of these.
+
+use std::cell::OnceCell;
+use std::hash::Hash;
+
+use binary::{Function, Image, SymbolName, same_symbol};
+use indexmap::IndexMap;
+use input::perf_script::{Frame, PerfScript};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::Options;
+use crate::locate::{self, Origin};
+use crate::modules::{ModuleId, Modules};
+
+const PAGE: u64 = 4096;
+
+pub(super) struct Placements {
+    /// The binary and link-time address of each frame.
+    places: Vec<Option<(ModuleId, u64)>>,
+    pub(super) text_has_names: bool,
+}
+
+impl Placements {
+    pub(super) fn find(
+        script: &PerfScript,
+        modules: &mut Modules,
+        options: &Options,
+    ) -> Placements {
+        let mut by_binary: IndexMap<&[u8], Vec<usize>, FxBuildHasher> = IndexMap::default();
+        for (index, frame) in
+            script.frames.iter().enumerate().filter(|(_, frame)| !frame.is_kernel())
+        {
+            by_binary.entry(&frame.binary).or_default().push(index);
+        }
+        let text_has_names =
+            script.frames.iter().any(|frame| !frame.symbol.is_empty() || !frame.binary.is_empty());
+        let mut places = vec![None; script.frames.len()];
+        // Inlined frames name no binary, and with some choices of fields no frame does.
+        let mut homeless = by_binary.shift_remove(&[][..]).unwrap_or_default();
+        if by_binary.is_empty() && !options.binaries.is_empty() {
+            by_binary.insert(&[], std::mem::take(&mut homeless));
+        }
+        let frames_at = |indices: &[usize]| {
+            indices.iter().map(|&index| &script.frames[index]).collect::<Vec<&Frame>>()
+        };
+        for (path, indices) in &by_binary {
+            let frames = frames_at(indices);
+            let path = locate::path_of(path);
+            let check = |image: &Image, _: &std::path::Path, origin| {
+                Fitter::new(image).check(&frames, origin, path.as_os_str().is_empty())
+            };
+            let module = modules.found(path, locate::find(options, path, None, check));
+            let Some(image) = modules.get(module).image() else { continue };
+            let fitter = Fitter::new(image);
+            let (addresses, shifts) = fitter.place_all(&frames);
+            for (&index, address) in indices.iter().zip(addresses) {
+                places[index] = address.map(|address| (module, address));
+            }
+            homeless.retain(|&index| {
+                let frame = &script.frames[index];
+                let address = frame.offset.and_then(|_| fitter.by_shift(frame, &shifts));
+                places[index] = address.map(|address| (module, address));
+                address.is_none()
+            });
+        }
+        Placements { places, text_has_names }
+    }
+
+    pub(super) fn of(&self, frame: usize) -> Option<(ModuleId, u64)> {
+        self.places[frame]
+    }
+}
+
+struct Fitter<'a> {
+    image: &'a Image,
+    /// The functions by the place of their start within a page.
+    by_page_offset: OnceCell<FxHashMap<u64, Vec<Function>>>,
+    by_name: OnceCell<FxHashMap<String, Vec<Function>>>,
+}
+
+/// What the mangled and the demangled spelling of a symbol have in common.
+fn name_key(symbol: &str) -> String {
+    SymbolName::parse(symbol).map_or_else(|| symbol.to_owned(), |parsed| parsed.name())
+}
+
+impl<'a> Fitter<'a> {
+    fn new(image: &'a Image) -> Fitter<'a> {
+        Fitter { image, by_page_offset: OnceCell::new(), by_name: OnceCell::new() }
+    }
+
+    fn index<K: Eq + Hash>(&self, key: impl Fn(Function) -> K) -> FxHashMap<K, Vec<Function>> {
+        let mut index: FxHashMap<K, Vec<Function>> = FxHashMap::default();
+        for function in self.image.named_functions(0..u64::MAX) {
+            index.entry(key(function)).or_default().push(function);
+        }
+        index
+    }
+
+    fn by_page_offset(&self) -> &FxHashMap<u64, Vec<Function>> {
+        self.by_page_offset.get_or_init(|| self.index(|function| function.start % PAGE))
+    }
+
+    fn by_name(&self) -> &FxHashMap<String, Vec<Function>> {
+        self.by_name
+            .get_or_init(|| self.index(|f| name_key(&self.image.symbol(f).unwrap_or_default())))
+    }
+
+    fn is_called(&self, function: Function, printed: &str) -> bool {
+        self.image.symbol(function).is_some_and(|symbol| same_symbol(printed, &symbol))
+    }
+
+    /// The frame's address, if its symbol is where the frame says.
+    fn by_symbol(&self, frame: &Frame) -> Option<u64> {
+        let fits = |function: &Function| {
+            let address = function.start
+                + frame.offset.unwrap_or(frame.address.wrapping_sub(function.start) % PAGE);
+            // Without an offset, a function that spans pages has several addresses that fit.
+            let is_sure = frame.offset.is_some() || address + PAGE >= function.end;
+            (is_sure && address <= function.end && self.is_called(*function, &frame.symbol))
+                .then_some(address)
+        };
+        match frame.offset {
+            _ if frame.symbol.is_empty() => None,
+            Some(offset) => self
+                .by_page_offset()
+                .get(&(frame.address.wrapping_sub(offset) % PAGE))?
+                .iter()
+                .find_map(fits),
+            None => self.by_name().get(&name_key(&frame.symbol))?.iter().find_map(fits),
+        }
+    }
+
+    /// The frame's address, if exactly one of the shifts that other frames have puts it in code
+    /// that agrees with what was printed. A C function may go by any of its names.
+    fn by_shift(&self, frame: &Frame, shifts: &[u64]) -> Option<u64> {
+        let fits = |&address: &u64| {
+            let Some(function) = self
+                .image
+                .function_at(address)
+                .or_else(|| self.image.function_at(address.wrapping_sub(1)))
+            else {
+                return frame.symbol.is_empty() && self.image.is_code(address);
+            };
+            let is_ocaml = SymbolName::parse(&frame.symbol).is_some();
+            let is_named = self.image.symbol(function).is_some();
+            let is_same_start =
+                frame.offset.is_none_or(|offset| address.wrapping_sub(offset) == function.start);
+            (is_same_start || !is_named || frame.symbol.ends_with("@plt"))
+                && (!is_ocaml || !is_named || self.is_called(function, &frame.symbol))
+                && (is_same_start || !frame.binary.is_empty())
+        };
+        let mut addresses =
+            shifts.iter().map(|&shift| frame.address.wrapping_sub(shift)).filter(fits);
+        addresses.next().filter(|_| addresses.next().is_none())
+    }
+
+    /// The address of each frame, and each difference between a printed address and its own.
+    fn place_all(&self, frames: &[&Frame]) -> (Vec<Option<u64>>, Vec<u64>) {
+        let mut shifts: Vec<u64> = Vec::new();
+        let mut addresses: Vec<Option<u64>> = Vec::with_capacity(frames.len());
+        for frame in frames {
+            // The last shift that worked nearly always works again, and spares the search.
+            let again = shifts
+                .last()
+                .filter(|_| !frame.symbol.is_empty())
+                .and_then(|&shift| self.by_shift(frame, &[shift]));
+            let address = again.or_else(|| self.by_symbol(frame));
+            shifts.extend(
+                address
+                    .filter(|_| again.is_none())
+                    .map(|address| frame.address.wrapping_sub(address)),
+            );
+            addresses.push(address);
+        }
+        shifts.sort_unstable();
+        shifts.dedup();
+        if shifts.is_empty() {
+            // No symbol helps, but in a call chain perf prints offsets into the file.
+            shifts.extend(
+                self.image
+                    .code_segment(0..u64::MAX)
+                    .map(|segment| segment.address_of(0).wrapping_neg()),
+            );
+        }
+        for (address, frame) in
+            addresses.iter_mut().zip(frames).filter(|(address, _)| address.is_none())
+        {
+            *address = self.by_shift(frame, &shifts);
+        }
+        (addresses, shifts)
+    }
+
+    /// `is_mixed`: the frames may be any binary's.
+    fn check(&self, frames: &[&Frame], origin: Origin, is_mixed: bool) -> Result<(), String> {
+        let (addresses, _) = self.place_all(frames);
+        let named = || frames.iter().zip(&addresses).filter(|(frame, _)| !frame.symbol.is_empty());
+        let is_ocaml = |frame: &Frame| SymbolName::parse(&frame.symbol).is_some();
+        let misfits: Vec<&Frame> =
+            named().filter(|(_, at)| at.is_none()).map(|(frame, _)| *frame).collect();
+        // perf has names for C that we do not, so a few of those may be left over.
+        let is_too_many = !is_mixed && misfits.len() * 10 > named().count();
+        if let Some(frame) =
+            misfits.iter().find(|frame| is_ocaml(frame)).or(misfits.first().filter(|_| is_too_many))
+        {
+            return Err(format!(
+                "{} is not where the text has it, so this is another build",
+                frame.symbol
+            ));
+        }
+        let is_confirmed = frames.iter().take(1000).any(|frame| self.by_symbol(frame).is_some());
+        let is_placed = addresses.iter().any(Option::is_some);
+        match origin {
+            Origin::Possible
+                if !is_confirmed
+                    && (is_mixed || self.image.tables().is_none() || addresses.contains(&None)) =>
+            {
+                Err("none of its symbols is in the text".into())
+            }
+            _ if !is_placed && named().next().is_some() => {
+                Err("the text's addresses are not in its code".into())
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Functions as the text names them, for the frames whose binaries we lack.
+
+use binary::{SymbolName, readable_names};
+use input::perf_script::PerfScript;
+use profile::{Function, Language};
+use rustc_hash::FxHashSet;
+
+use crate::Options;
+use crate::locate::path_of;
+use crate::symbolize::bracketed;
+
+/// The function of each frame, and whether it is inlined into a function that the text also has.
+pub(super) fn functions(script: &PerfScript, options: &Options) -> Vec<(Function, bool)> {
+    let symbols: Vec<&str> = script.frames.iter().map(|frame| frame.symbol.as_str()).collect();
+    let names = if options.raw_names {
+        symbols.iter().map(|&s| s.into()).collect()
+    } else {
+        readable_names(&symbols)
+    };
+    let is_ocaml: Vec<bool> =
+        symbols.iter().map(|symbol| SymbolName::parse(symbol).is_some()).collect();
+    let frames = || script.frames.iter().zip(&is_ocaml);
+    let ocaml_binaries: FxHashSet<&[u8]> =
+        frames().filter(|&(_, &ocaml)| ocaml).map(|(f, _)| &f.binary[..]).collect();
+    let mut is_inlined = vec![false; script.frames.len()];
+    for node in
+        script.stacks.nodes().filter(|&node| script.stacks.parent(node) != profile::NodeId::ROOT)
+    {
+        let [frame, caller] =
+            [node, script.stacks.parent(node)].map(|node| script.stacks.label(node) as usize);
+        let is_same_code =
+            frame != caller && script.frames[frame].address == script.frames[caller].address;
+        is_inlined[frame] |= script.frames[frame].is_inlined && is_same_code;
+    }
+    let function = |((frame, &is_ocaml), name): ((&input::perf_script::Frame, &bool), String)| {
+        let binary = path_of(&frame.binary).file_name().unwrap_or_default().to_string_lossy();
+        let language = match (frame.is_kernel(), is_ocaml) {
+            (true, _) => Language::Kernel,
+            (_, true) => Language::Ocaml,
+            _ => Language::Native,
+        };
+        let is_library = language == Language::Native
+            && !ocaml_binaries.contains(&frame.binary[..])
+            && !name.is_empty();
+        let name = match language {
+            _ if !name.is_empty() => name,
+            Language::Kernel => "[kernel]".into(),
+            _ => bracketed(&binary),
+        };
+        Function {
+            name,
+            language,
+            library: if is_library { binary.into() } else { String::new() },
+            ..Function::default()
+        }
+    };
+    frames().zip(names).map(function).zip(is_inlined).collect()
+}

@@ -1,0 +1,186 @@
+//! From a tree of sites to a profile of named frames. Each distinct site is named once.
+
+use std::cell::LazyCell;
+
+use binary::{Image, Namer, SourceFrame, SourceFunction};
+use profile::{
+    Estimated, Event, Frame, FrameId, Function, Language, Marker, NodeId, Profile, Sample, Thread,
+};
+use rustc_hash::FxHashMap;
+
+use crate::Options;
+use crate::collect::Collector;
+use crate::kernel::{Kernel, KernelSymbols};
+use crate::modules::{ModuleId, Modules};
+use crate::trace::Site;
+
+/// All that sites refer to.
+pub(crate) struct Sources<'a> {
+    pub(crate) modules: &'a Modules,
+    pub(crate) kernel: &'a Kernel,
+    /// For each frame of a text: its function, and whether perf showed it as inlined.
+    pub(crate) printed: &'a [(Function, bool)],
+    pub(crate) threads: &'a [Thread],
+}
+
+struct Symbolizer<'a> {
+    sources: &'a Sources<'a>,
+    options: &'a Options,
+    profile: Profile,
+    namers: FxHashMap<ModuleId, Namer<'a>>,
+}
+
+pub(crate) fn to_profile(
+    collector: &Collector,
+    event: Event,
+    sources: &Sources<'_>,
+    options: &Options,
+) -> Profile {
+    let mut symbolizer =
+        Symbolizer { sources, options, profile: Profile::new(event), namers: FxHashMap::default() };
+    let kernel = LazyCell::new(|| sources.kernel.symbols(options));
+    let tree = &collector.tree;
+    let mut frames: Vec<Option<Box<[FrameId]>>> = vec![None; collector.sites.len()];
+    let mut nodes: Vec<Option<NodeId>> = vec![None; tree.node_count()];
+    let mut threads = vec![None; sources.threads.len()];
+    let mut new_nodes = Vec::new();
+    nodes[NodeId::ROOT.index()] = Some(NodeId::ROOT);
+    for sample in &collector.samples {
+        let mut known = sample.leaf;
+        while nodes[known.index()].is_none() {
+            new_nodes.push(known);
+            known = tree.parent(known);
+        }
+        let mut stack = nodes[known.index()].unwrap_or(NodeId::ROOT);
+        for node in new_nodes.drain(..).rev() {
+            let index = tree.label(node) as usize;
+            let site = collector.sites[index];
+            if site.code().is_some_and(|(module, _)| sources.modules.get(module).image().is_none())
+            {
+                // This frame's callers were found with a binary that proved to be the wrong one.
+                let unknown = symbolizer.profile.add_marker(Marker::UnknownCaller);
+                stack = symbolizer.profile.tree.child(NodeId::ROOT, unknown);
+            }
+            let frames =
+                frames[index].get_or_insert_with(|| symbolizer.frames(site, &kernel).into());
+            stack = symbolizer.profile.tree.extend(stack, frames.iter().copied());
+            nodes[node.index()] = Some(stack);
+        }
+        let profile = &mut symbolizer.profile;
+        let tag = sample.tag;
+        let thread = *threads[tag.thread as usize].get_or_insert_with(|| {
+            profile.add_thread(sources.threads[tag.thread as usize].clone())
+        });
+        let estimated = Estimated::NONE;
+        profile.samples.push(Sample {
+            stack,
+            estimated,
+            thread,
+            weight: tag.weight,
+            count: 1,
+            time: tag.time,
+        });
+    }
+    symbolizer.profile
+}
+
+impl<'a> Symbolizer<'a> {
+    /// The site's frame, then any that were inlined into it.
+    fn frames(
+        &mut self,
+        site: Site,
+        kernel: &LazyCell<KernelSymbols, impl FnOnce() -> KernelSymbols>,
+    ) -> Vec<FrameId> {
+        let named =
+            |name: &str, language| Function { name: name.into(), language, ..Function::default() };
+        let (function, inlined, address) = match site {
+            Site::Instruction(module, address) | Site::Return(module, address) => {
+                match self.sources.modules.function_at(site) {
+                    Some((image, function)) => {
+                        return self.code_frames(site, module, image, function);
+                    }
+                    None => (self.unnamed(module), false, address),
+                }
+            }
+            Site::Opaque(module) => (self.unnamed(module), false, 0),
+            Site::Printed(frame) => {
+                let (function, inlined) = self.sources.printed[frame as usize].clone();
+                (function, inlined, 0)
+            }
+            Site::Kernel(address) => (
+                named(kernel.name(address).unwrap_or("[kernel]"), Language::Kernel),
+                false,
+                address,
+            ),
+            Site::Unmapped => (named("[unknown]", Language::Native), false, 0),
+            Site::Marker(marker) => (marker.into(), false, 0),
+        };
+        let function = self.profile.add_function(function);
+        vec![self.profile.add_frame(Frame { function, line: 0, inlined, address })]
+    }
+
+    fn unnamed(&self, module: ModuleId) -> Function {
+        Function {
+            name: bracketed(&self.sources.modules.get(module).name()),
+            ..Function::default()
+        }
+    }
+
+    fn code_frames(
+        &mut self,
+        site: Site,
+        module: ModuleId,
+        image: &'a Image,
+        code: binary::Function,
+    ) -> Vec<FrameId> {
+        let namer = self.namers.entry(module).or_insert_with(|| Namer::new(image));
+        let (mut frames, address) = match site {
+            Site::Return(_, address) => (namer.call_frames(code, address), address),
+            _ => {
+                let address = site.code().map_or(0, |(_, address)| address);
+                (
+                    vec![SourceFrame {
+                        function: namer.function(code).clone(),
+                        line: namer.line(code, address),
+                    }],
+                    address,
+                )
+            }
+        };
+        if self.options.no_inline {
+            frames.truncate(1);
+        }
+        let module = self.sources.modules.get(module).name();
+        let own_name = &mut frames[0].function.name;
+        if self.options.raw_names {
+            *own_name = namer.raw_name(code).unwrap_or_default();
+        }
+        if own_name.is_empty() {
+            *own_name = format!("[{}+{:#x}]", module.trim_matches(['[', ']']), code.start);
+        }
+        let library = if image.tables().is_some() { String::new() } else { module };
+        let add = |(depth, frame): (usize, SourceFrame)| {
+            let SourceFunction { name, file, line, is_ocaml } = frame.function;
+            let language = if is_ocaml { Language::Ocaml } else { Language::Native };
+            let function = self.profile.add_function(Function {
+                name,
+                language,
+                file,
+                line,
+                library: library.clone(),
+            });
+            self.profile.add_frame(Frame {
+                function,
+                line: frame.line,
+                inlined: depth > 0,
+                address,
+            })
+        };
+        frames.into_iter().enumerate().map(add).collect()
+    }
+}
+
+/// What stands for an unknown function of this binary: `[libc.so.6]`.
+pub(crate) fn bracketed(binary: &str) -> String {
+    format!("[{}]", if binary.is_empty() { "unknown" } else { binary.trim_matches(['[', ']']) })
+}

@@ -1,0 +1,81 @@
+//! One sample's stack, as addresses.
+
+use profile::Marker;
+
+use crate::modules::ModuleId;
+
+/// A place in code, whichever process it ran in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Site {
+    /// The instruction that was about to run. The address is the link-time one.
+    Instruction(ModuleId, u64),
+    /// The address that a call returns to.
+    Return(ModuleId, u64),
+    /// Somewhere in a binary that we do not have.
+    Opaque(ModuleId),
+    /// A frame of a text that we know only by what was printed, as an index into its frames.
+    Printed(u32),
+    /// An address inside a kernel instruction.
+    Kernel(u64),
+    /// An address that nothing was mapped at.
+    Unmapped,
+    Marker(Marker),
+}
+
+impl Site {
+    /// The binary, and an address inside the instruction. A call can be a function's last.
+    pub(crate) fn code(self) -> Option<(ModuleId, u64)> {
+        match self {
+            Site::Instruction(module, address) => Some((module, address)),
+            Site::Return(module, address) => Some((module, address.wrapping_sub(1))),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Frame {
+    pub(crate) site: Site,
+    /// The caller's stack pointer before it called this function; 0 if unknown.
+    pub(crate) address: u64,
+}
+
+impl From<Site> for Frame {
+    fn from(site: Site) -> Frame {
+        Frame { site, address: 0 }
+    }
+}
+
+/// Why a stack has no more frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    /// It has them all.
+    Whole,
+    /// The copy of the stack, or the recorded chain, ran out.
+    Cut,
+    /// OCaml 5: these are C frames, and their OCaml callers are on another stack.
+    OnCStack,
+    /// OCaml 5: this is all of a fiber, and its parent is on another stack.
+    Fiber,
+    /// Nothing was recorded of the callers, or nothing true.
+    Bare,
+    /// There was more, but we could not follow it.
+    Lost,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Trace {
+    /// Innermost first.
+    pub(crate) frames: Vec<Frame>,
+    pub(crate) end: End,
+}
+
+impl Trace {
+    pub(crate) fn new() -> Trace {
+        Trace { frames: Vec::new(), end: End::Bare }
+    }
+
+    pub(crate) fn push(&mut self, site: Site) {
+        self.frames.push(site.into());
+    }
+}

@@ -1,0 +1,42 @@
+//! Deciding how to leave an address that has no descriptor. Each is decided once.
+
+use binary::{Function, Image, OcamlFrame, Rule, Value};
+
+use crate::Withheld;
+
+#[derive(Clone, Debug)]
+pub(super) enum Plan {
+    /// The frame ends at this address, with a return address that must have a descriptor.
+    Ocaml(Value),
+    Cfi(Rule),
+    /// As `Cfi`, but the code must bear out the caller that it gives.
+    DoubtfulCfi(Rule),
+    /// The function's callers are no longer on the stack.
+    Abandoned,
+    /// Nothing says where the caller is.
+    Search,
+}
+
+impl Plan {
+    pub(super) fn new(image: &Image, address: u64, is_return: bool, withheld: Withheld) -> Plan {
+        let inside = address.wrapping_sub(is_return.into());
+        let cfi = || image.cfi_rule(inside);
+        let by_code = |function: Function| match image.ocaml_frame(function, address) {
+            OcamlFrame::At(frame) => Some(Plan::Ocaml(frame)),
+            OcamlFrame::Abandoned => Some(Plan::Abandoned),
+            OcamlFrame::Unknown => None,
+        };
+        let plan = match image.function_at(inside) {
+            // Where the tables and the CFI differ, the CFI has one of its known errors.
+            Some(function) if image.is_ocaml(function) => by_code(function).or_else(|| {
+                cfi().filter(|_| !withheld.ocaml_cfi).map(|rule| Plan::Ocaml(rule.frame_address))
+            }),
+            Some(function) if image.is_runtime_stub(function) => {
+                let plan = (!is_return).then(|| by_code(function)).flatten();
+                plan.or_else(|| cfi().map(Plan::DoubtfulCfi))
+            }
+            _ => cfi().map(Plan::Cfi),
+        };
+        plan.unwrap_or(Plan::Search)
+    }
+}

@@ -1,0 +1,89 @@
+//! The registers of a frame, by their DWARF numbers, as far as we know them.
+
+use binary::{Rule, Saved, Value};
+use input::perf_data::UserRegisters;
+
+pub(super) const STACK_POINTER: u8 = 7;
+/// DWARF's number for each of perf's registers on x86-64: ax bx cx dx si di bp sp ip, then from 16 on r8.
+const FROM_PERF: [u8; 8] = [0, 3, 2, 1, 4, 5, 6, 7];
+const PERF_PROGRAM_COUNTER: usize = 8;
+
+/// Reads a word of the sampled process.
+pub(crate) trait Memory: Fn(u64) -> Option<u64> {}
+
+impl<F: Fn(u64) -> Option<u64>> Memory for F {}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Registers {
+    pub(crate) pc: u64,
+    /// `pc` follows a call, and is not an instruction that was interrupted.
+    pub(super) is_return: bool,
+    values: [u64; 32],
+    known: u32,
+}
+
+impl Registers {
+    pub(crate) fn from_perf(recorded: UserRegisters<'_>) -> Option<Registers> {
+        let mut registers = Registers { pc: 0, is_return: false, values: [0; 32], known: 0 };
+        for (number, value) in recorded.iter() {
+            match number {
+                0..8 => registers.set(FROM_PERF[number], Some(value)),
+                PERF_PROGRAM_COUNTER => registers.pc = value,
+                16..24 => registers.set(number as u8 - 8, Some(value)),
+                _ => {}
+            }
+        }
+        registers.get(STACK_POINTER).map(|_| registers)
+    }
+
+    pub(crate) fn sp(&self) -> u64 {
+        self.values[usize::from(STACK_POINTER)]
+    }
+
+    pub(super) fn get(&self, register: u8) -> Option<u64> {
+        (self.known.checked_shr(register.into())? & 1 != 0)
+            .then(|| self.values[usize::from(register)])
+    }
+
+    fn set(&mut self, register: u8, value: Option<u64>) {
+        if let Some(slot) = self.values.get_mut(usize::from(register)) {
+            *slot = value.unwrap_or(0);
+            self.known = self.known & !(1 << register) | u32::from(value.is_some()) << register;
+        }
+    }
+
+    /// Moves to a caller of which we know nothing else. OCaml code preserves no register.
+    pub(super) fn return_to(&mut self, pc: u64, sp: u64) {
+        (self.pc, self.is_return, self.known) = (pc, true, 0);
+        self.set(STACK_POINTER, Some(sp));
+    }
+
+    pub(super) fn evaluate(&self, value: Value, memory: &impl Memory) -> Option<u64> {
+        let sum = self.get(value.register)?.wrapping_add_signed(value.offset);
+        value.then_load.map_or(Some(sum), |addend| Some(memory(sum)?.wrapping_add_signed(addend)))
+    }
+
+    /// The caller's registers, or `None` if its return address cannot be read.
+    pub(super) fn restore(
+        &self,
+        rule: &Rule,
+        frame: u64,
+        memory: &impl Memory,
+    ) -> Option<Registers> {
+        let read = |saved: Saved| match saved {
+            Saved::Lost => None,
+            Saved::AtFrame(offset) => memory(frame.wrapping_add_signed(offset)),
+            Saved::At(address) => memory(self.evaluate(address, memory)?),
+            Saved::InRegister(register) => self.get(register),
+        };
+        let mut caller =
+            Registers { pc: read(rule.return_address)?, is_return: !rule.is_signal, ..*self };
+        for &(register, saved) in &rule.saved {
+            // CFI does not record an epilogue's pops: a slot below sp is back in its register.
+            let is_popped = matches!(saved, Saved::AtFrame(offset) if frame.wrapping_add_signed(offset) < self.sp());
+            caller.set(register, read(saved).or(self.get(register).filter(|_| is_popped)));
+        }
+        caller.set(STACK_POINTER, Some(frame));
+        Some(caller)
+    }
+}
