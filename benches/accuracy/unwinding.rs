@@ -11,9 +11,9 @@ use crate::{compiling, coq, own};
 
 pub(crate) fn print(explain: bool) {
     println!(
-        "| Program | Samples | Whole by perf | Whole by us | Same frames | Worst error | Same, no OCaml CFI | Same, no libc |"
+        "| Program | Samples | Whole by perf | Whole by us | Same frames | Same but for a handler | Worst error | Same, no OCaml CFI | Same, no libc |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     let workloads = [
         own(System, "demo", &[]),
         own(V4_14, "tour", &["800"]),
@@ -38,12 +38,13 @@ pub(crate) fn print(explain: bool) {
         let without_libraries = read(Withheld { libraries: true, ..Withheld::default() });
         let percent = |count: usize| 100.0 * count as f64 / truth.len() as f64;
         println!(
-            "| {} | {} | {:.2}% | {:.2}% | {:.2}% | {:.2} | {:.2}% | {:.2}% |",
+            "| {} | {} | {:.2}% | {:.2}% | {:.2}% | {:.2}% | {:.2} | {:.2}% | {:.2}% |",
             workload.name,
             truth.len(),
             percent(pairs.len()),
             percent(ours.iter().filter(|sample| sample.is_whole()).count()),
             measure::agreement(&pairs),
+            agreement_without_handlers(&pairs),
             Errors::of(&pairs, 0.0).worst(),
             measure::agreement(&measure::whole(&measure::same_samples(&without_cfi, &truth))),
             ocaml_agreement(&measure::whole(&measure::same_samples(&without_libraries, &truth))),
@@ -52,6 +53,25 @@ pub(crate) fn print(explain: bool) {
             explain_differences(&all);
         }
     }
+}
+
+/// The agreement when perf may repeat a function that we have once. Inside a `try` the CFI of a
+/// collector call is off by the handler's 16 bytes, and perf takes the handler for a caller.
+fn agreement_without_handlers(pairs: &[Pair<'_>]) -> f64 {
+    let is_same = |(ours, perfs): &&Pair<'_>| {
+        let mut mended = (*perfs).clone();
+        let first = perfs.frames.iter().position(|frame| frame.is_ocaml).unwrap_or(0);
+        while mended.frames.len() > ours.frames.len()
+            && mended
+                .frames
+                .get(first + 1)
+                .is_some_and(|next| next.name == perfs.frames[first].name)
+        {
+            mended.frames.remove(first + 1);
+        }
+        ours.has_frames_of(&mended)
+    };
+    100.0 * pairs.iter().filter(is_same).count() as f64 / pairs.len() as f64
 }
 
 /// The percentage of pairs with the same OCaml frames.

@@ -5,6 +5,9 @@ use std::time::Instant;
 
 const ROUNDS: usize = 5;
 
+/// The seconds and megabytes of each entrant.
+type Round = Vec<(f64, f64)>;
+
 pub(crate) struct Race {
     directory: PathBuf,
     entrants: Vec<(String, String)>,
@@ -35,9 +38,9 @@ impl Race {
     pub(crate) fn print(&self) {
         let round = |_| self.entrants.iter().map(|(_, command)| self.measure(command)).collect();
         // The first round only fills the page cache.
-        let rounds: Vec<Vec<(f64, f64)>> = (0..=ROUNDS).map(round).collect::<Vec<_>>().split_off(1);
-        let median = |value: &dyn Fn(&[(f64, f64)]) -> f64| {
-            let mut values: Vec<f64> = rounds.iter().map(|round| value(round)).collect();
+        let rounds: Vec<Round> = (0..=ROUNDS).map(round).collect::<Vec<_>>().split_off(1);
+        let median = |value: &dyn Fn(&Round) -> f64| {
+            let mut values: Vec<f64> = rounds.iter().map(value).collect();
             values.sort_by(f64::total_cmp);
             values[ROUNDS / 2]
         };

@@ -66,6 +66,7 @@ pub(crate) struct Elf {
     pub(crate) arch: Arch,
     pub(crate) segments: Vec<Segment>,
     pub(crate) build_id: Option<Vec<u8>>,
+    pub(crate) entry: u64,
     /// Executable sections: an executable segment may hold constant data too.
     code: Vec<Range<u64>>,
     /// The procedure linkage tables.
@@ -125,7 +126,8 @@ impl Elf {
             .map(|s| s.address()..s.address().saturating_add(s.size()))
             .collect();
         let build_id = file.build_id().ok().flatten().map(<[u8]>::to_vec);
-        Ok(Elf { bytes, arch, segments, build_id, code, plt, relocations: OnceLock::new() })
+        let entry = file.entry();
+        Ok(Elf { bytes, arch, segments, build_id, entry, code, plt, relocations: OnceLock::new() })
     }
 
     pub(crate) fn parsed(&self) -> Parsed<'_> {

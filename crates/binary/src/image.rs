@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use object::Object;
+use object::read::elf::Sym;
+use object::{LittleEndian, Object};
 
 use crate::calls::ExitCache;
 use crate::cfi::Cfi;
@@ -116,6 +117,14 @@ impl Image {
         self.elf.is_code(address)
     }
 
+    /// Whether the address is in the few instructions with which a process starts.
+    pub fn is_entry_point(&self, address: u64) -> bool {
+        const LOADER_ENTRY_SIZE: u64 = 64;
+        let entry = self.elf.entry;
+        address.wrapping_sub(entry) < LOADER_ENTRY_SIZE
+            && self.cfi().is_none_or(|cfi| cfi.function_at(address).is_none())
+    }
+
     /// Whether it has a full symbol table, and not only its exports.
     pub fn has_symbol_table(&self) -> bool {
         self.described().has_symbol_table()
@@ -157,6 +166,17 @@ impl Image {
     pub fn symbol(&self, function: Function) -> Option<Cow<'_, str>> {
         let symbol = self.symbols().at(function.start)?;
         Some(String::from_utf8_lossy(self.described().name_at(symbol.name)))
+    }
+
+    /// Every symbol of a function, the aliases too.
+    pub fn function_symbols(&self) -> impl Iterator<Item = (Function, Cow<'_, str>)> {
+        let file = self.described();
+        file.symbols().filter_map(|(symbol, name)| {
+            let start = symbol.st_value(LittleEndian);
+            let function = self.symbols().at(start)?.function;
+            (function.start == start)
+                .then(|| (function, String::from_utf8_lossy(file.name_at(name))))
+        })
     }
 
     /// The functions with a symbol that start in the range, in order.

@@ -51,6 +51,8 @@ enum Link {
     Sound,
     /// The caller is on the stack, but it did not call this function.
     Skips,
+    /// Inside a `try`, the compiler's CFI has perf take the handler's address for a caller's.
+    Phantom,
     False,
 }
 
@@ -98,6 +100,7 @@ impl ChainChecker {
                 {
                     Link::Sound => {}
                     Link::Skips => trace.push(Site::Marker(Marker::Gap)),
+                    Link::Phantom => continue,
                     Link::False => {
                         is_contradicted = true;
                         break;
@@ -205,6 +208,15 @@ fn link(caller: Site, callee: Site, method: Method, binaries: &impl Binaries) ->
     }
     // Nothing can be said against a caller in a binary that we lack.
     let Some(code) = code else { return if is_linked { Link::Sound } else { Link::Skips } };
+    let is_same_function =
+        binaries.function_at(caller).zip(function).is_some_and(|(a, b)| (a.0, a.2) == (b.0, b.2));
+    if method == Method::Unwinding
+        && is_ocaml
+        && is_same_function
+        && !edges::can_call(code, function)
+    {
+        return Link::Phantom;
+    }
     if code.image.call_before(code.address).is_none() {
         return Link::False;
     }

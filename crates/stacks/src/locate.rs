@@ -104,7 +104,7 @@ fn with_debug_file(
         files.extend([found_at.with_file_name(name), found_at.with_file_name(".debug").join(name)]);
         files.extend(stores.iter().map(|store| store.join(&recorded)));
     }
-    files.iter().any(|file| image.use_debug_file(file));
+    let _found = files.iter().any(|file| image.use_debug_file(file));
     image
 }
 

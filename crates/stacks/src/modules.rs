@@ -194,9 +194,10 @@ impl Modules {
         for module in self.all.iter().filter(|module| module.is_file()) {
             let path = module.path.display();
             let refusal = |file: &Path, why: &str| {
+                let place =
+                    if file == module.path { String::new() } else { format!(" for {path}") };
                 format!(
-                    "not using {} for the recorded {path}: {why}. Pass the recorded build with \
-                     --binary, or record again",
+                    "not using {}{place}: {why}. Pass the recorded build with --binary, or record again",
                     file.display()
                 )
             };
@@ -207,7 +208,7 @@ impl Modules {
                 Some(Ok(_)) if module.image().is_none() => {
                     let why =
                         "the sampled addresses are not its instructions, so it is another build";
-                    warnings.push(refusal(Path::new(&module.name()), why));
+                    warnings.push(refusal(&module.path, why));
                 }
                 Some(Ok(image)) => warnings.extend(image.read_tables().err().map(|layout| {
                     format!(

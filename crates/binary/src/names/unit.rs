@@ -29,7 +29,14 @@ impl Member {
             descriptors.iter().filter_map(|&d| image.debug_records(d).last()).collect();
         let mut definitions: Vec<&[u8]> = records.iter().filter_map(|r| r.definition).collect();
         definitions.dedup();
-        let path = own_path(symbol.as_ref(), definitions.into_iter().map(definition_path));
+        let only_makes_closures = symbol.is_none()
+            && descriptors.iter().all(|descriptor| descriptor.enters_collector())
+            && image.exits(function).addresses.iter().any(|&address| image.is_code(address));
+        let path = own_path(
+            symbol.as_ref(),
+            definitions.into_iter().map(definition_path),
+            only_makes_closures,
+        );
         let file = records.first().map(|record| record.file).unwrap_or_default();
         let lines = records.iter().filter(|r| r.file == file && r.line > 0).map(|r| r.line);
         let (first_call, last_line) = (lines.clone().min().unwrap_or(0), lines.max().unwrap_or(0));
@@ -58,23 +65,38 @@ impl Member {
     }
 }
 
-/// The function's own path among those that its calls name. A function also holds the calls
-/// that evaluate its local definitions, and these may carry longer paths.
-fn own_path(symbol: Option<&SymbolName>, paths: impl Iterator<Item = String>) -> Option<String> {
+/// The function's own path, from those that its calls name. Where it allocates the closure of a
+/// local function, the record has that function's path, which is longer.
+fn own_path(
+    symbol: Option<&SymbolName>,
+    paths: impl Iterator<Item = String>,
+    only_makes_closures: bool,
+) -> Option<String> {
     let mut paths: Vec<String> = paths.collect();
     paths.sort_by_key(String::len);
-    let Some(symbol) = symbol else { return paths.into_iter().next() };
+    let up_to = |last: &str| {
+        let (at_end, inside) = (format!(".{last}"), format!(".{last}."));
+        let exact = paths.iter().find(|path| path.ends_with(&at_end)).cloned();
+        exact.or_else(|| {
+            paths
+                .iter()
+                .find_map(|path| Some(path[..path.rfind(&inside)? + at_end.len()].to_owned()))
+        })
+    };
+    let Some(symbol) = symbol else {
+        let shortest = paths.first()?;
+        let parent = shortest.strip_suffix(LAMBDA).filter(|_| only_makes_closures);
+        return Some(parent.unwrap_or(shortest).to_owned());
+    };
     match &symbol.item {
         Item::TopLevel | Item::First => Some(symbol.unit.clone()),
         Item::Lambda { .. } => {
-            let is_own = |path: &&String| path.ends_with(LAMBDA) || path.contains('#');
-            paths.iter().find(is_own).cloned().or_else(|| Some(paths.first()?.clone() + LAMBDA))
+            let method = paths.first().filter(|path| path.contains('#')).cloned();
+            method.or_else(|| up_to("(fun)")).or_else(|| Some(paths.first()?.clone() + LAMBDA))
         }
         Item::Named(name) => {
             let original = ["_inner", "_dps"].iter().find_map(|suffix| name.strip_suffix(suffix));
-            let ends_with =
-                |name: &str| paths.iter().find(|path| path.ends_with(&format!(".{name}")));
-            let found = ends_with(name).or_else(|| ends_with(original?)).cloned();
+            let found = up_to(name).or_else(|| up_to(original?));
             found.or_else(|| Some(format!("{}.{name}", paths.first()?)))
         }
     }

@@ -3,6 +3,7 @@
 //! The text has no build ids and no mappings. It does have symbols, offsets, and addresses whose
 //! place within a page is the binary's own, and another build agrees with few of these.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::hash::Hash;
 
@@ -74,11 +75,14 @@ impl Placements {
     }
 }
 
+/// Functions, each with one of its symbols.
+type Index<'a, K> = FxHashMap<K, Vec<(Function, Cow<'a, str>)>>;
+
 struct Fitter<'a> {
     image: &'a Image,
-    /// The functions by the place of their start within a page.
-    by_page_offset: OnceCell<FxHashMap<u64, Vec<Function>>>,
-    by_name: OnceCell<FxHashMap<String, Vec<Function>>>,
+    /// By the place of their start within a page.
+    by_page_offset: OnceCell<Index<'a, u64>>,
+    by_name: OnceCell<Index<'a, String>>,
 }
 
 /// What the mangled and the demangled spelling of a symbol have in common.
@@ -91,21 +95,12 @@ impl<'a> Fitter<'a> {
         Fitter { image, by_page_offset: OnceCell::new(), by_name: OnceCell::new() }
     }
 
-    fn index<K: Eq + Hash>(&self, key: impl Fn(Function) -> K) -> FxHashMap<K, Vec<Function>> {
-        let mut index: FxHashMap<K, Vec<Function>> = FxHashMap::default();
-        for function in self.image.named_functions(0..u64::MAX) {
-            index.entry(key(function)).or_default().push(function);
+    fn index<K: Eq + Hash>(&self, key: impl Fn(Function, &str) -> K) -> Index<'a, K> {
+        let mut index: Index<'a, K> = FxHashMap::default();
+        for (function, symbol) in self.image.function_symbols() {
+            index.entry(key(function, &symbol)).or_default().push((function, symbol));
         }
         index
-    }
-
-    fn by_page_offset(&self) -> &FxHashMap<u64, Vec<Function>> {
-        self.by_page_offset.get_or_init(|| self.index(|function| function.start % PAGE))
-    }
-
-    fn by_name(&self) -> &FxHashMap<String, Vec<Function>> {
-        self.by_name
-            .get_or_init(|| self.index(|f| name_key(&self.image.symbol(f).unwrap_or_default())))
     }
 
     fn is_called(&self, function: Function, printed: &str) -> bool {
@@ -114,23 +109,24 @@ impl<'a> Fitter<'a> {
 
     /// The frame's address, if its symbol is where the frame says.
     fn by_symbol(&self, frame: &Frame) -> Option<u64> {
-        let fits = |function: &Function| {
-            let address = function.start
-                + frame.offset.unwrap_or(frame.address.wrapping_sub(function.start) % PAGE);
+        let candidates = match frame.offset {
+            _ if frame.symbol.is_empty() => return None,
+            Some(offset) => {
+                let index = self.by_page_offset.get_or_init(|| self.index(|f, _| f.start % PAGE));
+                index.get(&(frame.address.wrapping_sub(offset) % PAGE))
+            }
+            None => self
+                .by_name
+                .get_or_init(|| self.index(|_, symbol| name_key(symbol)))
+                .get(&name_key(&frame.symbol)),
+        };
+        candidates?.iter().find_map(|(function, symbol)| {
+            let offset = frame.offset.unwrap_or(frame.address.wrapping_sub(function.start) % PAGE);
+            let address = function.start.checked_add(offset).filter(|&at| at <= function.end)?;
             // Without an offset, a function that spans pages has several addresses that fit.
             let is_sure = frame.offset.is_some() || address + PAGE >= function.end;
-            (is_sure && address <= function.end && self.is_called(*function, &frame.symbol))
-                .then_some(address)
-        };
-        match frame.offset {
-            _ if frame.symbol.is_empty() => None,
-            Some(offset) => self
-                .by_page_offset()
-                .get(&(frame.address.wrapping_sub(offset) % PAGE))?
-                .iter()
-                .find_map(fits),
-            None => self.by_name().get(&name_key(&frame.symbol))?.iter().find_map(fits),
-        }
+            (is_sure && same_symbol(&frame.symbol, symbol)).then_some(address)
+        })
     }
 
     /// The frame's address, if exactly one of the shifts that other frames have puts it in code

@@ -156,6 +156,7 @@ impl<'a, M: Memory> Walk<'a, M> {
                 Err(step) => step,
             },
             Plan::Abandoned => Step::Done(End::Lost),
+            Plan::Root => Step::Done(End::Whole),
             Plan::Search => Step::Stuck,
         }
     }

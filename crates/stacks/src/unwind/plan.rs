@@ -13,6 +13,8 @@ pub(super) enum Plan {
     DoubtfulCfi(Rule),
     /// The function's callers are no longer on the stack.
     Abandoned,
+    /// The process began here.
+    Root,
     /// Nothing says where the caller is.
     Search,
 }
@@ -35,6 +37,8 @@ impl Plan {
                 let plan = (!is_return).then(|| by_code(function)).flatten();
                 plan.or_else(|| cfi().map(Plan::DoubtfulCfi))
             }
+            // The dynamic loader's entry has no CFI to say that it is the outermost.
+            _ if image.is_entry_point(inside) => Some(Plan::Root),
             _ => cfi().map(Plan::Cfi),
         };
         plan.unwrap_or(Plan::Search)

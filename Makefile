@@ -1,0 +1,29 @@
+.PHONY: build install demo test test-live lint bench
+
+TOOL := target/release/ocaml-callgraph
+
+build:
+	cargo build --release --locked
+
+install:
+	cargo install --locked --path crates/ocaml-callgraph
+
+# These two need only Rust.
+demo: build
+	$(TOOL) testdata/recordings/demo/perf.data --binary testdata/recordings/demo/demo -o flamegraph.svg
+	@echo "Open flamegraph.svg in a browser."
+
+test:
+	cargo test --workspace --locked
+
+# These two need what .ci/install-tools installs; the second, with --bench.
+test-live:
+	cargo test --workspace --locked --features live --test live
+
+bench: build
+	cargo bench --locked --package ocaml-callgraph-lab
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --workspace --locked --all-targets --all-features -- -D warnings
+	cargo check --workspace --locked

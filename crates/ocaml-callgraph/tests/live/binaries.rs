@@ -1,0 +1,152 @@
+use std::fs;
+
+use lab::Compiler::*;
+use lab::run;
+
+use crate::support::{Tool, scratch};
+use crate::{DWARF, assert_tour_is_right, record};
+
+#[test]
+fn any_linker_and_any_kind_of_executable_will_do() {
+    for flags in
+        ["-no-pie", "-fuse-ld=gold", "-fuse-ld=lld", "-Wl,-z,pack-relative-relocs", "-static"]
+    {
+        let directory = scratch();
+        assert_tour_is_right(System, &System.build(directory.path(), "tour", &["-ccopt", flags]));
+    }
+}
+
+#[test]
+fn a_stripped_binary_has_its_names_in_its_tables() {
+    for (compiler, flags) in [
+        (System, "-s"),
+        (System, "-s -static"),
+        (System, "-s -fuse-ld=lld -Wl,--no-export-dynamic"),
+        (V5_3, "-s -static"),
+    ] {
+        let directory = scratch();
+        let tour = compiler.build(directory.path(), "tour", &["-ccopt", flags]);
+        assert_tour_is_right(compiler, &tour);
+        let text = Tool::at(directory.path()).run("inspect tour").text();
+        assert_eq!(text.contains("searching the data"), flags != "-s", "{flags}: {text}");
+    }
+}
+
+#[test]
+fn a_shared_object_is_unwound() {
+    let directory = scratch();
+    let flags = ["-output-complete-obj", "-runtime-variant", "_pic", "-ccopt", "-shared"];
+    let sources = lab::repository().join("testdata/programs");
+    for source in ["tour.ml", "tour_stubs.c"] {
+        fs::copy(sources.join(source), directory.path().join(source)).unwrap();
+    }
+    run(System.ocamlopt(directory.path()).args(flags).args([
+        "-g",
+        "-o",
+        "libtour.so",
+        "tour.ml",
+        "tour_stubs.c",
+    ]));
+    fs::write(
+        directory.path().join("main.c"),
+        "void caml_startup(char **);\nint main(int n, char **v) { caml_startup(v); }",
+    )
+    .unwrap();
+    run(lab::tool("gcc").current_dir(&directory).args([
+        "main.c",
+        "-o",
+        "host",
+        "-L.",
+        "-ltour",
+        "-Wl,-rpath,$ORIGIN",
+        "-lm",
+    ]));
+    assert_tour_is_right(System, &directory.path().join("host"));
+}
+
+#[test]
+fn a_plugin_is_unwound_into_its_host() {
+    for (compiler, include) in [(System, "."), (V5_3, "+dynlink")] {
+        let directory = scratch();
+        let host =
+            compiler.build(directory.path(), "host", &["-linkall", "-I", include, "dynlink.cmxa"]);
+        fs::rename(
+            compiler.build(directory.path(), "plugin", &["-shared"]),
+            directory.path().join("plugin.cmxs"),
+        )
+        .unwrap();
+        record(compiler, &host, &["plugin.cmxs"], DWARF);
+        let folded = Tool::at(directory.path()).folded("--exact-only");
+        let is_whole = |stack: &str| {
+            stack.contains("caml_program;Host;Host.load;")
+                && stack.contains(";Plugin;Plugin.run;Plugin.churn")
+        };
+        assert!(folded.share(is_whole) > 30.0, "{compiler:?}");
+        assert_eq!(Tool::at(directory.path()).report("").function("Plugin.run")["line"], 10);
+    }
+}
+
+#[test]
+fn a_dune_project_reads_as_its_source() {
+    let directory = scratch();
+    let spin = "let[@inline never] ( >>= ) n f = let a = ref 0 in for i = 1 to n do a := !a + f i done; !a";
+    for (path, text) in [
+        ("dune-project", "(lang dune 2.0)"),
+        ("lib/dune", "(library (name my_lib))"),
+        ("lib/parser.ml", spin),
+        ("bin/dune", "(executable (name main) (libraries my_lib))"),
+        (
+            "bin/main.ml",
+            "module Sub = struct\nlet[@inline never] go k =\n1 + My_lib.Parser.(100_000_000 >>= fun i -> i mod k)\nend\nlet () = print_int (Sub.go 7); flush stdout",
+        ),
+    ] {
+        fs::create_dir_all(directory.path().join(path).parent().unwrap()).unwrap();
+        fs::write(directory.path().join(path), text).unwrap();
+    }
+    run(lab::tool("dune").current_dir(&directory).args(["build", "--root", ".", "./bin/main.exe"]));
+    let program = directory.path().join("_build/default/bin/main.exe");
+    record(System, &program, &[], DWARF);
+    let folded = Tool::at(program.parent().unwrap()).folded("");
+    assert!(
+        folded.share_with("My_lib.Parser.(>>=);Main.Sub.go.(fun:3)") > 20.0,
+        "{:?}",
+        folded.stacks
+    );
+    assert!(folded.share_with("caml_program;Main;Main.Sub.go;") > 90.0);
+}
+
+#[test]
+fn a_rebuilt_binary_comes_from_the_cache_or_is_refused() {
+    // The system's linker writes build ids, and conda-forge's does not.
+    for (compiler, is_cached) in [(System, true), (V4_14, false)] {
+        let directory = scratch();
+        let tour = compiler.build(directory.path(), "tour", &[]);
+        let text = lab::perf::script(&record(compiler, &tour, &["20"], DWARF), &[]);
+        let before = Tool::at(directory.path()).folded("");
+        compiler.build(directory.path(), "tour", &["-inline", "200", "-unsafe"]);
+        let after = Tool::at(directory.path()).folded("");
+        let from_text = Tool::at(directory.path()).piping(text).folded("--no-perf-data");
+        assert_eq!(after.stacks == before.stacks, is_cached);
+        for folded in [after, from_text] {
+            assert_eq!(folded.stderr.contains("not using"), !is_cached, "{}", folded.stderr);
+            assert_eq!(folded.share_with("Tour.Sub.go") > 0.0, is_cached);
+        }
+    }
+}
+
+#[test]
+fn an_unknown_layout_is_reported_and_not_guessed() {
+    let directory = scratch();
+    let source = ".data\n.globl camlFuture.frametable\ncamlFuture.frametable: .quad 2\n.fill 64, 1, 0x11\n.section .note.GNU-stack,\"\"\n";
+    fs::write(directory.path().join("future.s"), source).unwrap();
+    run(lab::tool("gcc").current_dir(&directory).args([
+        "-shared",
+        "future.s",
+        "-o",
+        "future.cmxs",
+    ]));
+    assert!(
+        Tool::at(directory.path()).run("inspect future.cmxs").text().contains("unknown layout")
+    );
+    Tool::at(directory.path()).run("inspect future.s").fails_with(&["not an ELF"]);
+}

@@ -1,0 +1,31 @@
+//! Tests that build OCaml programs and record them with the real perf. `.ci/install-tools`
+//! installs what they need, and a test that lacks a tool fails and says which.
+
+mod binaries;
+mod processes;
+#[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]
+#[path = "../support/mod.rs"]
+mod support;
+mod versions;
+
+use std::path::{Path, PathBuf};
+
+use lab::{Compiler, Workload, perf};
+
+const DWARF: &[&str] = &["-e", "cpu-clock", "-F", "2000", "-m", "4M", "--call-graph", "dwarf"];
+
+/// Records the program as `perf.data` beside it.
+fn record(compiler: Compiler, program: &Path, arguments: &[&str], flags: &[&str]) -> PathBuf {
+    perf::record(
+        &Workload::new(compiler, program.parent().unwrap(), program.into(), arguments),
+        "perf.data",
+        flags,
+    )
+}
+
+#[track_caller]
+fn assert_tour_is_right(compiler: Compiler, tour: &Path) {
+    let recording = record(compiler, tour, &["40"], DWARF);
+    let printed = std::fs::read_to_string(recording.with_extension("out")).unwrap();
+    support::tour::assert_stacks_are_printed(&recording, &[], &printed);
+}

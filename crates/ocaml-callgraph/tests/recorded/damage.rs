@@ -1,0 +1,68 @@
+//! Real files with random damage must give a result or an error, and never a panic.
+
+use std::io::Cursor;
+
+use input::{Input, Source};
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use crate::support::scratch;
+use crate::{fixture, read};
+
+pub(crate) fn seeded(cases: u32) -> ProptestConfig {
+    let rng_seed = prop::test_runner::RngSeed::Fixed(1);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
+fn edits(most: usize) -> impl Strategy<Value = Vec<(Index, u8)>> {
+    prop::collection::vec(
+        (any::<Index>(), prop_oneof![any::<u8>(), Just(0), Just(0xFF), Just(b'\n')]),
+        1..most,
+    )
+}
+
+fn damaged(mut bytes: Vec<u8>, within: usize, edits: &[(Index, u8)]) -> Vec<u8> {
+    let within = within.min(bytes.len());
+    edits.iter().for_each(|(at, byte)| bytes[at.index(within)] = *byte);
+    bytes
+}
+
+/// The number of samples, if the input can be read.
+fn samples(input: Vec<u8>, binary: std::path::PathBuf) -> Option<u64> {
+    let options = stacks::Options { binaries: vec![binary], ..Default::default() };
+    let loaded = match Source::from_reader(Cursor::new(input)).read().ok()? {
+        Input::PerfData(mut data) => stacks::from_perf_data(&mut data, &options),
+        Input::PerfScript(script) => stacks::from_perf_script(&script, &options),
+    };
+    let profile = loaded.ok()?.profile;
+    output::flamegraph::write(&profile, &mut Vec::new()).ok()?;
+    Some(profile.sample_count())
+}
+
+fn printed_samples(name: &str) -> u64 {
+    String::from_utf8(read(name, "script.txt")).unwrap().matches("cpu-clock").count() as u64
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn a_damaged_recording_gains_no_samples(edits in edits(30), within in prop_oneof![Just(600), Just(6000), Just(usize::MAX)]) {
+        let found = samples(damaged(read("tour-4.14", "perf.data"), within, &edits), fixture("tour-4.14").join("tour"));
+        prop_assert!(found.unwrap_or(0) <= printed_samples("tour-4.14") + edits.len() as u64);
+    }
+
+    #[test]
+    fn a_damaged_text_keeps_most_samples(edits in edits(30)) {
+        let edits: Vec<(Index, u8)> = edits.into_iter().filter(|&(_, byte)| byte != 0).collect();
+        let found = samples(damaged(read("tour-5.3", "script.txt"), usize::MAX, &edits), fixture("tour-5.3").join("tour"));
+        prop_assert!(found.unwrap().abs_diff(printed_samples("tour-5.3")) <= 2 * edits.len() as u64);
+    }
+
+    #[test]
+    fn a_damaged_binary_loses_no_samples(edits in edits(400), name in prop_oneof![Just("tour-4.06"), Just("tour-5.3")]) {
+        let directory = scratch();
+        std::fs::write(directory.path().join("tour"), damaged(read(name, "tour"), usize::MAX, &edits)).unwrap();
+        prop_assert_eq!(samples(read(name, "perf.data"), directory.path().join("tour")), Some(printed_samples(name)));
+    }
+}

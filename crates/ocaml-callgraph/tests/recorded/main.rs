@@ -1,0 +1,27 @@
+//! Tests on the recordings in `testdata/`. They need nothing but Rust.
+
+mod bad_input;
+mod damage;
+mod outputs;
+mod pipe;
+mod stacks;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::PathBuf;
+
+use support::Tool;
+
+/// A directory of `testdata/recordings`.
+fn fixture(name: &str) -> PathBuf {
+    lab::repository().join("testdata/recordings").join(name)
+}
+
+fn read(name: &str, file: &str) -> Vec<u8> {
+    std::fs::read(fixture(name).join(file)).unwrap()
+}
+
+/// The tool in a fixture's directory, with the fixture's program.
+fn on(name: &str) -> Tool {
+    Tool::at(&fixture(name)).arg("--binary").arg(name.split('-').next().unwrap())
+}
