@@ -3,15 +3,24 @@
 //! Arguments choose tables by name. With `explain`, each row is followed by its largest errors.
 //! Recordings are kept in `target/bench`; remove that for fresh ones.
 
+mod estimates;
 mod unwinding;
 
 use lab::{Compiler, Workload};
+
+/// Its name, and what prints it with or without explanations.
+type Table = (&'static str, fn(bool));
 
 fn main() {
     let arguments: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let explain = arguments.iter().any(|word| word == "explain");
-    let tables: [(&str, fn(bool)); 1] = [("unwinding", unwinding::print)];
+    let tables: [Table; 4] = [
+        ("unwinding", unwinding::print),
+        ("cut", estimates::print_cut),
+        ("ocaml5", estimates::print_ocaml_5),
+        ("flat", estimates::print_flat),
+    ];
     let is_any_named = tables.iter().any(|(name, _)| arguments.iter().any(|word| word == name));
     for (name, print) in tables {
         if !is_any_named || arguments.iter().any(|word| word == name) {
@@ -37,4 +46,19 @@ fn compiling(compiler: Compiler) -> Workload {
 
 fn coq() -> Workload {
     Workload::coq(&lab::bench_directory("coqc"))
+}
+
+/// The compiler on other code, which takes other paths through it.
+fn compiling_other(compiler: Compiler) -> Workload {
+    let directory = lab::bench_directory(&format!("ocamlopt-other-{}", compiler.name()));
+    Workload::compiling(
+        compiler,
+        &directory,
+        &["map", "set", "arg", "list", "ephemeron", "filename"],
+        12,
+    )
+}
+
+fn held_out(workload: Workload) -> Workload {
+    Workload { name: workload.name + " †", ..workload }
 }

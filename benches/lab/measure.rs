@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::samples::Sample;
+use crate::samples::{Frame, Sample};
 
 /// One of ours, and the true stack of the same moment.
 pub type Pair<'a> = (&'a Sample, &'a Sample);
@@ -14,6 +14,54 @@ pub fn same_samples<'a>(ours: &'a [Sample], truth: &'a [Sample]) -> Vec<Pair<'a>
     let by_time: FxHashMap<(u32, u64), &Sample> =
         ours.iter().map(|s| ((s.tid, s.time), s)).collect();
     truth.iter().map(|true_one| (by_time[&(true_one.tid, true_one.time)], true_one)).collect()
+}
+
+/// Pairs samples of two events that fired at one instruction, where the truth is whole and does
+/// not start in a library, whose frame pointers cannot be trusted.
+pub fn same_moments<'a>(ours: &'a [Sample], truth: &'a [Sample]) -> Vec<Pair<'a>> {
+    const WINDOW: u64 = 50_000;
+    let twin = |sample: &'a Sample| {
+        let address = sample.frames.first()?.address;
+        let from = truth.partition_point(|other| other.time + WINDOW < sample.time);
+        let mut near = truth[from..].iter().take_while(|other| other.time <= sample.time + WINDOW);
+        let is_twin = |other: &&Sample| {
+            other.tid == sample.tid
+                && other.frames.first().is_some_and(|f| (f.address ^ address) & 0xFFF == 0)
+        };
+        near.find(is_twin)
+            .filter(|twin| twin.is_whole() && !twin.frames[0].is_library)
+            .map(|twin| (sample, twin))
+    };
+    ours.iter().filter_map(twin).collect()
+}
+
+/// Of the functions that we add to stacks, the percentage that truly are on them; and of the
+/// OCaml functions that stacks lack, the percentage that we add.
+pub fn added_frames(pairs: &[Pair<'_>]) -> (f64, f64) {
+    let (mut added, mut true_ones, mut lacking, mut recovered) = (0, 0, 0, 0);
+    for (ours, truth) in pairs {
+        let names = |sample: &Sample, keep: fn(&Frame) -> bool| -> FxHashSet<Rc<str>> {
+            sample
+                .frames
+                .iter()
+                .filter(|frame| keep(frame))
+                .map(|frame| Rc::clone(&frame.name))
+                .collect()
+        };
+        // A function of the runtime that has no symbol cannot be compared.
+        let estimated = names(ours, |frame| frame.is_estimated && !frame.name.starts_with('['));
+        let observed = names(ours, |frame| !frame.is_estimated);
+        let (new, on_stack) = (&estimated - &observed, names(truth, |_| true));
+        let missing = &names(truth, |frame| frame.is_ocaml) - &observed;
+        added += new.len();
+        true_ones += new.intersection(&on_stack).count();
+        lacking += missing.len();
+        recovered += missing.intersection(&new).count();
+    }
+    (
+        100.0 * true_ones as f64 / added.max(1) as f64,
+        100.0 * recovered as f64 / lacking.max(1) as f64,
+    )
 }
 
 /// The pairs whose true stack reaches `caml_program`.

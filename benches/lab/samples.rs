@@ -18,6 +18,8 @@ pub struct Frame {
     pub address: u64,
     /// Whether it is OCaml code.
     pub is_ocaml: bool,
+    /// Whether it is in a binary without OCaml code.
+    pub is_library: bool,
     /// Whether it is an estimate of ours.
     pub is_estimated: bool,
 }
@@ -83,6 +85,7 @@ fn of_profile(profile: &Profile) -> Vec<Sample> {
                     name: Rc::clone(&names[frame.function.index()]),
                     address: frame.address,
                     is_ocaml: language == Language::Ocaml,
+                    is_library: !profile.function(frame.function).library.is_empty(),
                     is_estimated: sample.estimated.contains(distance)
                         && language != Language::Marker,
                 })
@@ -143,5 +146,6 @@ fn parse_frame<'a>(line: &'a str, images: &mut FxHashMap<&'a str, Option<Image>>
         Some((Namer::new(image).raw_name(function)?, image.is_ocaml(function)))
     });
     let (name, is_ocaml) = named.unwrap_or_default();
-    Some(Frame { name: name.into(), address: offset, is_ocaml, is_estimated: false })
+    let is_library = image.as_ref().and_then(Image::tables).is_none();
+    Some(Frame { name: name.into(), address: offset, is_ocaml, is_library, is_estimated: false })
 }

@@ -5,22 +5,48 @@
 
 mod timing;
 
-use lab::{Workload, perf};
+use std::path::Path;
+
+use lab::{Compiler, Workload, perf};
 use timing::Race;
 
+const DENSE: &[&str] = &["-e", "cpu-clock", "-c", "40000", "-m", "64M", "--call-graph", "dwarf"];
+
 fn main() {
-    let workload = Workload::coq(&lab::bench_directory("coqc"));
-    let flags = ["-e", "cpu-clock", "-c", "40000", "-m", "64M", "--call-graph", "dwarf"];
-    let recording = perf::record(&workload, "dense.data", &flags);
-    let megabytes = recording.metadata().expect("perf wrote it").len() / 1_000_000;
-    let ours = lab::repository().join("target/release/ocaml-callgraph");
-    let samply = lab::tool("samply");
-    println!("{megabytes} MB perf.data of coqc\n");
+    let coq = Workload::coq(&lab::bench_directory("coqc"));
+    let directory = lab::bench_directory("ocamlopt-5.3");
+    let compiler = Workload::compiling(
+        Compiler::V5_3,
+        &directory,
+        &["camlinternalFormat", "format", "scanf"],
+        5,
+    );
+    let samply = format!(
+        "{} import -s dense.data -o samply.json.gz",
+        lab::tool("samply").get_program().display()
+    );
+    estimating(&coq, "dense.data", DENSE).enter("samply import -s", &samply).print();
+    estimating(&compiler, "plain.data", &["-e", "cpu-clock", "--call-graph", "dwarf"]).print();
+    estimating(&coq, "flat4k.data", &["-e", "cpu-clock"]).print();
+}
+
+fn ours(arguments: &str) -> String {
+    format!("{} {arguments}", lab::repository().join("target/release/ocaml-callgraph").display())
+}
+
+fn heading(workload: &Workload, input: &Path) {
+    let megabytes = input.metadata().expect("the input is there").len().div_ceil(1_000_000);
+    println!(
+        "{}, {}: {megabytes} MB\n",
+        workload.name,
+        input.file_name().unwrap_or_default().display()
+    );
+}
+
+/// From a recording to its flamegraph, with estimates and without.
+fn estimating(workload: &Workload, file: &str, flags: &[&str]) -> Race {
+    heading(workload, &perf::record(workload, file, flags));
     Race::new(&workload.directory)
-        .enter("ocaml-callgraph", &format!("{} dense.data -o flame.svg", ours.display()))
-        .enter(
-            "samply import -s",
-            &format!("{} import -s dense.data -o samply.json.gz", samply.get_program().display()),
-        )
-        .print();
+        .enter("ocaml-callgraph", &ours(&format!("{file} -o flame.svg")))
+        .enter("ocaml-callgraph --exact-only", &ours(&format!("{file} --exact-only -o flame.svg")))
 }

@@ -103,6 +103,18 @@ impl Image {
         reached
     }
 
+    /// Whether the call that returns here is OCaml code's call of a closure.
+    pub fn calls_closure(&self, return_address: u64) -> bool {
+        let call = self.descriptor(return_address).and_then(|_| self.call_before(return_address));
+        call.is_some_and(|call| match call.callee {
+            Callee::Direct(target) => {
+                let symbol = self.function_at(target).and_then(|function| self.symbol(function));
+                symbol.is_some_and(|symbol| symbol.starts_with("caml_apply"))
+            }
+            other => other == Callee::Indirect,
+        })
+    }
+
     /// Whether this call, made by OCaml code, leaves OCaml for the runtime or a C function.
     pub fn leaves_ocaml(&self, call: Call) -> bool {
         match call.callee {
@@ -115,13 +127,19 @@ impl Image {
     /// Whether `function` can be the frame just inside this call. `None` stands for a function
     /// of another image.
     pub fn can_enter(&self, call: Call, function: Option<Function>) -> bool {
+        self.enters_by_name(call, function)
+            || self.tail_closure(call.primitive.unwrap_or(call.callee)).contains(&Callee::Indirect)
+    }
+
+    /// As [`Image::can_enter`], without any indirect call or jump on the way.
+    pub fn enters_by_name(&self, call: Call, function: Option<Function>) -> bool {
         let is_it = |callee: Callee| match (callee, function) {
-            (Callee::Indirect, _) | (Callee::Foreign, None) => true,
+            (Callee::Foreign, None) => true,
             (Callee::Direct(address), Some(function)) => function.contains(address),
             _ => false,
         };
-        let target = call.primitive.unwrap_or(call.callee);
-        is_it(call.callee) || is_it(target) || self.tail_closure(target).into_iter().any(is_it)
+        is_it(call.callee)
+            || self.tail_closure(call.primitive.unwrap_or(call.callee)).into_iter().any(is_it)
     }
 
     /// The frame of an OCaml function or a runtime stub at `address`, worked out by following

@@ -175,6 +175,10 @@ impl Elf {
         self.code.iter().find(|range| range.contains(&address))
     }
 
+    pub(crate) fn code_ranges(&self) -> &[Range<u64>] {
+        &self.code
+    }
+
     pub(crate) fn is_code(&self, address: u64) -> bool {
         self.code_range(address).is_some()
     }

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use object::read::elf::Sym;
 use object::{LittleEndian, Object};
 
+use crate::callers::References;
 use crate::calls::ExitCache;
 use crate::cfi::Cfi;
 use crate::elf::Elf;
@@ -41,6 +42,7 @@ pub struct Image {
     tables: OnceLock<Result<Option<FrameTables>, UnknownLayout>>,
     runtime: OnceLock<Option<Runtime>>,
     pub(crate) exits: ExitCache,
+    pub(crate) references: OnceLock<References>,
 }
 
 impl Image {
@@ -64,6 +66,7 @@ impl Image {
             tables: OnceLock::new(),
             runtime: OnceLock::new(),
             exits: ExitCache::default(),
+            references: OnceLock::new(),
         }
     }
 

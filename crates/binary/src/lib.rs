@@ -5,6 +5,7 @@
 
 mod amd64;
 mod bytes;
+mod callers;
 mod calls;
 mod cfi;
 mod elf;
@@ -17,6 +18,7 @@ mod runtime;
 mod symbols;
 mod tables;
 
+pub use callers::Callers;
 pub use calls::{Call, Callee, Exits};
 pub use elf::{Arch, OpenError};
 pub use image::{CodeSegment, Image};

@@ -53,6 +53,14 @@ fn remedy(loaded: &Loaded) -> Option<&'static str> {
         _ if loaded.lacks_program => {
             Some("Without the recorded program nothing can be unwound: pass it with --binary")
         }
+        most if most == no_callers
+            && loaded.profile.samples.iter().any(|s| !s.estimated.is_empty()) =>
+        {
+            Some(
+                "The recording holds no true callers, so those shown are an estimate; \
+             for exact stacks use `perf record --call-graph dwarf`",
+            )
+        }
         most if most == no_callers => Some(
             "The recording holds no true callers; for exact stacks use `perf record --call-graph dwarf`",
         ),

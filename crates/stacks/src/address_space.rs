@@ -80,6 +80,11 @@ impl AddressSpace {
         (region.start <= address).then(|| region.load())
     }
 
+    /// The mappings whose binaries are loaded already.
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = Mapped<'_>> {
+        self.0.iter().filter(|region| region.bias.get().is_some()).map(Region::load)
+    }
+
     fn module(&self, id: ModuleId) -> Option<&Module> {
         self.0.iter().map(|region| &*region.module).find(|module| module.id == id)
     }

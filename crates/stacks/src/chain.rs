@@ -1,9 +1,10 @@
 //! Keeping a recorded chain as far as the binaries do not contradict it.
 
-use binary::{Function, Image};
+use binary::{Callee, Function, Image};
 use profile::Marker;
 use rustc_hash::FxHashMap;
 
+use crate::Options;
 use crate::edges::{self, Code};
 use crate::modules::ModuleId;
 use crate::trace::{End, Site, Trace};
@@ -72,13 +73,19 @@ enum Landmark {
     NativeRoot,
 }
 
-#[derive(Default)]
 pub(crate) struct ChainChecker {
+    estimates: bool,
+    skipped: FxHashMap<(Site, Site), Option<Site>>,
     links: FxHashMap<(Site, Site, Method), Link>,
     landmarks: FxHashMap<Site, Landmark>,
 }
 
 impl ChainChecker {
+    pub(crate) fn new(options: &Options) -> ChainChecker {
+        let (skipped, links, landmarks) = Default::default();
+        ChainChecker { estimates: !options.exact_only, skipped, links, landmarks }
+    }
+
     /// Appends the true part of a user-space chain, given innermost first.
     pub(crate) fn check(
         &mut self,
@@ -99,7 +106,18 @@ impl ChainChecker {
                     .or_insert_with(|| link(site, callee, method, binaries))
                 {
                     Link::Sound => {}
-                    Link::Skips => trace.push(Site::Marker(Marker::Gap)),
+                    Link::Skips => {
+                        // One run of estimates a sample: a second would take in observed frames.
+                        let may_estimate = self.estimates && trace.estimated.is_none();
+                        let find = || skipped_frame(site, callee, binaries);
+                        match may_estimate
+                            .then(|| *self.skipped.entry((site, callee)).or_insert_with(find))
+                            .flatten()
+                        {
+                            Some(skipped) => trace.push_estimate(skipped.into()),
+                            None => trace.push(Site::Marker(Marker::Gap)),
+                        }
+                    }
                     Link::Phantom => continue,
                     Link::False => {
                         is_contradicted = true;
@@ -136,6 +154,26 @@ impl ChainChecker {
             _ => End::Cut,
         };
     }
+}
+
+/// The one function that the caller's call leads to and that calls the callee by name.
+fn skipped_frame(caller: Site, callee: Site, binaries: &impl Binaries) -> Option<Site> {
+    let Site::Return(module, address) = caller else { return None };
+    let image = binaries.image(module)?;
+    let call = image.call_before(address)?;
+    let entered = binaries
+        .function_at(callee)
+        .filter(|&(other, ..)| other == module)
+        .map(|(.., function)| function);
+    let targets = image.tail_closure(call.primitive.unwrap_or(call.callee));
+    let mut found = targets.into_iter().filter_map(|target| {
+        let Callee::Direct(target) = target else { return None };
+        let enters = |&site: &u64| {
+            image.call_before(site).is_some_and(|call| image.enters_by_name(call, entered))
+        };
+        image.exits(image.function_at(target)?).calls.iter().copied().find(enters)
+    });
+    found.next().filter(|_| found.next().is_none()).map(|site| Site::Return(module, site))
 }
 
 /// Whether the frame's caller is on a fiber while its callee is on the C stack.

@@ -1,9 +1,10 @@
-//! Gathering traces into one tree of sites.
+//! Gathering traces into a forest, in the order of their times.
 
-use profile::{Marker, NodeId, Tree};
+use profile::{Estimated, Marker, NodeId};
 use rustc_hash::FxHashMap;
 
-use crate::FxIndexSet;
+use crate::Options;
+use crate::forest::Forest;
 use crate::trace::{End, Frame, Site};
 
 /// The weight of the samples whose stacks were not whole as recorded, by cause.
@@ -39,39 +40,136 @@ pub(crate) struct Collected {
     pub(crate) tag: Tag,
     pub(crate) leaf: NodeId,
     pub(crate) end: End,
+    /// The last observed frame before the estimates; the root if there are none.
+    pub(crate) last_observed: NodeId,
+    /// The first observed frame after them; the root if they go all the way out.
+    pub(crate) observed_again: NodeId,
+    /// The fragment that it hangs under.
+    pub(crate) fragment: Option<u32>,
 }
 
+/// Stacks that share an outermost frame whose caller is still to be estimated.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fragment {
+    pub(crate) outermost: NodeId,
+    /// The indices of its first and last samples.
+    pub(crate) first: usize,
+    pub(crate) last: usize,
+}
+
+/// A thread's last stack, outermost first. The next one mostly starts alike.
 #[derive(Default)]
+struct LastStack {
+    root: Option<NodeId>,
+    frames: Vec<(Frame, NodeId)>,
+    fragment: Option<u32>,
+}
+
 pub(crate) struct Collector {
-    pub(crate) sites: FxIndexSet<Site>,
-    /// Paths of indices into `sites`.
-    pub(crate) tree: Tree<u32>,
+    pub(crate) forest: Forest,
     pub(crate) samples: Vec<Collected>,
-    /// Each thread's last stack, outermost first. The next one mostly starts alike.
-    last_paths: FxHashMap<u32, Vec<(Site, NodeId)>>,
+    pub(crate) fragments: Vec<Fragment>,
+    /// By thread, event, and whether it is OCaml 5's C stack.
+    last_stacks: FxHashMap<(u32, u32, bool), LastStack>,
+    estimates: bool,
 }
 
 impl Collector {
-    /// Adds a sample whose frames are innermost first.
-    pub(crate) fn add(&mut self, tag: Tag, frames: &[Frame], end: End) {
-        let markers: &[Marker] = match end {
-            End::Whole => &[],
-            End::Fiber => &[Marker::UnknownCaller, Marker::Fiber],
-            _ => &[Marker::UnknownCaller],
-        };
-        let sites = markers
-            .iter()
-            .map(|&marker| Site::Marker(marker))
-            .chain(frames.iter().rev().map(|f| f.site));
-        let path = self.last_paths.entry(tag.thread).or_default();
-        let shared = sites.clone().zip(path.iter()).take_while(|(new, old)| *new == old.0).count();
-        path.truncate(shared);
-        let mut leaf = path.last().map_or(NodeId::ROOT, |&(_, node)| node);
-        for site in sites.skip(shared) {
-            leaf = self.tree.child(leaf, self.sites.insert_full(site).0 as u32);
-            path.push((site, leaf));
+    pub(crate) fn new(options: &Options) -> Collector {
+        let (samples, fragments, last_stacks) = Default::default();
+        Collector {
+            forest: Forest::new(),
+            samples,
+            fragments,
+            last_stacks,
+            estimates: !options.exact_only,
         }
-        self.samples.push(Collected { tag, leaf, end });
+    }
+
+    /// Adds a sample whose frames are innermost first.
+    ///
+    /// A cut stack that continues the thread's last one is joined to it here and now. Left for
+    /// later, each would take nodes of its own, and memory would grow with the stack bytes read.
+    pub(crate) fn add(&mut self, tag: Tag, frames: &[Frame], end: End, estimated: Estimated) {
+        let last =
+            self.last_stacks.entry((tag.thread, tag.event, end == End::OnCStack)).or_default();
+        let index = self.samples.len();
+        let is_open = self.estimates && matches!(end, End::Cut | End::OnCStack);
+        let start = match end {
+            End::Cut if is_open => last.join_point(frames),
+            // One stay in C can last many samples.
+            End::OnCStack if is_open => last.fragment.and_then(|fragment| {
+                let is_next = self.fragments[fragment as usize].last + 1 == index;
+                (is_next && last.frames.first().map(|first| &first.0) == frames.last()).then_some(0)
+            }),
+            _ => None,
+        };
+        if start.is_none() {
+            let (fragment, root) = match end {
+                _ if is_open => {
+                    let (fragment, root) = self.forest.open_fragment();
+                    (Some(fragment as u32), root)
+                }
+                End::Whole => (None, NodeId::ROOT),
+                End::Fiber => (
+                    None,
+                    self.forest.child(self.forest.unknown, Site::Marker(Marker::Fiber).into()),
+                ),
+                _ => (None, self.forest.unknown),
+            };
+            if last.root != Some(root) {
+                last.frames.clear();
+            }
+            (last.root, last.fragment) = (Some(root), fragment);
+        }
+        let start = start.unwrap_or(0);
+        let shared = frames
+            .iter()
+            .rev()
+            .zip(&last.frames[start..])
+            .take_while(|(new, old)| **new == old.0)
+            .count();
+        last.frames.truncate(start + shared);
+        let mut leaf =
+            last.frames.last().map(|&(_, node)| node).or(last.root).unwrap_or(NodeId::ROOT);
+        for &frame in frames.iter().rev().skip(shared) {
+            leaf = self.forest.child(leaf, frame);
+            last.frames.push((frame, leaf));
+        }
+        if let Some(fragment) = last.fragment {
+            match self.fragments.get_mut(fragment as usize) {
+                Some(fragment) => fragment.last = index,
+                None => self.fragments.push(Fragment {
+                    outermost: last.frames[0].1,
+                    first: index,
+                    last: index,
+                }),
+            }
+        }
+        let estimated = match is_open {
+            true if estimated.is_empty() => Estimated::beyond(frames.len() as u32),
+            true => Estimated::beyond(estimated.start),
+            false => estimated,
+        };
+        let node = |distance: u32| {
+            last.frames[start..]
+                .iter()
+                .rev()
+                .nth(distance as usize)
+                .map_or(NodeId::ROOT, |entry| entry.1)
+        };
+        let [last_observed, observed_again] = match estimated.is_empty() {
+            true => [NodeId::ROOT; 2],
+            false => [node(estimated.start - 1), node(estimated.end)],
+        };
+        self.samples.push(Collected {
+            tag,
+            leaf,
+            end,
+            last_observed,
+            observed_again,
+            fragment: last.fragment,
+        });
     }
 
     pub(crate) fn shortfall(&self) -> Shortfall {
@@ -85,5 +183,33 @@ impl Collector {
             }
         }
         shortfall
+    }
+}
+
+impl LastStack {
+    /// Where in this stack the outermost of `frames` is, if they are clearly parts of one stack.
+    fn join_point(&self, frames: &[Frame]) -> Option<usize> {
+        /// Without stack addresses: how many frames must agree, and how far out to look for them.
+        const OVERLAP: usize = 12;
+        const SEARCHED: usize = 1000;
+        let outermost = frames.last()?;
+        let mut known = self.frames.iter().enumerate().rev();
+        if outermost.address != 0 {
+            let (at, _) = known.find(|(_, (frame, _))| frame.address >= outermost.address)?;
+            return Some(at).filter(|&at| self.frames[at].0 == *outermost);
+        }
+        let overlap = |at: usize| {
+            frames
+                .iter()
+                .rev()
+                .zip(&self.frames[at..])
+                .take_while(|(new, old)| **new == old.0)
+                .count()
+        };
+        let (overlap, at) = known
+            .take(SEARCHED)
+            .map(|(at, _)| (overlap(at), at))
+            .max_by_key(|&(overlap, _)| overlap)?;
+        (overlap >= OVERLAP).then_some(at)
     }
 }

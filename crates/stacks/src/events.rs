@@ -10,12 +10,12 @@ pub(crate) fn is_unwanted(event: &Event, wanted: Option<&str>) -> bool {
     wanted.is_some_and(|wanted| !event.answers_to(wanted))
 }
 
-/// Keeps the samples of one event. The warning says which others there were.
+/// The index of the event to show. The warning says which others there were.
 pub(crate) fn choose(
     events: &[Event],
     wanted: Option<&str>,
-    collector: &mut Collector,
-) -> Result<(Event, Option<String>), Error> {
+    collector: &Collector,
+) -> Result<(u32, Option<String>), Error> {
     let mut counts = vec![0_u64; events.len()];
     for sample in &collector.samples {
         counts[sample.tag.event as usize] += 1;
@@ -33,7 +33,6 @@ pub(crate) fn choose(
         }
     }
     let (&chosen, others) = candidates.split_first().ok_or(Error::NoSamples)?;
-    collector.samples.retain(|sample| sample.tag.event as usize == chosen);
     let others: Vec<String> = others
         .iter()
         .map(|&event| format!("{} ({} samples)", events[event].name, counts[event]))
@@ -45,5 +44,5 @@ pub(crate) fn choose(
             others.join(", ")
         )
     });
-    Ok((events[chosen].clone(), warning))
+    Ok((chosen as u32, warning))
 }

@@ -1,4 +1,5 @@
-//! From samples to a [`Profile`]: address spaces, unwinding, and checking recorded chains.
+//! From samples to a [`Profile`]: address spaces, unwinding, checking recorded chains, and
+//! estimating what they lack.
 //!
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
@@ -6,7 +7,9 @@ mod address_space;
 mod chain;
 mod collect;
 mod edges;
+mod estimate;
 mod events;
+mod forest;
 mod kernel;
 mod locate;
 mod modules;

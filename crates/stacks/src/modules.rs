@@ -158,6 +158,10 @@ impl Modules {
         Some((image, image.function_at(address)?))
     }
 
+    pub(crate) fn calls_closure(&self, site: Site) -> bool {
+        matches!(site, Site::Return(module, address) if self.get(module).image().is_some_and(|i| i.calls_closure(address)))
+    }
+
     /// Gives up each image without a build id in which sampled addresses are not instructions.
     /// In another build of the program about two in three are not.
     pub(crate) fn disprove(&self, sites: impl Iterator<Item = Site>) {
@@ -177,6 +181,10 @@ impl Modules {
         for (module, (checked, wrong)) in self.all.iter().zip(tallies) {
             module.is_disproved.store(wrong >= 2 && wrong * 20 >= checked, Ordering::Relaxed);
         }
+    }
+
+    pub(crate) fn has_disproved(&self) -> bool {
+        self.all.iter().any(|module| module.is_disproved.load(Ordering::Relaxed))
     }
 
     /// Whether a binary that samples needed is absent, while none that we have holds OCaml code.

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use input::perf_data::{Batch, Header, Mapping, PerfData, Record, Sample, Stacks};
 use input::perf_script::PerfScript;
-use profile::Event;
+use profile::{Estimated, Event};
 use rayon::prelude::*;
 
 use crate::address_space::AddressSpace;
@@ -57,7 +57,7 @@ fn read(
     };
     let workers: Vec<Mutex<Worker>> =
         (0..rayon::current_num_threads()).map(|_| Mutex::new(Worker::new(options))).collect();
-    let mut collector = Collector::default();
+    let mut collector = Collector::new(options);
     let mut unwound: Vec<Unwound> = Vec::new();
     let mut next = data.next_batch()?;
     while let Some(batch) = next.filter(|_| !replay.is_done) {
@@ -75,9 +75,9 @@ fn read(
     {
         return Err(Error::OtherRecording { missing, total });
     }
-    let (event, other_events) =
-        events::choose(&data.header.events(), options.event.as_deref(), &mut collector)?;
-    replay.modules.disprove(collector.sites.iter().copied());
+    let events = data.header.events();
+    let (event, other_events) = events::choose(&events, options.event.as_deref(), &collector)?;
+    replay.modules.disprove(collector.forest.sites.iter().copied());
     replay.kernel.build_id = data.header.build_ids.get(KERNEL).cloned().or(replay.kernel.build_id);
     let threads: Vec<profile::Thread> = replay.processes.threads.into_iter().collect();
     let sources = Sources {
@@ -86,7 +86,7 @@ fn read(
         printed: &[],
         threads: &threads,
     };
-    let profile = symbolize::to_profile(&collector, event, &sources, options);
+    let profile = symbolize::to_profile(&mut collector, &events, event, &sources, options);
     let warnings =
         data.warnings().into_iter().chain(other_events).chain(replay.modules.warnings()).collect();
     Ok(Loaded {
@@ -181,8 +181,8 @@ impl Worker {
     fn new(options: &Options) -> Worker {
         let stack_limit = options.withheld.stack_beyond.unwrap_or(usize::MAX);
         Worker {
-            unwinder: Unwinder::new(options.withheld),
-            checker: ChainChecker::default(),
+            unwinder: Unwinder::new(options),
+            checker: ChainChecker::new(options),
             stack_limit,
         }
     }
@@ -218,7 +218,7 @@ impl Worker {
                 {
                     trace.frames.truncate(first);
                     trace.push(sampled);
-                    trace.end = End::Lost;
+                    (trace.end, trace.estimated) = (End::Lost, None);
                 }
             }
             _ if sample.user_chain().next().is_some() => {
@@ -240,7 +240,7 @@ impl Worker {
 struct Unwound {
     trace: Trace,
     /// Each with the number of its frames.
-    samples: Vec<(Tag, usize, End)>,
+    samples: Vec<(Tag, usize, End, Estimated)>,
 }
 
 impl Unwound {
@@ -253,17 +253,23 @@ impl Unwound {
             worker.trace(job, &mut unwound.trace);
             let Sample { event, time, period, .. } = job.sample;
             let tag = Tag { thread: job.thread, event: event as u32, time, weight: period };
-            unwound.samples.push((tag, unwound.trace.frames.len() - before, unwound.trace.end));
+            let estimated = unwound.trace.take_estimated(before);
+            unwound.samples.push((
+                tag,
+                unwound.trace.frames.len() - before,
+                unwound.trace.end,
+                estimated,
+            ));
         }
         unwound
     }
 
     fn add_to(&self, collector: &mut Collector) {
         let mut rest = &self.trace.frames[..];
-        for &(tag, length, end) in &self.samples {
+        for &(tag, length, end, estimated) in &self.samples {
             let frames;
             (frames, rest) = rest.split_at(length);
-            collector.add(tag, frames, end);
+            collector.add(tag, frames, end, estimated);
         }
     }
 }

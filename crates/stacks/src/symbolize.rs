@@ -1,6 +1,6 @@
 //! From a tree of sites to a profile of named frames. Each distinct site is named once.
 
-use std::cell::LazyCell;
+use std::cell::OnceCell;
 
 use binary::{Image, Namer, SourceFrame, SourceFunction};
 use profile::{
@@ -8,11 +8,11 @@ use profile::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::Options;
 use crate::collect::Collector;
 use crate::kernel::{Kernel, KernelSymbols};
 use crate::modules::{ModuleId, Modules};
 use crate::trace::Site;
+use crate::{Options, estimate};
 
 /// All that sites refer to.
 pub(crate) struct Sources<'a> {
@@ -28,50 +28,68 @@ struct Symbolizer<'a> {
     options: &'a Options,
     profile: Profile,
     namers: FxHashMap<ModuleId, Namer<'a>>,
+    kernel: OnceCell<KernelSymbols>,
+    /// By site id.
+    frames: Vec<Box<[FrameId]>>,
 }
 
+/// The profile of the samples of `events[chosen]`, with their estimates.
 pub(crate) fn to_profile(
-    collector: &Collector,
-    event: Event,
+    collector: &mut Collector,
+    events: &[Event],
+    chosen: u32,
     sources: &Sources<'_>,
     options: &Options,
 ) -> Profile {
-    let mut symbolizer =
-        Symbolizer { sources, options, profile: Profile::new(event), namers: FxHashMap::default() };
-    let kernel = LazyCell::new(|| sources.kernel.symbols(options));
-    let tree = &collector.tree;
-    let mut frames: Vec<Option<Box<[FrameId]>>> = vec![None; collector.sites.len()];
-    let mut nodes: Vec<Option<NodeId>> = vec![None; tree.node_count()];
+    let profile = Profile::new(events[chosen as usize].clone());
+    let (namers, kernel, frames) = Default::default();
+    let mut symbolizer = Symbolizer { sources, options, profile, namers, kernel, frames };
+    let observed: Vec<Site> = collector.forest.sites.iter().copied().collect();
+    rayon::join(
+        || symbolizer.name(observed),
+        || estimate::complete(collector, chosen, sources.modules, options),
+    );
+    let forest = &collector.forest;
+    symbolizer.name(forest.sites.iter().skip(symbolizer.frames.len()).copied());
+    // For each node, its node in the profile and that one's depth. Only the root's depth is 0.
+    let mut nodes: Vec<(NodeId, u32)> = vec![(NodeId::ROOT, 0); forest.node_count()];
     let mut threads = vec![None; sources.threads.len()];
     let mut new_nodes = Vec::new();
-    nodes[NodeId::ROOT.index()] = Some(NodeId::ROOT);
+    let has_disproved = sources.modules.has_disproved();
     for sample in &collector.samples {
-        let mut known = sample.leaf;
-        while nodes[known.index()].is_none() {
-            new_nodes.push(known);
-            known = tree.parent(known);
-        }
-        let mut stack = nodes[known.index()].unwrap_or(NodeId::ROOT);
+        new_nodes
+            .extend(forest.ancestry(sample.leaf).take_while(|node| nodes[node.index()].1 == 0));
+        let (mut stack, mut depth) =
+            nodes[new_nodes.last().map_or(sample.leaf, |&node| forest.caller(node)).index()];
         for node in new_nodes.drain(..).rev() {
-            let index = tree.label(node) as usize;
-            let site = collector.sites[index];
-            if site.code().is_some_and(|(module, _)| sources.modules.get(module).image().is_none())
+            if has_disproved
+                && forest
+                    .site(node)
+                    .code()
+                    .is_some_and(|(module, _)| sources.modules.get(module).image().is_none())
             {
                 // This frame's callers were found with a binary that proved to be the wrong one.
                 let unknown = symbolizer.profile.add_marker(Marker::UnknownCaller);
                 stack = symbolizer.profile.tree.child(NodeId::ROOT, unknown);
             }
-            let frames =
-                frames[index].get_or_insert_with(|| symbolizer.frames(site, &kernel).into());
+            let frames = &symbolizer.frames[forest.site_id(node) as usize];
             stack = symbolizer.profile.tree.extend(stack, frames.iter().copied());
-            nodes[node.index()] = Some(stack);
+            depth += frames.len() as u32;
+            nodes[node.index()] = (stack, depth);
         }
-        let profile = &mut symbolizer.profile;
-        let tag = sample.tag;
+        let distance = |node: NodeId| depth - nodes[node.index()].1;
+        let estimated = match (sample.last_observed, sample.observed_again) {
+            (NodeId::ROOT, _) => Estimated::NONE,
+            (last, _) if forest.caller(last) == forest.unknown => Estimated::NONE,
+            (last, NodeId::ROOT) => Estimated::beyond(distance(forest.caller(last))),
+            (last, again) => {
+                Estimated { start: distance(forest.caller(last)), end: distance(again) }
+            }
+        };
+        let (profile, tag) = (&mut symbolizer.profile, sample.tag);
         let thread = *threads[tag.thread as usize].get_or_insert_with(|| {
             profile.add_thread(sources.threads[tag.thread as usize].clone())
         });
-        let estimated = Estimated::NONE;
         profile.samples.push(Sample {
             stack,
             estimated,
@@ -85,12 +103,15 @@ pub(crate) fn to_profile(
 }
 
 impl<'a> Symbolizer<'a> {
+    fn name(&mut self, sites: impl IntoIterator<Item = Site>) {
+        for site in sites {
+            let frames = self.frames(site).into();
+            self.frames.push(frames);
+        }
+    }
+
     /// The site's frame, then any that were inlined into it.
-    fn frames(
-        &mut self,
-        site: Site,
-        kernel: &LazyCell<KernelSymbols, impl FnOnce() -> KernelSymbols>,
-    ) -> Vec<FrameId> {
+    fn frames(&mut self, site: Site) -> Vec<FrameId> {
         let named =
             |name: &str, language| Function { name: name.into(), language, ..Function::default() };
         let (function, inlined, address) = match site {
@@ -107,11 +128,14 @@ impl<'a> Symbolizer<'a> {
                 let (function, inlined) = self.sources.printed[frame as usize].clone();
                 (function, inlined, 0)
             }
-            Site::Kernel(address) => (
-                named(kernel.name(address).unwrap_or("[kernel]"), Language::Kernel),
-                false,
-                address,
-            ),
+            Site::Kernel(address) => {
+                let kernel = self.kernel.get_or_init(|| self.sources.kernel.symbols(self.options));
+                (
+                    named(kernel.name(address).unwrap_or("[kernel]"), Language::Kernel),
+                    false,
+                    address,
+                )
+            }
             Site::Unmapped => (named("[unknown]", Language::Native), false, 0),
             Site::Marker(marker) => (marker.into(), false, 0),
         };

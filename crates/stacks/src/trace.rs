@@ -1,6 +1,8 @@
 //! One sample's stack, as addresses.
 
-use profile::Marker;
+use std::ops::Range;
+
+use profile::{Estimated, Marker};
 
 use crate::modules::ModuleId;
 
@@ -68,14 +70,31 @@ pub(crate) struct Trace {
     /// Innermost first.
     pub(crate) frames: Vec<Frame>,
     pub(crate) end: End,
+    /// Which of the last sample's frames are estimates, as indices into `frames`.
+    pub(crate) estimated: Option<Range<usize>>,
 }
 
 impl Trace {
     pub(crate) fn new() -> Trace {
-        Trace { frames: Vec::new(), end: End::Bare }
+        Trace { frames: Vec::new(), end: End::Bare, estimated: None }
     }
 
     pub(crate) fn push(&mut self, site: Site) {
         self.frames.push(site.into());
+    }
+
+    pub(crate) fn push_estimate(&mut self, frame: Frame) {
+        let at = self.frames.len();
+        self.estimated = Some(self.estimated.as_ref().map_or(at, |earlier| earlier.start)..at + 1);
+        self.frames.push(frame);
+    }
+
+    /// The estimates of the sample whose frames start at `first`.
+    pub(crate) fn take_estimated(&mut self, first: usize) -> Estimated {
+        let distance = |index: usize| (index - first) as u32;
+        self.estimated.take().map_or(Estimated::NONE, |run| Estimated {
+            start: distance(run.start),
+            end: distance(run.end),
+        })
     }
 }

@@ -81,7 +81,7 @@ fn jump_slot(image: &Image, address: u64) -> Option<u64> {
     Some(next.wrapping_add_signed(i32::from_le_bytes(*rest.first_chunk()?).into()))
 }
 
-fn through_plt(image: &Image, target: u64) -> Callee {
+pub(super) fn through_plt(image: &Image, target: u64) -> Callee {
     match plt_entry(image, target) {
         Some((_, slot)) => bound_to(image, slot),
         None => Callee::Direct(target),
@@ -128,6 +128,27 @@ pub(crate) fn exits(image: &Image, function: Function) -> Exits {
     }
     exits.tail_calls.dedup();
     exits
+}
+
+/// The first call or tail call in the straight-line code from `address` on.
+pub(crate) fn next_call(
+    image: &Image,
+    function: Function,
+    address: u64,
+) -> Option<(Callee, Option<u64>)> {
+    let continues = |i: &Instruction| {
+        matches!(i.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch)
+    };
+    let exit =
+        instructions(image, address, function.end).find(|instruction| !continues(instruction))?;
+    let target = exit.near_branch_target();
+    match exit.flow_control() {
+        FlowControl::Call => Some((through_plt(image, target), Some(exit.next_ip()))),
+        FlowControl::UnconditionalBranch if !function.contains(target) => {
+            Some((through_plt(image, target), None))
+        }
+        _ => None,
+    }
 }
 
 fn loaded_address(image: &Image, instruction: &Instruction) -> Option<u64> {

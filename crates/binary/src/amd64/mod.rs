@@ -3,11 +3,13 @@
 mod calls;
 mod frame;
 mod frame_pointer;
+mod references;
 
-pub(crate) use calls::{call_before, exits, plt_entry};
+pub(crate) use calls::{call_before, exits, next_call, plt_entry};
 pub(crate) use frame::frame_at;
 pub(crate) use frame_pointer::{is_in_frame_pointer_chain, sets_frame_pointer};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+pub(crate) use references::references;
 
 use crate::Image;
 

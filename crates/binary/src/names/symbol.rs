@@ -58,6 +58,15 @@ impl SymbolName {
         Some(SymbolName { unit: unit_path(modules), item, stamp })
     }
 
+    /// Whether it is the unit's top-level code.
+    pub fn is_top_level(&self) -> bool {
+        self.item == Item::TopLevel
+    }
+
+    pub(crate) fn is_lambda(&self) -> bool {
+        matches!(self.item, Item::Lambda { .. })
+    }
+
     /// Whether the compiler split this function off another of the source.
     pub(super) fn is_copy(&self) -> bool {
         matches!(&self.item, Item::Named(name) if name.ends_with("_inner") || name.ends_with("_dps"))

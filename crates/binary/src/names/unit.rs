@@ -56,12 +56,12 @@ impl Member {
     fn is_lambda(&self) -> bool {
         match (&self.path, &self.symbol) {
             (Some(path), _) => path.ends_with(LAMBDA),
-            (None, symbol) => matches!(symbol, Some(SymbolName { item: Item::Lambda { .. }, .. })),
+            (None, symbol) => symbol.as_ref().is_some_and(SymbolName::is_lambda),
         }
     }
 
     fn is_top_level(&self) -> bool {
-        matches!(self.symbol, Some(SymbolName { item: Item::TopLevel, .. }))
+        self.symbol.as_ref().is_some_and(SymbolName::is_top_level)
     }
 }
 

@@ -85,6 +85,18 @@ impl Descriptor {
     }
 }
 
+/// Where a descriptor would start, and its return address, if its block sizes were at `sizes`.
+pub(super) fn candidates_with_sizes_at(elf: &Elf, sizes: u64) -> impl Iterator<Item = (u64, u64)> {
+    const MOST_LIVE_SLOTS: u16 = 512;
+    let counts = if elf.read_from(sizes).is_empty() { 0..0 } else { 0..MOST_LIVE_SLOTS };
+    counts.filter_map(move |live_slots| {
+        let start = sizes
+            .checked_sub(1 + HEAD + 2 * u64::from(live_slots))
+            .filter(|at| at.is_multiple_of(8))?;
+        (u16_at(elf.read_from(start), 10)? == live_slots).then_some((start, elf.pointer(start)?))
+    })
+}
+
 /// Appends the descriptors of the table at `table`, or gives `None` if it is not one.
 pub(super) fn parse_table(
     elf: &Elf,

@@ -174,6 +174,14 @@ fn named_or_multiline(elf: &Elf, descriptors: &[Descriptor]) -> Format {
 }
 
 impl Image {
+    /// The allocation whose list of block sizes, in its descriptor, is at `address`.
+    pub fn allocation_with_sizes_at(&self, address: u64) -> Option<Descriptor> {
+        descriptor::candidates_with_sizes_at(&self.elf, address).find_map(|(at, return_address)| {
+            self.descriptor(return_address)
+                .filter(|found| found.address == at && found.enters_collector())
+        })
+    }
+
     /// The source locations of a call, innermost first: any inlined calls, then the function
     /// that holds the code.
     pub fn debug_records(&self, descriptor: Descriptor) -> impl Iterator<Item = DebugRecord<'_>> {

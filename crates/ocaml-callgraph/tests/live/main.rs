@@ -2,6 +2,7 @@
 //! installs what they need, and a test that lacks a tool fails and says which.
 
 mod binaries;
+mod estimates;
 mod processes;
 #[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]
 #[path = "../support/mod.rs"]

@@ -1,6 +1,6 @@
 use lab::Compiler::{self, *};
 use lab::{measure, perf, samples};
-use stacks::Withheld;
+use stacks::{Options, Withheld};
 
 use crate::support::{Tool, scratch};
 use crate::{DWARF, assert_tour_is_right, record};
@@ -29,7 +29,10 @@ fn frames_are_perfs_with_or_without_cfi_and_libc() {
         record(V4_14, &V4_14.build(directory.path(), "runtime_heavy", &[]), &["10"], DWARF);
     let truth = samples::perfs(&recording, None, 8000);
     let agreement = |withheld| {
-        let ours = samples::ours(&recording, &samples::options(&recording, None, withheld));
+        let ours = samples::ours(
+            &recording,
+            &Options { exact_only: true, ..samples::options(&recording, None, withheld) },
+        );
         measure::agreement(&measure::whole(&measure::same_samples(&ours, &truth)))
     };
     assert!(agreement(Withheld::default()) >= 99.5);

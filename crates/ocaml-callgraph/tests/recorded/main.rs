@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod damage;
+mod estimates;
 mod outputs;
 mod pipe;
 mod stacks;

@@ -98,6 +98,10 @@ fn a_frame_pointer_chain_does_not_hide_the_frame_that_it_skips() {
     let folded = on("tour-5.3-fp").folded("--exact-only");
     assert!(folded.share_with("Tour.in_c_noalloc;[missing frames];churn") > 1.0);
     assert_eq!(folded.share_with("Tour.in_c_noalloc;churn"), 0.0);
+    assert!(
+        on("tour-5.3-fp").folded("").share_with("Tour.in_c_noalloc;tour_spin_noalloc_[e];churn")
+            > 1.0
+    );
 }
 
 #[test]

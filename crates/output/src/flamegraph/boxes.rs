@@ -1,6 +1,6 @@
 //! Which boxes to draw. One that is too narrow to see leaves its width to its caller.
 
-use profile::{NodeId, Profile, Step};
+use profile::{Estimated, NodeId, Profile, Step};
 
 /// More boxes make a file that browsers are slow to zoom.
 const MAX_BOXES: usize = 8000;
@@ -13,6 +13,8 @@ pub(super) struct Box {
     pub(super) weight: u64,
     /// Of the samples taken in this very frame.
     pub(super) own_weight: u64,
+    /// Of the samples in which this frame is an estimate.
+    pub(super) estimated: u64,
 }
 
 pub(super) struct Boxes {
@@ -25,9 +27,23 @@ impl Boxes {
         let paths = profile.paths();
         let tree = &paths.tree;
         let mut own_weights = vec![0; tree.node_count()];
-        for (sample, path) in profile.samples.iter().zip(&paths.of_sample) {
+        // The weight of the samples whose run of estimates starts, and ends, at each node.
+        let (mut starting, mut ending) = (own_weights.clone(), own_weights.clone());
+        for (sample, &path) in profile.samples.iter().zip(&paths.of_sample) {
             own_weights[path.index()] += sample.weight;
+            let Estimated { start, end } = sample.estimated;
+            let mut from_start = tree.ancestry(path).skip(start as usize);
+            if start < end
+                && let Some(first) = from_start.next()
+            {
+                starting[first.index()] += sample.weight;
+                let beyond =
+                    (end < u32::MAX).then(|| from_start.nth((end - start - 1) as usize)).flatten();
+                ending[beyond.unwrap_or(NodeId::ROOT).index()] += sample.weight;
+            }
         }
+        tree.sum_subtrees(&mut starting);
+        tree.sum_subtrees(&mut ending);
         let mut weights = own_weights.clone();
         tree.sum_subtrees(&mut weights);
         let too_narrow = match weights.len() > MAX_BOXES {
@@ -46,7 +62,8 @@ impl Boxes {
         let mut pending = vec![(NodeId::ROOT, 0)];
         while let Some((node, depth)) = pending.pop() {
             let (weight, own_weight) = (weights[node.index()], own_weights[node.index()]);
-            all.push(Box { step: tree.label(node), depth, weight, own_weight });
+            let estimated = starting[node.index()] - ending[node.index()];
+            all.push(Box { step: tree.label(node), depth, weight, own_weight, estimated });
             let children = &kept[kept.partition_point(|&other| tree.parent(other) < node)..];
             let children =
                 &children[..children.partition_point(|&other| tree.parent(other) == node)];

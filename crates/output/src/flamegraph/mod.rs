@@ -58,5 +58,15 @@ fn look(profile: &Profile, shown: &boxes::Box, total: u64) -> Look {
     };
     let is_inlined = matches!(shown.step, Step::Inlined(_));
     details.extend(is_inlined.then(|| "inlined".into()));
-    Look { fill: Fill::new(hue, &name), name, details: details.join(", "), is_inlined }
+    let is_code = !matches!(hue, Hue::Frame | Hue::Unknown);
+    let estimated = if is_code { shown.estimated } else { 0 };
+    details.extend(
+        (estimated > 0).then(|| format!("{} of it estimated", share(estimated, shown.weight))),
+    );
+    Look {
+        fill: Fill::new(hue, &name).striped(percent(estimated, shown.weight)),
+        name,
+        details: details.join(", "),
+        is_inlined,
+    }
 }

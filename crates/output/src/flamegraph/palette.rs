@@ -40,6 +40,8 @@ pub(super) struct Fill {
     pub(super) hue: Hue,
     /// Sets neighbours of one hue apart.
     shade: u8,
+    /// From 0 for an observed frame to 4 for one that is all estimate.
+    pub(super) stripes: u8,
 }
 
 impl Fill {
@@ -47,10 +49,35 @@ impl Fill {
         Fill {
             hue,
             shade: name.bytes().fold(0_u8, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte)) % 4,
+            stripes: 0,
         }
     }
 
-    pub(super) fn colour(self) -> String {
+    /// With wider stripes, the larger the percentage of the frame's samples that only estimate it.
+    pub(super) fn striped(self, percent: f64) -> Fill {
+        Fill { stripes: if percent < 1.0 { 0 } else { (percent / 25.0).ceil() as u8 }, ..self }
+    }
+
+    /// The value of a `fill` attribute.
+    pub(super) fn paint(self) -> String {
+        if self.stripes == 0 { self.colour() } else { format!("url(#{})", self.pattern_id()) }
+    }
+
+    /// The `<pattern>` that its paint refers to, if it does.
+    pub(super) fn pattern(self) -> Option<String> {
+        let (id, colour, width) = (self.pattern_id(), self.colour(), self.stripes);
+        (width > 0).then(|| {
+            format!(
+                r##"<pattern id="{id}" width="8" height="8" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><rect width="8" height="8" fill="{colour}"/><rect width="{width}" height="8" fill="#fff" opacity=".7"/></pattern>"##
+            )
+        })
+    }
+
+    fn pattern_id(self) -> String {
+        format!("e{}{}{}", self.hue as u8, self.shade, self.stripes)
+    }
+
+    fn colour(self) -> String {
         let [red, green, blue] =
             self.hue.meaning().1.map(|value| value + (255 - value) / 10 * self.shade);
         format!("#{red:02x}{green:02x}{blue:02x}")

@@ -13,7 +13,7 @@ use quick_xml::events::{BytesStart, BytesText, Event};
 use quick_xml::{Reader, Writer};
 
 use super::boxes::Box;
-use super::palette::Fill;
+use super::palette::{Fill, Hue};
 use crate::text::printable;
 
 /// inferno's width until its script fits the picture to the window, and a letter's at its font size.
@@ -134,7 +134,7 @@ impl Picture<'_> {
                     writer.write_event(Event::Empty(with(
                         &rect,
                         "fill",
-                        &self.looks[index].fill.colour(),
+                        &self.looks[index].fill.paint(),
                     )))?;
                 }
                 (Event::Start(text), Some(index)) => {
@@ -156,7 +156,7 @@ impl Picture<'_> {
         let hues: BTreeSet<_> = self.looks.iter().map(|look| look.fill.hue).collect();
         let mut entries: Vec<(&str, String, &str)> = hues
             .into_iter()
-            .filter_map(|hue| Some((hue.meaning().0?, Fill::new(hue, "").colour(), "")))
+            .filter_map(|hue| Some((hue.meaning().0?, Fill::new(hue, "").paint(), "")))
             .collect();
         entries.extend(
             self.looks
@@ -164,7 +164,18 @@ impl Picture<'_> {
                 .any(|look| look.is_inlined)
                 .then(|| ("inlined", "#fff".into(), "inlined")),
         );
+        let mut fills: BTreeSet<Fill> = self.looks.iter().map(|look| look.fill).collect();
+        if fills.iter().any(|fill| fill.stripes > 0) {
+            let sample = Fill::new(Hue::Ocaml, "").striped(75.0);
+            fills.insert(sample);
+            entries.push(("estimated: more stripes, less observed", sample.paint(), ""));
+        }
         let out = writer.get_mut();
+        write!(
+            out,
+            "<defs>{}</defs>",
+            fills.into_iter().filter_map(Fill::pattern).collect::<String>()
+        )?;
         let style = ".inlined text{font-style:italic}.inlined rect{stroke:#333;stroke-width:.6;stroke-dasharray:2 2}#search{opacity:.6}";
         write!(out, r#"<style>{style}</style><g id="legend">"#)?;
         let mut x = 10.0;

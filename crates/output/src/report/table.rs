@@ -18,12 +18,17 @@ pub fn write_text(profile: &Profile, limit: usize, out: &mut dyn Write) -> io::R
         rows.iter().map(|row| row.name.chars().count()).max().unwrap_or(0).min(MAX_NAME_WIDTH);
     let (event, samples) = (printable(&profile.event.name), count(profile.sample_count()));
     writeln!(out, "{event}: {} in {samples} samples\n", amount(total, profile.event.unit))?;
-    writeln!(out, "exclusive inclusive  {:width$}  source", "function")?;
+    writeln!(out, "exclusive inclusive estimated  {:width$}  source", "function")?;
     for row in rows {
         let [exclusive, inclusive] =
             [row.cost.exclusive, row.cost.inclusive].map(|part| percent(part, total));
+        let estimated = if row.cost.estimated > 0 {
+            format!("{:.2}%", percent(row.cost.estimated, total))
+        } else {
+            "-".into()
+        };
         let line = format!(
-            "{exclusive:8.2}% {inclusive:8.2}%  {:width$}  {}",
+            "{exclusive:8.2}% {inclusive:8.2}% {estimated:>9}  {:width$}  {}",
             row.name,
             origin(row.function)
         );

@@ -52,8 +52,8 @@ pub fn from_perf_script(script: &PerfScript, options: &Options) -> Result<Loaded
     let placements = Placements::find(script, &mut modules, options);
     let text = Text::new(script, &modules, &placements);
     let methods = text.methods();
-    let mut checker = ChainChecker::default();
-    let mut collector = Collector::default();
+    let mut checker = ChainChecker::new(options);
+    let mut collector = Collector::new(options);
     let (mut trace, mut frames) = (Trace::new(), Vec::new());
     for sample in &script.samples {
         if events::is_unwanted(&script.events[sample.event as usize], options.event.as_deref()) {
@@ -67,10 +67,11 @@ pub fn from_perf_script(script: &PerfScript, options: &Options) -> Result<Loaded
             time: sample.time,
             weight: sample.period,
         };
-        collector.add(tag, &trace.frames, trace.end);
+        let estimated = trace.take_estimated(0);
+        collector.add(tag, &trace.frames, trace.end, estimated);
     }
     let (event, other_events) =
-        events::choose(&script.events, options.event.as_deref(), &mut collector)?;
+        events::choose(&script.events, options.event.as_deref(), &collector)?;
     let printed = printed::functions(script, options);
     let sources = Sources {
         modules: &modules,
@@ -78,7 +79,7 @@ pub fn from_perf_script(script: &PerfScript, options: &Options) -> Result<Loaded
         printed: &printed,
         threads: &script.threads,
     };
-    let profile = symbolize::to_profile(&collector, event, &sources, options);
+    let profile = symbolize::to_profile(&mut collector, &script.events, event, &sources, options);
     let warnings =
         script.warnings.iter().cloned().chain(other_events).chain(modules.warnings()).collect();
     Ok(Loaded {

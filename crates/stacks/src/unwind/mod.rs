@@ -3,6 +3,7 @@
 //! A return address with a descriptor is stepped over with the frame tables. Any other address
 //! gets a [`Plan`]. Every caller of OCaml code must have a descriptor, so a wrong step shows at once.
 
+mod allocation;
 mod plan;
 mod registers;
 mod runtime;
@@ -13,11 +14,11 @@ use plan::Plan;
 pub(crate) use registers::{Memory, Registers};
 use rustc_hash::FxHashMap;
 
-use crate::Withheld;
 use crate::address_space::{AddressSpace, Mapped};
 use crate::chain::Binaries;
 use crate::edges::{self, Code};
 use crate::trace::{End, Frame, Site, Trace};
+use crate::{Options, Withheld};
 
 /// Damaged data could make a cycle of stacks.
 const MAX_FRAMES: usize = 4_000_000;
@@ -27,6 +28,7 @@ const MAX_FRAME_SIZE: u64 = 1 << 20;
 /// What has been worked out about the code so far. One for each thread of ours.
 pub(crate) struct Unwinder {
     withheld: Withheld,
+    estimates: bool,
     plans: FxHashMap<Site, Plan>,
     /// By caller and callee.
     edges: FxHashMap<(Site, Site), bool>,
@@ -54,9 +56,15 @@ struct Walk<'a, M> {
 }
 
 impl Unwinder {
-    pub(crate) fn new(withheld: Withheld) -> Unwinder {
+    pub(crate) fn new(options: &Options) -> Unwinder {
         let (plans, edges, starts_stack) = Default::default();
-        Unwinder { withheld, plans, edges, starts_stack }
+        Unwinder {
+            withheld: options.withheld,
+            estimates: !options.exact_only,
+            plans,
+            edges,
+            starts_stack,
+        }
     }
 
     /// Appends the frames from `registers` outwards, and says why they end.
@@ -69,8 +77,11 @@ impl Unwinder {
     ) {
         let mut walk = Walk { unwinder: self, space, memory, recent: None };
         let mut callee = Site::Unmapped;
+        let mut callee_registers = None;
         trace.end = loop {
             let mut frame = Frame::from(walk.site(&registers));
+            let own_registers =
+                (walk.unwinder.estimates && registers.has_callee_saved()).then(|| registers);
             let mut step = walk.step(&mut registers, &mut frame, callee);
             if step == Step::Stuck {
                 frame.address = 0;
@@ -82,9 +93,16 @@ impl Unwinder {
                 _ if trace.frames.len() > MAX_FRAMES => break End::Lost,
                 Step::Caller => {}
                 Step::Leap => trace.push(Site::Marker(profile::Marker::Gap)),
+                Step::Done(End::OnCStack) => {
+                    let site =
+                        callee_registers.and_then(|callee| walk.allocation_site(&callee, frame));
+                    site.into_iter().for_each(|site| trace.push_estimate(site));
+                    break End::OnCStack;
+                }
                 Step::Done(end) => break end,
                 Step::Stuck => break End::Lost,
             }
+            callee_registers = own_registers;
         };
     }
 }

@@ -40,6 +40,11 @@ impl Registers {
         self.values[usize::from(STACK_POINTER)]
     }
 
+    /// Whether we know more than the stack pointer, as we do until the first OCaml frame.
+    pub(super) fn has_callee_saved(&self) -> bool {
+        self.known != 1 << STACK_POINTER
+    }
+
     pub(super) fn get(&self, register: u8) -> Option<u64> {
         (self.known.checked_shr(register.into())? & 1 != 0)
             .then(|| self.values[usize::from(register)])

@@ -19,7 +19,7 @@ const CALLBACK_FRAME_SIZE: u64 = 32;
 /// OCaml 5: from the `sp` of a fiber's marker to its parent's `stack_info`, which starts with its `sp`.
 const PARENT_SLOT: u64 = 56;
 /// `rbx`, `rbp` and `r12` to `r15`, in the order that `caml_start_program` pushes them.
-const CALLEE_SAVED: [u8; 6] = [3, 6, 12, 13, 14, 15];
+pub(super) const CALLEE_SAVED: [u8; 6] = [3, 6, 12, 13, 14, 15];
 
 impl<M: Memory> Walk<'_, M> {
     pub(super) fn cross_marker(

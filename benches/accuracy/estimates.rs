@@ -1,0 +1,205 @@
+//! Estimated callers against the truth. Rows marked † had no part in tuning.
+
+use std::path::Path;
+
+use lab::Compiler::{System, V4_14, V5_3, V5_3Fp, V5_4Fp};
+use lab::measure::{self, Errors, Pair};
+use lab::samples::{self, Sample};
+use lab::{Workload, perf};
+use stacks::{Options, Withheld};
+
+use crate::{compiling, compiling_other, coq, held_out, own};
+
+/// Functions count if they have this many percent on either side.
+const FLOOR: f64 = 1.0;
+
+fn explain_errors(errors: &Errors) {
+    for (_, name, ours, truth) in errors.each.iter().take(5) {
+        println!("    {name}: {ours:.1} against {truth:.1}");
+    }
+}
+
+fn read(
+    recording: &Path,
+    event: Option<&str>,
+    stack_beyond: Option<usize>,
+    exact_only: bool,
+) -> Vec<Sample> {
+    let options =
+        samples::options(recording, event, Withheld { stack_beyond, ..Withheld::default() });
+    samples::ours(recording, &Options { exact_only, ..options })
+}
+
+/// The pairs whose truth is whole, and in the recorded program rather than the assembler.
+fn against<'a>(ours: &'a [Sample], truth: &'a [Sample]) -> Vec<Pair<'a>> {
+    measure::whole(&measure::same_samples(ours, truth))
+}
+
+pub(crate) fn print_cut(explain: bool) {
+    println!(
+        "| Program | Cut at 8 KB | perf | Ours | True frames added | Text cut at 127 frames: perf | Ours |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    for workload in [
+        compiling(System),
+        coq(),
+        own(V4_14, "deep", &["3000", "40"]),
+        held_out(compiling_other(V4_14)),
+    ] {
+        let recording = perf::record(&workload, "large.data", perf::LARGE_STACKS);
+        let truth = samples::perfs(&recording, None, 8000);
+        // What is observed in 8 KB is what perf shows of it, given no limit on frames.
+        let (exact, ours) =
+            (read(&recording, None, Some(8192), true), read(&recording, None, Some(8192), false));
+        let (exact, ours) = (against(&exact, &truth), against(&ours, &truth));
+        let text = recording.with_extension("txt");
+        if !text.exists() {
+            std::fs::write(&text, perf::script(&recording, &["--no-inline", "--ns"]))
+                .expect("the directory is writable");
+        }
+        let (perfs_text, our_text) =
+            (samples::perfs(&recording, None, 127), read(&text, None, None, false));
+        println!(
+            "| {} | {:.0}% | {} | {} | {:.1}% | {} | {} |",
+            workload.name,
+            100.0 * exact.iter().filter(|pair| !pair.0.is_whole()).count() as f64
+                / exact.len() as f64,
+            Errors::of(&exact, FLOOR),
+            Errors::of(&ours, FLOOR),
+            measure::added_frames(&ours).0,
+            Errors::of(&against(&perfs_text, &truth), FLOOR),
+            Errors::of(&against(&our_text, &truth), FLOOR),
+        );
+        if explain {
+            explain_errors(&Errors::of(&ours, FLOOR));
+        }
+    }
+}
+
+pub(crate) fn print_ocaml_5(explain: bool) {
+    println!(
+        "| Program | Pairs | In C or the GC | perf | Ours | True frames added | From text alone |\n|---|--:|--:|--:|--:|--:|--:|"
+    );
+    let heavy = |compiler| own(compiler, "runtime_heavy", &["60"]);
+    let workloads = [
+        compiling(V5_3Fp),
+        heavy(V5_3Fp),
+        held_out(own(V5_4Fp, "demo", &["3"])),
+        held_out(compiling_other(V5_4Fp)),
+    ];
+    for workload in workloads {
+        let recording = perf::record(&workload, "paired.data", perf::PAIRED);
+        let (truth, perfs) = (
+            samples::perfs(&recording, Some("truth"), 127),
+            samples::perfs(&recording, Some("copy"), 127),
+        );
+        let ours = read(&recording, Some("copy"), None, false);
+        let pairs = measure::same_moments(&ours, &truth);
+        let text = recording.with_extension("txt");
+        if !text.exists() {
+            std::fs::write(&text, perf::script(&recording, &["--no-inline", "--ns"]))
+                .expect("the directory is writable");
+        }
+        println!(
+            "| {} | {} | {:.0}% | {} | {} | {:.1}% | {} |",
+            workload.name,
+            pairs.len(),
+            100.0 * pairs.iter().filter(|pair| !pair.1.frames[0].is_ocaml).count() as f64
+                / pairs.len() as f64,
+            Errors::of(&measure::same_moments(&perfs, &truth), FLOOR),
+            Errors::of(&pairs, FLOOR),
+            measure::added_frames(&pairs).0,
+            Errors::of(
+                &measure::same_moments(&read(&text, Some("copy"), None, false), &truth),
+                FLOOR
+            ),
+        );
+        if explain {
+            explain_errors(&Errors::of(&pairs, FLOOR));
+        }
+    }
+    print_without_frame_pointers(&compiling(V5_3), &compiling(V5_3Fp), explain);
+    print_without_frame_pointers(&heavy(V5_3), &heavy(V5_3Fp), explain);
+}
+
+/// Nothing gives true stacks for such a build, so the truth is another run's, of the other build.
+fn print_without_frame_pointers(plain: &Workload, with_pointers: &Workload, explain: bool) {
+    let shares = |mut samples: Vec<Sample>| {
+        // The kernel's chain is not true in libc, nor whole beyond 127 frames.
+        samples.retain(|sample| {
+            sample.frames.first().is_some_and(|leaf| !leaf.is_library) && sample.frames.len() < 120
+        });
+        measure::inclusive_shares(samples.iter())
+    };
+    let truth_of = |file| {
+        shares(samples::perfs(&perf::record(with_pointers, file, perf::PAIRED), Some("truth"), 127))
+    };
+    let truth = truth_of("paired.data");
+    let recording = perf::record(plain, "paired.data", perf::PAIRED);
+    let errors =
+        Errors::between(&shares(read(&recording, Some("copy"), None, false)), &truth, FLOOR);
+    let perfs =
+        Errors::between(&shares(samples::perfs(&recording, Some("copy"), 127)), &truth, FLOOR);
+    println!("| {}, against the other build's run | | | {perfs} | {errors} | | |", plain.name);
+    let noise = Errors::between(&truth_of("again.data"), &truth, FLOOR);
+    println!("| … two runs of that build differ by | | | | {noise} | | |");
+    if explain {
+        explain_errors(&errors);
+    }
+}
+
+pub(crate) fn print_flat(explain: bool) {
+    println!(
+        "| Program | Summed error: perf | Ours | Ratio | True frames added | Callers recovered | Samples that gain one |\n|---|--:|--:|--:|--:|--:|--:|"
+    );
+    let workloads = [
+        own(System, "demo", &[]),
+        own(V4_14, "pipeline", &["1500"]),
+        compiling(System),
+        coq(),
+        held_out(own(V4_14, "maze", &["400"])),
+        held_out(compiling_other(V4_14)),
+    ];
+    for workload in workloads {
+        let recording = perf::record(&workload, "large.data", perf::LARGE_STACKS);
+        let truth = samples::perfs(&recording, None, 8000);
+        let (exact, ours) =
+            (read(&recording, None, Some(0), true), read(&recording, None, Some(0), false));
+        let pairs = against(&ours, &truth);
+        let (perfs, errors) =
+            (Errors::of(&against(&exact, &truth), FLOOR).sum(), Errors::of(&pairs, FLOOR));
+        let (precision, recall) = measure::added_frames(&pairs);
+        let gains = |pair: &&Pair<'_>| measure::added_frames(&[**pair]).0 > 0.0;
+        let gaining = 100.0 * pairs.iter().filter(gains).count() as f64 / pairs.len() as f64;
+        let ratio = 100.0 * errors.sum() / perfs;
+        println!(
+            "| {} | {perfs:.0} | {:.0} | {ratio:.0}% | {precision:.1}% | {recall:.1}% | {gaining:.0}% |",
+            workload.name,
+            errors.sum()
+        );
+        if explain {
+            explain_errors(&errors);
+            explain_false_frames(&pairs);
+        }
+    }
+}
+
+/// The calls that we most often add wrongly.
+fn explain_false_frames(pairs: &[Pair<'_>]) {
+    let mut counts: std::collections::BTreeMap<String, usize> = Default::default();
+    for (ours, truth) in pairs {
+        let is_false = |frame: &samples::Frame| {
+            frame.is_estimated && truth.frames.iter().all(|other| other.name != frame.name)
+        };
+        for pair in ours
+            .frames
+            .windows(2)
+            .filter(|pair| is_false(&pair[1]) && !pair[1].name.starts_with('['))
+        {
+            *counts.entry(format!("{} calls {}", pair[1].name, pair[0].name)).or_default() += 1;
+        }
+    }
+    let mut counts: Vec<(String, usize)> = counts.into_iter().collect();
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    counts.iter().take(8).for_each(|(call, count)| println!("    {count} times wrong: {call}"));
+}

@@ -1,0 +1,169 @@
+//! The static call graph, from callee to caller.
+
+use rustc_hash::FxHashMap;
+
+use crate::{Callee, Function, Image, OcamlFrame, amd64};
+
+/// The most functions followed back through tail calls.
+const MAX_TAIL_CALLERS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Use {
+    Call,
+    Jump,
+    Load,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reference {
+    /// The address after the instruction.
+    pub(crate) end: u64,
+    pub(crate) kind: Use,
+}
+
+/// The references to each address, as linked lists in one vector.
+#[derive(Default)]
+pub(crate) struct References {
+    last: FxHashMap<u64, u32>,
+    all: Vec<(Reference, Option<u32>)>,
+}
+
+impl References {
+    fn scan(image: &Image) -> References {
+        let mut references = References::default();
+        for range in image.elf.code_ranges() {
+            amd64::references(
+                image,
+                range.start,
+                image.elf.read(range.clone()).unwrap_or_default(),
+                |target, reference| {
+                    let previous = references.last.insert(target, references.all.len() as u32);
+                    references.all.push((reference, previous));
+                },
+            );
+        }
+        references
+    }
+
+    fn to(&self, address: u64) -> impl Iterator<Item = Reference> {
+        let entry = |index: u32| self.all[index as usize];
+        std::iter::successors(
+            self.last.get(&address).map(|&last| entry(last)),
+            move |(_, previous)| previous.map(entry),
+        )
+        .map(|(reference, _)| reference)
+    }
+}
+
+/// The ways into a function that the code shows. A tail call leaves no frame, so the ways into
+/// the function that makes one count in its place.
+#[derive(Clone, Debug, Default)]
+pub struct Callers {
+    /// The return addresses of direct calls.
+    pub calls: Vec<u64>,
+    /// The address after each load of its code or its closure.
+    pub loads: Vec<u64>,
+    /// Some way in is neither of those: a function that nothing refers to leads here.
+    pub has_hidden: bool,
+    /// It is in its unit's module and no other unit calls it by name. Under `-opaque`, as in
+    /// dune's default profile, other units call it through the module.
+    pub may_be_imported: bool,
+}
+
+impl Image {
+    /// What can call the function.
+    pub fn callers(&self, function: Function) -> Callers {
+        let references = self.references.get_or_init(|| References::scan(self));
+        let mut callers = Callers::default();
+        let mut entered = vec![function];
+        let mut next = 0;
+        while let Some(&target) = entered.get(next) {
+            next += 1;
+            let mut jumpers: Vec<Function> = self.short_jumpers(target).collect();
+            let (mut is_called, mut is_exported, mut is_imported) = (false, false, false);
+            let unit = self.tables().and_then(|tables| tables.unit_around(target));
+            for Reference { end, kind } in references.to(target.start) {
+                is_imported |=
+                    kind != Use::Load && unit.as_ref().is_some_and(|unit| !unit.contains(&end));
+                let is_primitive =
+                    || self.call_before(end + 5).is_some_and(|call| call.primitive.is_some());
+                match kind {
+                    Use::Call => callers.calls.push(end),
+                    Use::Load if is_primitive() => callers.calls.push(end + 5),
+                    // Top-level code stores every function of its unit into the module.
+                    Use::Load if self.is_export(end, target) => {
+                        is_exported = true;
+                        continue;
+                    }
+                    Use::Load => callers.loads.push(end),
+                    Use::Jump => {
+                        jumpers.extend(self.function_at(end - 1).filter(|&from| from != target));
+                        continue;
+                    }
+                }
+                is_called |= !target.contains(end - 1);
+            }
+            callers.has_hidden |= !is_called && jumpers.is_empty();
+            callers.may_be_imported |= is_exported && !is_imported;
+            for jumper in jumpers {
+                if entered.len() == MAX_TAIL_CALLERS {
+                    callers.has_hidden = true;
+                } else if !entered.contains(&jumper) {
+                    entered.push(jumper);
+                }
+            }
+        }
+        callers.calls.sort_unstable();
+        callers.loads.sort_unstable();
+        callers
+    }
+
+    fn is_export(&self, load_end: u64, target: Function) -> bool {
+        let symbol = |function| crate::SymbolName::parse(&self.symbol(function)?);
+        let loader = self
+            .function_at(load_end - 1)
+            .filter(|&f| self.symbol(f).is_some_and(|s| s.ends_with("entry")));
+        loader.and_then(symbol).is_some_and(|loader| loader.is_top_level())
+            && symbol(target).is_some_and(|target| !target.is_lambda())
+    }
+
+    /// The neighbours that tail-call it with a jump too short for the scan to tell from noise.
+    fn short_jumpers(&self, function: Function) -> impl Iterator<Item = Function> {
+        let near = self.named_functions(function.end..function.start + 128);
+        let before = self
+            .named_functions(0..function.start)
+            .rev()
+            .take_while(move |f| f.end + 128 > function.start);
+        let might_jump = move |other: &Function| {
+            let from = other.start.max(function.start.saturating_sub(130));
+            let code = self.elf.read(from..other.end.min(function.start + 130)).unwrap_or_default();
+            (from + 2..).zip(code.windows(2)).any(|(end, bytes)| {
+                bytes[0] == 0xeb
+                    && end.wrapping_add_signed((bytes[1] as i8).into()) == function.start
+            })
+        };
+        near.chain(before)
+            .filter(might_jump)
+            .filter(move |&f| self.exits(f).tail_calls.contains(&Callee::Direct(function.start)))
+    }
+
+    /// The size of the frame that makes the call, or that of the OCaml stack's part of it.
+    pub fn frame_size_at(&self, return_address: u64) -> Option<u64> {
+        if let Some(descriptor) = self.descriptor(return_address) {
+            return Some(descriptor.frame_size()).filter(|_| !descriptor.returns_to_c());
+        }
+        let function = self.function_at(return_address - 1)?;
+        let end = match self.is_ocaml(function).then(|| self.ocaml_frame(function, return_address))
+        {
+            Some(OcamlFrame::At(end)) => end,
+            _ => self.cfi_rule(return_address - 1)?.frame_address,
+        };
+        u64::try_from(end.offset).ok().filter(|_| end.then_load.is_none())
+    }
+
+    /// What a function first does with control after loading a closure: the callee, and the
+    /// return address unless it is a tail call.
+    pub fn next_call(&self, load_end: u64) -> Option<(Callee, Option<u64>)> {
+        amd64::next_call(self, self.function_at(load_end - 1)?, load_end)
+    }
+}

@@ -1,0 +1,62 @@
+use lab::Compiler::*;
+use lab::measure::{self, Errors};
+use lab::{perf, samples};
+use stacks::Withheld;
+
+use crate::support::{Tool, scratch};
+use crate::{DWARF, record};
+
+#[test]
+fn recursion_deeper_than_the_copy_keeps_its_known_split() {
+    for compiler in [V4_14, V5_3] {
+        let directory = scratch();
+        record(compiler, &compiler.build(directory.path(), "deep", &[]), &["100000", "12"], DWARF);
+        let report = Tool::at(directory.path()).report("");
+        let (heavy, light) = (report.inclusive("Deep.heavy"), report.inclusive("Deep.light"));
+        assert!(
+            heavy + light > 85.0 && (0.65..0.85).contains(&(heavy / (heavy + light))),
+            "{compiler:?}: {heavy} and {light}"
+        );
+    }
+}
+
+#[test]
+fn c_and_the_collector_get_the_callers_of_the_kernels_chain() {
+    let directory = scratch();
+    let recording = record(
+        V5_3Fp,
+        &V5_3Fp.build(directory.path(), "runtime_heavy", &[]),
+        &["25"],
+        perf::PAIRED,
+    );
+    let truth = samples::perfs(&recording, Some("truth"), 127);
+    let ours =
+        samples::ours(&recording, &samples::options(&recording, Some("copy"), Withheld::default()));
+    let pairs = measure::same_moments(&ours, &truth);
+    let errors = Errors::of(&pairs, 1.0);
+    assert!(
+        pairs.len() > 100 && errors.worst() <= 6.0 && errors.mean() <= 1.2,
+        "{} pairs: {errors}",
+        pairs.len()
+    );
+}
+
+#[test]
+fn fibers_that_move_on_two_domains_keep_their_own_callers() {
+    let directory = scratch();
+    record(V5_3, &V5_3.build(directory.path(), "fibers", &[]), &["10"], DWARF);
+    let folded = Tool::at(directory.path()).folded("");
+    let hashing = |stack: &str| stack.contains("caml_hash");
+    let in_task = folded.share(|stack| {
+        hashing(stack) && stack.contains("[fiber]") && stack.contains("Fibers.hashing_task")
+    });
+    let in_domain = folded.share(|stack| {
+        hashing(stack) && stack.contains("Fibers.first_domain") && !stack.contains("[fiber]")
+    });
+    // fibers.ml hashes 400,000 keys a round in tasks, and 100,000 outside them.
+    assert!((0.65..0.92).contains(&(in_task / (in_task + in_domain))), "{in_task} and {in_domain}");
+    assert!(in_task + in_domain > 0.9 * folded.share(hashing));
+    assert!(
+        folded.share(|stack| hashing(stack) && stack.contains("listing_task")) < 0.05 * in_task
+    );
+}

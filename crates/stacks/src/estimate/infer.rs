@@ -1,0 +1,113 @@
+//! Callers for samples that have none: the likely ones by the static call graph, and beyond
+//! those, the ones that the samples around it share.
+
+use std::rc::Rc;
+
+use profile::{Marker, NodeId};
+
+use super::Timelines;
+use super::chances::{Chain, Chances, Link};
+use super::graph::{FunctionId, Graph};
+use crate::collect::{Collected, Collector};
+use crate::forest::Forest;
+use crate::trace::{End, Site};
+
+/// How many whole chains on either side must agree, and within how many OCaml samples.
+const AGREEING: usize = 2;
+const REACH: usize = 24;
+
+/// A sample without callers.
+#[derive(Clone, Copy)]
+struct Bare {
+    index: usize,
+    /// Its outermost frame.
+    node: NodeId,
+    function: FunctionId,
+}
+
+pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, graph: &mut Graph<'_>) {
+    let Collector { samples, forest, .. } = collector;
+    let bare = |&index: &usize| {
+        let sample = Some(&samples[index])
+            .filter(|s| s.end == End::Bare && s.last_observed == NodeId::ROOT)?;
+        let node =
+            forest.ancestry(sample.leaf).find(|&node| forest.caller(node) == forest.unknown)?;
+        Some(Bare { index, node, function: graph.of_node(forest, node) })
+    };
+    let timelines: Vec<Vec<Bare>> =
+        timelines.values().map(|timeline| timeline.iter().filter_map(bare).collect()).collect();
+    let sampled = timelines.iter().flatten().map(|bare| (bare.function, forest.site(bare.node)));
+    let mut chances = Chances::new(graph, sampled);
+    for timeline in &timelines {
+        let functions: Vec<FunctionId> = timeline.iter().map(|bare| bare.function).collect();
+        let chains = chances.chains(&functions);
+        let is_ocaml: Vec<bool> =
+            functions.iter().map(|&function| chances.graph().is_ocaml(function)).collect();
+        for ((bare, chain), context) in
+            timeline.iter().zip(&chains).zip(contexts(&chains, &is_ocaml))
+        {
+            if !chain.links.is_empty() || !context.is_empty() {
+                attach(&mut samples[bare.index], *bare, chain, context, forest);
+            }
+        }
+    }
+}
+
+/// For each chain that is not whole, the outer frames that the whole ones around it all share.
+/// Time in C does not count towards the distance, since the OCaml stack stands still meanwhile.
+fn contexts<'a>(chains: &'a [Rc<Chain>], is_ocaml: &[bool]) -> Vec<&'a [Link]> {
+    let clock: Vec<usize> = (is_ocaml.iter())
+        .scan(0, |count, &is_ocaml| {
+            *count += usize::from(is_ocaml);
+            Some(*count)
+        })
+        .collect();
+    let whole: Vec<usize> =
+        (0..chains.len()).filter(|&at| chains[at].is_whole && is_ocaml[at]).collect();
+    let context = |at: usize| {
+        let next = whole.partition_point(|&other| other < at);
+        let around = whole
+            .get(next.checked_sub(AGREEING)?..next + AGREEING)
+            .filter(|_| !chains[at].is_whole)?;
+        let first = &chains[around[0]].links;
+        let shared = |&other: &usize| {
+            let pairs = first.iter().rev().zip(chains[other].links.iter().rev());
+            pairs.take_while(|(ours, theirs)| ours.function == theirs.function).count()
+        };
+        let context = &first[first.len() - around.iter().map(shared).min()?..];
+        let innermost = context.iter().position(|link| link.function.is_some())?;
+        (clock[around[around.len() - 1]] - clock[around[0]] <= REACH)
+            .then_some(&context[innermost..])
+    };
+    (0..chains.len()).map(|at| context(at).unwrap_or_default()).collect()
+}
+
+fn attach(
+    sample: &mut Collected,
+    bare: Bare,
+    chain: &Chain,
+    context: &[Link],
+    forest: &mut Forest,
+) {
+    let root = if chain.is_whole || !context.is_empty() { NodeId::ROOT } else { forest.unknown };
+    // Where the context has our own outermost function, the two meet without a gap.
+    let outermost = chain.links.last().and_then(|link| link.function).unwrap_or(bare.function);
+    let meeting = context.iter().position(|link| link.function == Some(outermost));
+    let context = &context[meeting.map_or(0, |at| at + 1)..];
+    let gap = (meeting.is_none() && !context.is_empty()).then_some(Site::Marker(Marker::Gap));
+    let callers = context
+        .iter()
+        .rev()
+        .map(|link| link.site)
+        .chain(gap)
+        .chain(chain.links.iter().rev().map(|link| link.site));
+    let inner: Vec<Site> = forest
+        .ancestry(sample.leaf)
+        .take_while(|&node| node != bare.node)
+        .map(|node| forest.site(node))
+        .collect();
+    let own = forest.site(bare.node);
+    let mut extend = |caller: NodeId, site: Site| forest.child(caller, site.into());
+    sample.last_observed = callers.chain([own]).fold(root, &mut extend);
+    sample.leaf = inner.into_iter().rev().fold(sample.last_observed, extend);
+}
