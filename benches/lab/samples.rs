@@ -4,7 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use binary::{Image, Namer};
-use input::{Input, Source};
+use input::Source;
 use profile::{Language, Profile};
 use rustc_hash::FxHashMap;
 use stacks::{Options, Withheld};
@@ -66,10 +66,7 @@ pub fn options(recording: &Path, event: Option<&str>, withheld: Withheld) -> Opt
 
 /// Our samples of a perf.data or a text.
 pub fn ours(input: &Path, options: &Options) -> Vec<Sample> {
-    let loaded = match Source::open(input).and_then(Source::read).expect("the input is sound") {
-        Input::PerfData(mut data) => stacks::from_perf_data(&mut data, options),
-        Input::PerfScript(script) => stacks::from_perf_script(&script, options),
-    };
+    let loaded = stacks::load(&mut Source::open(input).and_then(Source::read).expect("the input is sound"), options);
     of_profile(&loaded.expect("the input has samples").profile)
 }
 

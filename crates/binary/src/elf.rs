@@ -28,6 +28,9 @@ pub enum OpenError {
     /// It is some other kind of file.
     #[error("it is not an ELF executable or shared object")]
     NotElf,
+    /// It is a program for `ocamlrun`.
+    #[error("it is OCaml bytecode, which has no frame tables (build it natively: with dune, its .exe target)")]
+    Bytecode,
     /// It is an ELF file for a machine that we do not know.
     #[error("it is not built for 64-bit x86 Linux")]
     OtherMachine,
@@ -85,6 +88,8 @@ impl Elf {
 
     pub(crate) fn new(bytes: Bytes) -> Result<Elf, OpenError> {
         match &bytes[..] {
+            // The magic number ends the file, which may start with a runtime or with `#!`.
+            all if all.last_chunk::<12>().is_some_and(|end| end.starts_with(b"Caml1999X")) => return Err(OpenError::Bytecode),
             [0x7f, b'E', b'L', b'F', 2, 1, ..] => {}
             [0x7f, b'E', b'L', b'F', ..] => return Err(OpenError::OtherMachine),
             _ => return Err(OpenError::NotElf),

@@ -16,7 +16,7 @@ pub enum Error {
     )]
     Empty,
     /// It is in no format that we read.
-    #[error("{what}; give a perf.data file or the output of `perf script`")]
+    #[error("{what}; give a perf.data file, the output of `perf script` or `opreport`, or folded stacks")]
     Foreign {
         /// What it is instead, or where that showed.
         what: String,
@@ -40,4 +40,10 @@ pub enum Error {
         /// Which limit.
         what: String,
     },
+}
+
+impl Error {
+    pub(crate) fn too_deep(line: u64) -> Error {
+        Error::Limit { line, what: format!("a stack is deeper than the limit of {} frames", crate::MAX_DEPTH) }
+    }
 }

@@ -5,11 +5,10 @@ use std::io::{self, Read};
 use crate::Error;
 
 /// The longest line, in bytes.
-const MAX_LINE: usize = 1 << 20;
-const BUFFER: usize = 2 * MAX_LINE;
+pub(crate) const MAX_LINE: usize = 1 << 20;
 /// Small enough to stay in the processor's cache.
 const READ_SIZE: usize = 256 << 10;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub(crate) struct Line<'a> {
     /// Without the line ending.
@@ -23,9 +22,10 @@ pub(crate) struct Line<'a> {
 /// Calls `visit` on each line.
 pub(crate) fn for_each_line(
     mut reader: impl Read,
+    max_line: usize,
     mut visit: impl FnMut(Line<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut buffer = vec![0; BUFFER];
+    let mut buffer = Vec::new();
     let (mut filled, mut number) = (0, 0);
     let mut emit = |text: &[u8], number: u64, is_unterminated: bool| {
         // Files that were joined with `cat` have a mark on later lines too.
@@ -34,6 +34,7 @@ pub(crate) fn for_each_line(
         visit(Line { text: &text[..end], number, is_unterminated })
     };
     loop {
+        buffer.resize(buffer.len().max(filled + READ_SIZE), 0);
         let read = match reader.read(&mut buffer[filled..filled + READ_SIZE]) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             result => result?,
@@ -44,17 +45,19 @@ pub(crate) fn for_each_line(
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &buffer[filled..filled + read]).map(|at| filled + at)
         {
-            if end - start > MAX_LINE {
+            if end - start > max_line {
                 break;
             }
             number += 1;
             emit(&buffer[start..end], number, false)?;
             start = end + 1;
         }
-        buffer.copy_within(start..filled + read, 0);
+        if start > 0 {
+ buffer.copy_within(start..filled + read, 0);
+}
         filled = filled + read - start;
-        if filled > MAX_LINE {
-            let what = format!("the line is longer than the limit of {} MiB", MAX_LINE >> 20);
+        if filled > max_line {
+            let what = format!("the line is longer than the limit of {} MiB", max_line >> 20);
             return Err(Error::Limit { line: number + 1, what });
         }
     }

@@ -5,6 +5,10 @@ use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
 
 use crate::Error;
+use crate::folded::{self, Folded};
+use crate::lines::BYTE_ORDER_MARK;
+use crate::opreport::{self, Opreport};
+use crate::unwrap::Wrapping;
 use crate::perf_data::{self, PerfData};
 use crate::perf_script::PerfScript;
 
@@ -12,6 +16,9 @@ pub(crate) type Stream = Box<dyn Read + Send>;
 
 /// Enough to recognise any format.
 const HEAD_BYTES: u64 = 64 << 10;
+const LINES_TO_RECOGNISE_BY: usize = 60;
+/// Compression, then an encoding, then line endings, and one to spare.
+const MAX_WRAPPINGS: usize = 4;
 
 /// Bytes to read a profile from.
 pub struct Source {
@@ -26,6 +33,10 @@ pub enum Input {
     PerfData(Box<PerfData>),
     /// The output of `perf script`.
     PerfScript(PerfScript),
+    /// The output of `opreport`.
+    Opreport(Opreport),
+    /// Folded stacks.
+    Folded(Folded),
 }
 
 impl Source {
@@ -48,17 +59,22 @@ impl Source {
 
     /// Recognises the format and starts reading.
     pub fn read(mut self) -> Result<Input, Error> {
-        let mut head = Vec::new();
-        self.stream.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-        let is_perf_data = perf_data::recognise(&head)?;
-        if !is_perf_data && let Some(what) = foreign_format(&head) {
-            return Err(Error::Foreign { what: format!("it is {what}") });
+        let mut wrappings = 0;
+        let head = loop {
+            let mut head = Vec::new();
+            self.stream.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+            self.stream = Box::new(Cursor::new(head.clone()).chain(self.stream));
+            match Wrapping::of(&head) {
+                Some(wrapping) if wrappings < MAX_WRAPPINGS => self = Source { stream: wrapping.remove(self.stream)?, file: None },
+                _ => break head,
+            }
+            wrappings += 1;
+        };
+        let mut stream = self.stream;
+        if !perf_data::recognise(&head)? {
+            return read_text(&head, stream);
         }
         let is_pipe_mode = perf_data::is_pipe_mode(&head);
-        let mut stream: Stream = Box::new(Cursor::new(head).chain(self.stream));
-        if !is_perf_data {
-            return PerfScript::read(stream).map(Input::PerfScript);
-        }
         let data = match self.file {
             _ if is_pipe_mode => PerfData::from_pipe(stream)?,
             Some(file) => PerfData::from_file(file)?,
@@ -73,13 +89,24 @@ impl Source {
     }
 }
 
-/// Files that people pass by mistake.
-fn foreign_format(head: &[u8]) -> Option<&'static str> {
+fn read_text(head: &[u8], stream: Stream) -> Result<Input, Error> {
+    let foreign = |what: &str| Err(Error::Foreign { what: format!("it is {what}") });
     if head.starts_with(b"\x7fELF") {
-        Some("a program, not a recording (`ocaml-callgraph inspect` reads programs)")
+        return foreign("a program, not a recording (`ocaml-callgraph inspect` reads programs)");
     } else if head.iter().take(1024).any(|&byte| byte == 0) {
-        Some("binary data in no format that we know")
+        return foreign("binary data in no format that we know");
+    }
+    let lines = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).split(|&byte| byte == b'\n');
+    let lines = lines.map(<[u8]>::trim_ascii_end).filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+    let lines: Vec<&[u8]> = lines.take(LINES_TO_RECOGNISE_BY).collect();
+    let is_xml = |line: &&[u8]| [&b"<?xml"[..], b"<profile"].iter().any(|start| line.trim_ascii().starts_with(start));
+    if lines.iter().take(10).any(is_xml) {
+        Opreport::read_xml(stream).map(Input::Opreport)
+    } else if opreport::recognise(&lines) {
+        Opreport::read_text(stream).map(Input::Opreport)
+    } else if folded::recognise(&lines) {
+        Folded::read(stream).map(Input::Folded)
     } else {
-        None
+        PerfScript::read(stream).map(Input::PerfScript)
     }
 }

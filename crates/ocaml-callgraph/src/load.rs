@@ -15,6 +15,8 @@ use crate::arguments::Reading;
 use crate::messages::Messages;
 
 const DEFAULT_RECORDING: &str = "perf.data";
+const BYTECODE: &str = "OCaml bytecode was running, and its functions do not show; build the \
+    program natively (with dune, its .exe target) and record that";
 const STDIN: &str = "-";
 
 /// Reads and merges the inputs.
@@ -35,6 +37,9 @@ pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) ->
             .warnings
             .iter()
             .for_each(|warning| messages.warn(&format!("{}: {warning}", display(path))));
+        if loaded.profile.function_ids().any(|id| loaded.profile.function(id).name == "caml_interprete") {
+            messages.warn(&format!("{}: {BYTECODE}", display(path)));
+        }
         let Some((all, first)) = &mut merged else {
             merged = Some((loaded, path));
             continue;
@@ -134,24 +139,25 @@ fn open(path: &Path) -> Result<Input> {
 }
 
 fn one(path: &Path, reading: &Reading, options: &Options, messages: &Messages) -> Result<Loaded> {
-    match open(path)? {
-        Input::PerfData(mut data) => Ok(stacks::from_perf_data(&mut data, options)?),
-        Input::PerfScript(script) => script_with_best_stacks(&script, reading, options, messages),
+    let mut input = open(path)?;
+    if let Input::PerfScript(script) = &input && let Some(loaded) = with_recording(script, reading, options, messages)? {
+        return Ok(loaded);
     }
+    Ok(stacks::load(&mut input, options)?)
 }
 
 /// The text has no stack bytes, but the recording that it was printed from has.
-fn script_with_best_stacks(
+fn with_recording(
     script: &PerfScript,
     reading: &Reading,
     options: &Options,
     messages: &Messages,
-) -> Result<Loaded> {
+) -> Result<Option<Loaded>> {
     let recording = reading.perf_data.as_deref().unwrap_or(Path::new(DEFAULT_RECORDING));
     let is_asked_for = reading.perf_data.is_some();
     if !reading.no_perf_data && (is_asked_for || recording.is_file()) {
         let name = recording.display();
-        let with_recording = || match open(recording)? {
+        let read = || match open(recording)? {
             _ if script.samples.iter().all(|sample| sample.time == 0) => {
                 bail!("the text has no times to find its samples by")
             }
@@ -160,12 +166,12 @@ fn script_with_best_stacks(
             }
             _ => bail!("it is not a perf.data file"),
         };
-        match with_recording() {
+        match read() {
             Ok(loaded) => {
                 messages.note(&format!(
                     "the text's samples are those of {name}, so their stacks come from there"
                 ));
-                return Ok(loaded);
+                return Ok(Some(loaded));
             }
             Err(error) if matches!(error.downcast_ref(), Some(stacks::Error::Event { .. })) => {
                 return Err(error);
@@ -176,5 +182,5 @@ fn script_with_best_stacks(
             Err(error) => messages.note(&format!("using the text alone and not {name}: {error}")),
         }
     }
-    Ok(stacks::from_perf_script(script, options)?)
+    Ok(None)
 }

@@ -55,6 +55,20 @@ pub struct Shares {
 }
 
 impl Profile {
+    /// Replaces each run of estimates with a marker.
+    pub fn remove_estimates(&mut self) {
+        let (unknown, gap) = (self.add_marker(Marker::UnknownCaller), self.add_marker(Marker::Gap));
+        for sample in self.samples.iter_mut().filter(|sample| !sample.estimated.is_empty()) {
+            let mut nodes = self.tree.ancestry(sample.stack);
+            let inner: Vec<_> = nodes.by_ref().take(sample.estimated.start as usize).map(|node| self.tree.label(node)).collect();
+            let beyond = nodes.nth((sample.estimated.end - sample.estimated.start) as usize);
+            drop(nodes);
+            let marker = beyond.map_or((NodeId::ROOT, unknown), |node| (node, gap));
+            sample.stack = self.tree.extend(marker.0, [marker.1].into_iter().chain(inner.into_iter().rev()));
+            sample.estimated = Estimated::NONE;
+        }
+    }
+
     /// How much of the weight has observed, estimated and unknown callers.
     pub fn shares(&self) -> Shares {
         let mut is_unknown = vec![false; self.tree.node_count()];

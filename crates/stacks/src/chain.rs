@@ -10,7 +10,7 @@ use crate::modules::ModuleId;
 use crate::trace::{End, Site, Trace};
 
 /// The outermost functions of stacks that hold no OCaml code.
-const NATIVE_ROOTS: [&str; 9] = [
+pub(crate) const NATIVE_ROOTS: [&str; 9] = [
     "_start",
     "__libc_start_main",
     "__libc_start_call_main",

@@ -33,6 +33,8 @@ pub(crate) struct Tag {
     pub(crate) event: u32,
     pub(crate) time: u64,
     pub(crate) weight: u64,
+    /// How many samples it stands for.
+    pub(crate) count: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +73,8 @@ pub(crate) struct Collector {
     pub(crate) fragments: Vec<Fragment>,
     /// By thread, event, and whether it is OCaml 5's C stack.
     last_stacks: FxHashMap<(u32, u32, bool), LastStack>,
+    /// Whether neighbours in `samples` were neighbours in time.
+    pub(crate) is_in_order: bool,
     estimates: bool,
 }
 
@@ -81,8 +85,7 @@ impl Collector {
             forest: Forest::new(),
             samples,
             fragments,
-            last_stacks,
-            estimates: !options.exact_only,
+            last_stacks, is_in_order: true, estimates: !options.exact_only,
         }
     }
 

@@ -18,7 +18,7 @@ pub(crate) fn choose(
 ) -> Result<(u32, Option<String>), Error> {
     let mut counts = vec![0_u64; events.len()];
     for sample in &collector.samples {
-        counts[sample.tag.event as usize] += 1;
+        counts[sample.tag.event as usize] += sample.tag.count;
     }
     let mut candidates: Vec<usize> = (0..events.len())
         .filter(|&event| counts[event] > 0 && !is_unwanted(&events[event], wanted))

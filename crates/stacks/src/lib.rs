@@ -9,10 +9,12 @@ mod collect;
 mod edges;
 mod estimate;
 mod events;
+mod folded;
 mod forest;
 mod kernel;
 mod locate;
 mod modules;
+mod oprofile;
 mod processes;
 mod recording;
 mod script;
@@ -24,9 +26,9 @@ mod unwind;
 use std::path::PathBuf;
 
 pub use collect::Shortfall;
+use input::Input;
 use profile::Profile;
-pub use recording::{from_perf_data, from_perf_script_and_data};
-pub use script::from_perf_script;
+pub use recording::from_perf_script_and_data;
 
 type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
 
@@ -73,6 +75,29 @@ pub struct Loaded {
     pub lacks_program: bool,
     /// What was missing or wrong, each with its remedy.
     pub warnings: Vec<String>,
+}
+
+impl Loaded {
+    /// For a format whose stacks are as complete as they will get.
+    fn finished(mut profile: Profile, warnings: Vec<String>, options: &Options) -> Result<Loaded, Error> {
+        if profile.samples.is_empty() {
+            return Err(Error::NoSamples);
+        }
+        if options.exact_only {
+            profile.remove_estimates();
+        }
+        Ok(Loaded { profile, shortfall: Shortfall::default(), lacks_program: false, warnings })
+    }
+}
+
+/// The profile of an input.
+pub fn load(input: &mut Input, options: &Options) -> Result<Loaded, Error> {
+    match input {
+        Input::PerfData(data) => recording::from_perf_data(data, options),
+        Input::PerfScript(script) => script::from_perf_script(script, options),
+        Input::Opreport(report) => oprofile::from_opreport(report, options),
+        Input::Folded(folded) => folded::from_folded(folded, options),
+    }
 }
 
 /// Why there is no profile.

@@ -59,7 +59,7 @@ fn candidates(options: &Options, path: &Path, build_id: Option<&[u8]>) -> Vec<(P
         same_name.into_iter().map(|p| (p.clone(), Origin::Given)).collect();
     found.extend(options.symfs.as_ref().map(|root| (root.join(relative), Origin::Given)));
     found.extend(others.into_iter().map(|given| (given.clone(), Origin::Possible)));
-    found.extend(path.is_absolute().then(|| (path.to_owned(), Origin::InPlace)));
+    found.push((path.to_owned(), Origin::InPlace));
     let entries: Vec<PathBuf> = match build_id {
         Some(build_id) => cache_entry(options, build_id).into_iter().collect(),
         // The cache also files every build of a binary under its path.

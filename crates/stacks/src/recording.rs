@@ -25,7 +25,7 @@ const KERNEL: &[u8] = b"[kernel.kallsyms]";
 const CHUNK: usize = 16;
 
 /// The profile of all samples of a recording.
-pub fn from_perf_data(data: &mut PerfData, options: &Options) -> Result<Loaded, Error> {
+pub(crate) fn from_perf_data(data: &mut PerfData, options: &Options) -> Result<Loaded, Error> {
     read(data, None, options)
 }
 
@@ -252,7 +252,7 @@ impl Unwound {
             let before = unwound.trace.frames.len();
             worker.trace(job, &mut unwound.trace);
             let Sample { event, time, period, .. } = job.sample;
-            let tag = Tag { thread: job.thread, event: event as u32, time, weight: period };
+            let tag = Tag { thread: job.thread, event: event as u32, time, weight: period, count: 1 };
             let estimated = unwound.trace.take_estimated(before);
             unwound.samples.push((
                 tag,

@@ -95,7 +95,7 @@ pub(crate) fn to_profile(
             estimated,
             thread,
             weight: tag.weight,
-            count: 1,
+            count: tag.count,
             time: tag.time,
         });
     }

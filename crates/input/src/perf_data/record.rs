@@ -36,8 +36,6 @@ const MMAP_BUILD_ID: u16 = 1 << 14;
 const FIRST_CONTEXT: u64 = -4095_i64 as u64;
 const CONTEXT_KERNEL: u64 = -128_i64 as u64;
 const CONTEXT_USER: u64 = -512_i64 as u64;
-/// A larger period is damage, and a few of them would overflow a sum.
-const MAX_PERIOD: u64 = 1 << 48;
 
 /// Something that happened during the recording.
 #[derive(Clone, Copy, Debug)]
@@ -223,7 +221,7 @@ fn parse_sample<'a>(
     if size > 0 {
         stack = stack.get(..usize::try_from(body.u64()?).ok()?)?;
     }
-    (period <= MAX_PERIOD).then_some(Sample {
+    (period <= crate::MAX_WEIGHT).then_some(Sample {
         event,
         pid: ids as u32,
         tid: (ids >> 32) as u32,

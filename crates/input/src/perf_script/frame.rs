@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use super::tokens::{hexadecimal, tokens};
+use crate::tokens::{hexadecimal, tokens};
 
 /// A frame as perf printed it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -3,15 +3,13 @@
 //! Any column can be absent and a command can hold spaces and digits, so we start from the time
 //! or the event, and where that leaves doubt, go by the widths that perf gives its columns.
 
-use super::tokens::{Token, decimal, hexadecimal, tokens};
+use crate::tokens::{Token, decimal, hexadecimal, tokens};
 
 /// The widths of the period and the thread id, with the blank before them.
 const PERIOD_WIDTH: usize = 11;
 const ID_WIDTH: usize = 6;
 /// A command has at most 15 bytes, so no real header has more words before its event.
 const MAX_WORDS: usize = 16;
-/// A larger period is damage, and a few of them would overflow a sum.
-const MAX_PERIOD: u64 = 1 << 48;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Header<'a> {
@@ -73,7 +71,7 @@ impl<'a> Header<'a> {
             }
             (left, event.map_or(end, |at| at + 1))
         };
-        header.period = header.period.filter(|&period| period <= MAX_PERIOD);
+        header.period = header.period.filter(|&period| period <= crate::MAX_WEIGHT);
         header.read_thread(line, &mut left);
         header.frame = final_frame(&line[words[..used].last().map_or(0, |word| word.end())..]);
         header

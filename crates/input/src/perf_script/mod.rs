@@ -12,11 +12,11 @@
 mod frame;
 mod header;
 mod reader;
-mod tokens;
 
 use std::io::Read;
 
 pub use frame::Frame;
+pub(crate) use frame::symbol_text;
 use profile::{Event, NodeId, Thread, Tree};
 
 use crate::Error;
@@ -61,7 +61,7 @@ impl PerfScript {
     /// Reads a whole text.
     pub fn read(source: impl Read) -> Result<PerfScript, Error> {
         let mut reader = reader::Reader::default();
-        crate::lines::for_each_line(source, |line| reader.accept(&line))?;
+        crate::lines::for_each_line(source, crate::lines::MAX_LINE, |line| reader.accept(&line))?;
         reader.finish()
     }
 }

@@ -5,7 +5,7 @@ use profile::{Event, NodeId, Thread};
 use rustc_hash::FxHashMap;
 
 use super::header::Header;
-use super::tokens::{decimal, tokens};
+use crate::tokens::{decimal, tokens};
 use super::{Frame, PerfScript, Sample, lost_warning};
 use crate::lines::{Line, Unreadable};
 use crate::{Error, FxIndexSet, MAX_DEPTH};
@@ -127,8 +127,7 @@ impl Reader {
         }
         self.chain.push(frame);
         if self.chain.len() > MAX_DEPTH {
-            let what = format!("a stack is deeper than the limit of {MAX_DEPTH} frames");
-            return Err(Error::Limit { line: line.number, what });
+            return Err(Error::too_deep(line.number));
         }
         Ok(())
     }

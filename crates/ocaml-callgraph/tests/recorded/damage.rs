@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use input::{Input, Source};
+use input::Source;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -30,10 +30,7 @@ fn damaged(mut bytes: Vec<u8>, within: usize, edits: &[(Index, u8)]) -> Vec<u8> 
 /// The number of samples, if the input can be read.
 fn samples(input: Vec<u8>, binary: std::path::PathBuf) -> Option<u64> {
     let options = stacks::Options { binaries: vec![binary], ..Default::default() };
-    let loaded = match Source::from_reader(Cursor::new(input)).read().ok()? {
-        Input::PerfData(mut data) => stacks::from_perf_data(&mut data, &options),
-        Input::PerfScript(script) => stacks::from_perf_script(&script, &options),
-    };
+    let loaded = stacks::load(&mut Source::from_reader(Cursor::new(input)).read().ok()?, &options);
     let profile = loaded.ok()?.profile;
     output::flamegraph::write(&profile, &mut Vec::new()).ok()?;
     Some(profile.sample_count())

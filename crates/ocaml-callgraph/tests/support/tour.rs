@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use input::{Input, Source};
+use input::Source;
 use profile::{Language, Profile};
 
 /// A caller: its name where the runtime knows it, the line of its call, and whether it is inlined.
@@ -24,10 +24,7 @@ fn printed_stacks(printed: &str) -> BTreeSet<Vec<Call>> {
 fn load(input: &Path, binaries: &[&Path]) -> Profile {
     let binaries = binaries.iter().map(|&path| path.into()).collect();
     let options = stacks::Options { binaries, exact_only: true, ..Default::default() };
-    let loaded = match Source::open(input).unwrap().read().unwrap() {
-        Input::PerfData(mut data) => stacks::from_perf_data(&mut data, &options),
-        Input::PerfScript(script) => stacks::from_perf_script(&script, &options),
-    };
+    let loaded = stacks::load(&mut Source::open(input).unwrap().read().unwrap(), &options);
     loaded.unwrap().profile
 }
 

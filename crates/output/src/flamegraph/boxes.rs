@@ -46,17 +46,18 @@ impl Boxes {
         tree.sum_subtrees(&mut ending);
         let mut weights = own_weights.clone();
         tree.sum_subtrees(&mut weights);
-        let too_narrow = match weights.len() > MAX_BOXES {
-            true => *weights.clone().select_nth_unstable_by(MAX_BOXES, |a, b| b.cmp(a)).1,
-            false => 0,
-        };
         let name = |node: NodeId| match tree.label(node) {
             Step::All => "",
             Step::Command(thread) => &profile.thread(thread).command,
             Step::Call(function) | Step::Inlined(function) => &profile.function(function).name,
         };
-        let mut kept: Vec<NodeId> =
-            tree.nodes().filter(|node| weights[node.index()] > too_narrow).collect();
+        let mut kept: Vec<NodeId> = tree.nodes().filter(|node| weights[node.index()] > 0).collect();
+        if kept.len() > MAX_BOXES {
+            // A caller weighs no less than its callee and is numbered before it, so it stays too.
+            kept.select_nth_unstable_by_key(MAX_BOXES, |&node| (std::cmp::Reverse(weights[node.index()]), node));
+            kept.truncate(MAX_BOXES);
+            kept.sort_unstable();
+        }
         kept.sort_by_key(|&node| (tree.parent(node), name(node)));
         let mut all = Vec::new();
         let mut pending = vec![(NodeId::ROOT, 0)];

@@ -85,8 +85,8 @@ pub(super) struct Chances<'a, 'b> {
     graph: &'a mut Graph<'b>,
     /// For each sampled function, those that surely run when it does.
     certain: FxHashMap<FunctionId, Vec<FunctionId>>,
-    /// The sampled instructions, sorted.
-    instructions: Vec<(ModuleId, u64)>,
+    /// The sampled instructions, sorted, each with the number of samples up to and in it.
+    instructions: Vec<((ModuleId, u64), u64)>,
     /// From a count over the whole recording to one over three blocks.
     scale: f32,
     overall: Activity,
@@ -103,17 +103,22 @@ pub(super) struct Chances<'a, 'b> {
 impl<'a, 'b> Chances<'a, 'b> {
     pub(super) fn new(
         graph: &'a mut Graph<'b>,
-        sampled: impl Iterator<Item = (FunctionId, Site)>,
+        sampled: impl Iterator<Item = (FunctionId, Site, u64)>,
     ) -> Self {
         let mut counts: indexmap::IndexMap<FunctionId, f32, rustc_hash::FxBuildHasher> =
             Default::default();
         let mut instructions = Vec::new();
-        for (function, site) in sampled {
-            *counts.entry(function).or_default() += 1.0;
-            instructions.extend(site.code());
+        for (function, site, count) in sampled {
+            *counts.entry(function).or_default() += count as f32;
+            instructions.extend(site.code().map(|code| (code, count)));
         }
         instructions.sort_unstable();
-        let scale = (3 * BLOCK) as f32 / instructions.len().max(3 * BLOCK) as f32;
+        let mut so_far = 0;
+        for (_, count) in &mut instructions {
+            so_far += *count;
+            *count = so_far;
+        }
+        let scale = (3 * BLOCK) as f32 / so_far.max(3 * BLOCK as u64) as f32;
         let (mut certain, mut overall) = (FxHashMap::default(), Activity::default());
         let (mut in_ocaml, mut hidden) = (1.0, 0.0);
         for (function, count) in counts {
@@ -145,17 +150,16 @@ impl<'a, 'b> Chances<'a, 'b> {
         self.graph
     }
 
-    /// The likely callers for each of one thread's samples, given their functions in order.
-    pub(super) fn chains(&mut self, sampled: &[FunctionId]) -> Vec<Rc<Chain>> {
+    /// The likely callers for each of one thread's samples, given their functions.
+    pub(super) fn chains(&mut self, sampled: &[FunctionId], is_in_order: bool) -> Vec<Rc<Chain>> {
         let mut chains = Vec::with_capacity(sampled.len());
         let mut of_block: FxHashMap<FunctionId, Rc<Chain>> = FxHashMap::default();
         for start in (0..sampled.len()).step_by(BLOCK) {
             self.nearby.clear();
             self.guesses.clear();
             of_block.clear();
-            for function in
-                &sampled[start.saturating_sub(BLOCK)..sampled.len().min(start + 2 * BLOCK)]
-            {
+            let window = start.saturating_sub(BLOCK)..sampled.len().min(start + 2 * BLOCK);
+            for function in sampled[window].iter().filter(|_| is_in_order) {
                 self.certain[function]
                     .iter()
                     .for_each(|&active| *self.nearby.entry(active).or_default() += 1.0);
@@ -190,9 +194,10 @@ impl<'a, 'b> Chances<'a, 'b> {
         Chain { links, is_whole: root.is_some() }
     }
 
-    fn samples_at(&self, call: CallSite) -> usize {
+    fn samples_at(&self, call: CallSite) -> u64 {
         let index = |address: u64| {
-            self.instructions.partition_point(|&other| other < (call.module, address))
+            let before = self.instructions.partition_point(|&(other, _)| other < (call.module, address));
+            self.instructions[..before].last().map_or(0, |&(_, so_far)| so_far)
         };
         self.graph.code(call.function).map_or(0, |(.., code)| {
             index((call.return_address + NEAR).min(code.end))

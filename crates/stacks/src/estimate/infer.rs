@@ -26,23 +26,23 @@ struct Bare {
 }
 
 pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, graph: &mut Graph<'_>) {
-    let Collector { samples, forest, .. } = collector;
+    let Collector { samples, forest, is_in_order, .. } = collector;
     let bare = |&index: &usize| {
         let sample = Some(&samples[index])
-            .filter(|s| s.end == End::Bare && s.last_observed == NodeId::ROOT)?;
+            .filter(|s| s.end == End::Bare && s.observed_again == NodeId::ROOT)?;
         let node =
             forest.ancestry(sample.leaf).find(|&node| forest.caller(node) == forest.unknown)?;
         Some(Bare { index, node, function: graph.of_node(forest, node) })
     };
     let timelines: Vec<Vec<Bare>> =
         timelines.values().map(|timeline| timeline.iter().filter_map(bare).collect()).collect();
-    let sampled = timelines.iter().flatten().map(|bare| (bare.function, forest.site(bare.node)));
+    let sampled = timelines.iter().flatten().map(|bare| (bare.function, forest.site(bare.node), samples[bare.index].tag.count));
     let mut chances = Chances::new(graph, sampled);
     for timeline in &timelines {
         let functions: Vec<FunctionId> = timeline.iter().map(|bare| bare.function).collect();
-        let chains = chances.chains(&functions);
+        let chains = chances.chains(&functions, *is_in_order);
         let is_ocaml: Vec<bool> =
-            functions.iter().map(|&function| chances.graph().is_ocaml(function)).collect();
+            functions.iter().map(|&function| *is_in_order && chances.graph().is_ocaml(function)).collect();
         for ((bare, chain), context) in
             timeline.iter().zip(&chains).zip(contexts(&chains, &is_ocaml))
         {
@@ -101,13 +101,13 @@ fn attach(
         .map(|link| link.site)
         .chain(gap)
         .chain(chain.links.iter().rev().map(|link| link.site));
-    let inner: Vec<Site> = forest
-        .ancestry(sample.leaf)
-        .take_while(|&node| node != bare.node)
-        .map(|node| forest.site(node))
-        .collect();
-    let own = forest.site(bare.node);
-    let mut extend = |caller: NodeId, site: Site| forest.child(caller, site.into());
-    sample.last_observed = callers.chain([own]).fold(root, &mut extend);
-    sample.leaf = inner.into_iter().rev().fold(sample.last_observed, extend);
+    let own: Vec<NodeId> = forest.ancestry(sample.leaf).take_while(|&node| node != forest.unknown).collect();
+    let last_observed = if sample.last_observed == NodeId::ROOT { bare.node } else { sample.last_observed };
+    sample.leaf = callers.fold(root, |caller, site| forest.child(caller, site.into()));
+    for node in own.into_iter().rev() {
+        sample.leaf = forest.child(sample.leaf, forest.site(node).into());
+        if node == last_observed {
+            sample.last_observed = sample.leaf;
+        }
+    }
 }

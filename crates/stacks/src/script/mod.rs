@@ -47,7 +47,7 @@ impl Binaries for Text<'_> {
 }
 
 /// The profile of a text, with names and lines from the binaries that it mentions.
-pub fn from_perf_script(script: &PerfScript, options: &Options) -> Result<Loaded, Error> {
+pub(crate) fn from_perf_script(script: &PerfScript, options: &Options) -> Result<Loaded, Error> {
     let mut modules = Modules::new(options);
     let placements = Placements::find(script, &mut modules, options);
     let text = Text::new(script, &modules, &placements);
@@ -65,8 +65,7 @@ pub fn from_perf_script(script: &PerfScript, options: &Options) -> Result<Loaded
             thread: sample.thread,
             event: sample.event,
             time: sample.time,
-            weight: sample.period,
-        };
+            weight: sample.period, count: 1 };
         let estimated = trace.take_estimated(0);
         collector.add(tag, &trace.frames, trace.end, estimated);
     }

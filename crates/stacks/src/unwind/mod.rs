@@ -80,8 +80,7 @@ impl Unwinder {
         let mut callee_registers = None;
         trace.end = loop {
             let mut frame = Frame::from(walk.site(&registers));
-            let own_registers =
-                (walk.unwinder.estimates && registers.has_callee_saved()).then(|| registers);
+            let own_registers = if walk.unwinder.estimates && registers.has_callee_saved() { Some(registers) } else { None };
             let mut step = walk.step(&mut registers, &mut frame, callee);
             if step == Step::Stuck {
                 frame.address = 0;

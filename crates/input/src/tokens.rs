@@ -4,26 +4,26 @@
 const ADDRESS_WIDTH: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Token<'a> {
-    pub(super) text: &'a [u8],
+pub(crate) struct Token<'a> {
+    pub(crate) text: &'a [u8],
     /// Its place in the line.
-    pub(super) start: usize,
+    pub(crate) start: usize,
     /// Its length with the blanks before it.
-    pub(super) width: usize,
+    pub(crate) width: usize,
 }
 
 impl Token<'_> {
-    pub(super) fn end(self) -> usize {
+    pub(crate) fn end(self) -> usize {
         self.start + self.text.len()
     }
 
     /// Whether it is laid out as perf lays out an address, and no other column.
-    pub(super) fn is_address(self) -> bool {
+    pub(crate) fn is_address(self) -> bool {
         self.width >= ADDRESS_WIDTH && hexadecimal(self.text).is_some()
     }
 }
 
-pub(super) fn tokens(line: &[u8]) -> impl Iterator<Item = Token<'_>> + Clone {
+pub(crate) fn tokens(line: &[u8]) -> impl Iterator<Item = Token<'_>> + Clone {
     let mut end = 0;
     std::iter::from_fn(move || {
         let previous = end;
@@ -40,10 +40,10 @@ fn number(text: &[u8], radix: u32) -> Option<u64> {
     text.iter().try_fold(0, digit).filter(|_| !text.is_empty())
 }
 
-pub(super) fn decimal(text: &[u8]) -> Option<u64> {
+pub(crate) fn decimal(text: &[u8]) -> Option<u64> {
     number(text, 10)
 }
 
-pub(super) fn hexadecimal(text: &[u8]) -> Option<u64> {
+pub(crate) fn hexadecimal(text: &[u8]) -> Option<u64> {
     number(text, 16)
 }

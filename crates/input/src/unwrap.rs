@@ -1,0 +1,71 @@
+//! Taking off what was put around a file when it was stored: compression, or another encoding.
+
+use std::io::{self, Read};
+
+use crate::source::Stream;
+
+/// What xz may use to decompress. Its largest preset needs 65 MiB.
+const MAX_XZ_MEMORY: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Wrapping {
+    Gzip,
+    Xz,
+    Zstd,
+    /// As PowerShell's `>` writes.
+    Utf16,
+    /// Lines that end in a carriage return alone.
+    OldMac,
+}
+
+impl Wrapping {
+    pub(crate) fn of(head: &[u8]) -> Option<Wrapping> {
+        match head {
+            [0x1f, 0x8b, ..] => Some(Wrapping::Gzip),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Wrapping::Xz),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Wrapping::Zstd),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some(Wrapping::Utf16),
+            _ if head.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) => Some(Wrapping::OldMac),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn remove(self, stream: Stream) -> io::Result<Stream> {
+        let named = |name, reader: Stream| Box::new(Decompressed { name, reader });
+        Ok(match self {
+            Wrapping::Gzip => named("gzip", Box::new(flate2::read::MultiGzDecoder::new(stream))),
+            Wrapping::Xz => {
+                let decoder = liblzma::stream::Stream::new_stream_decoder(MAX_XZ_MEMORY, liblzma::stream::CONCATENATED)?;
+                named("xz", Box::new(liblzma::read::XzDecoder::new_stream(stream, decoder)))
+            }
+            Wrapping::Zstd => named("zstd", Box::new(zstd::Decoder::new(stream)?)),
+            Wrapping::Utf16 => Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(stream)),
+            Wrapping::OldMac => Box::new(NewLines(stream)),
+        })
+    }
+}
+
+/// Says whose error it is, and keeps a cut stream from passing for the end of the input.
+struct Decompressed {
+    name: &'static str,
+    reader: Stream,
+}
+
+impl Read for Decompressed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::Interrupted => error,
+            _ => io::Error::other(format!("its {} stream is cut or damaged ({error}); copy the file again", self.name)),
+        })
+    }
+}
+
+struct NewLines(Stream);
+
+impl Read for NewLines {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        buffer[..count].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        Ok(count)
+    }
+}
