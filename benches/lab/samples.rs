@@ -66,7 +66,10 @@ pub fn options(recording: &Path, event: Option<&str>, withheld: Withheld) -> Opt
 
 /// Our samples of a perf.data or a text.
 pub fn ours(input: &Path, options: &Options) -> Vec<Sample> {
-    let loaded = stacks::load(&mut Source::open(input).and_then(Source::read).expect("the input is sound"), options);
+    let loaded = stacks::load(
+        &mut Source::open(input).and_then(Source::read).expect("the input is sound"),
+        options,
+    );
     of_profile(&loaded.expect("the input has samples").profile)
 }
 

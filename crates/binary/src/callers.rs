@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Callee, Function, Image, OcamlFrame, amd64};
+use crate::{Callee, Function, Image, OcamlFrame};
 
 /// The most functions followed back through tail calls.
 const MAX_TAIL_CALLERS: usize = 64;
@@ -32,14 +32,14 @@ impl References {
     fn scan(image: &Image) -> References {
         let mut references = References::default();
         for range in image.elf.code_ranges() {
-            amd64::references(
+            let mut add = |target: u64, reference: Reference| {
+                let previous = references.last.insert(target, references.all.len() as u32);
+                references.all.push((reference, previous));
+            };
+            image.isa().references(
                 image,
-                range.start,
-                image.elf.read(range.clone()).unwrap_or_default(),
-                |target, reference| {
-                    let previous = references.last.insert(target, references.all.len() as u32);
-                    references.all.push((reference, previous));
-                },
+                Function { start: range.start, end: range.end },
+                &mut add,
             );
         }
         references
@@ -74,6 +74,7 @@ impl Image {
     /// What can call the function.
     pub fn callers(&self, function: Function) -> Callers {
         let references = self.references.get_or_init(|| References::scan(self));
+        let call_size = self.isa().direct_call_size();
         let mut callers = Callers::default();
         let mut entered = vec![function];
         let mut next = 0;
@@ -85,11 +86,12 @@ impl Image {
             for Reference { end, kind } in references.to(target.start) {
                 is_imported |=
                     kind != Use::Load && unit.as_ref().is_some_and(|unit| !unit.contains(&end));
-                let is_primitive =
-                    || self.call_before(end + 5).is_some_and(|call| call.primitive.is_some());
+                let is_primitive = || {
+                    self.call_before(end + call_size).is_some_and(|call| call.primitive.is_some())
+                };
                 match kind {
                     Use::Call => callers.calls.push(end),
-                    Use::Load if is_primitive() => callers.calls.push(end + 5),
+                    Use::Load if is_primitive() => callers.calls.push(end + call_size),
                     // Top-level code stores every function of its unit into the module.
                     Use::Load if self.is_export(end, target) => {
                         is_exported = true;
@@ -164,6 +166,6 @@ impl Image {
     /// What a function first does with control after loading a closure: the callee, and the
     /// return address unless it is a tail call.
     pub fn next_call(&self, load_end: u64) -> Option<(Callee, Option<u64>)> {
-        amd64::next_call(self, self.function_at(load_end - 1)?, load_end)
+        self.isa().next_call(self, self.function_at(load_end - 1)?, load_end)
     }
 }

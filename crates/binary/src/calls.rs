@@ -4,7 +4,8 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
 
-use crate::{Function, Image, OcamlFrame, amd64};
+use crate::names::is_compiled_symbol;
+use crate::{Function, Image, OcamlFrame};
 
 /// The most functions followed through tail calls before we assume that any can be reached.
 const MAX_TAIL_CALLS: usize = 200;
@@ -18,6 +19,12 @@ pub enum Callee {
     Foreign,
     /// A closure, a function pointer, or OCaml's code in another image.
     Indirect,
+}
+
+impl Callee {
+    pub(crate) fn address(self) -> Option<u64> {
+        if let Callee::Direct(address) = self { Some(address) } else { None }
+    }
 }
 
 /// A call instruction.
@@ -46,7 +53,7 @@ pub(crate) struct ExitCache(RwLock<FxHashMap<u64, Arc<Exits>>>);
 impl Image {
     /// The call that returns to this address; `None` if no call instruction ends there.
     pub fn call_before(&self, return_address: u64) -> Option<Call> {
-        amd64::call_before(self, return_address)
+        self.isa().call_before(self, return_address)
     }
 
     /// The calls, tail calls and address loads of a function.
@@ -57,7 +64,7 @@ impl Image {
         {
             return Arc::clone(exits);
         }
-        let exits = Arc::new(amd64::exits(self, function));
+        let exits = Arc::new(self.isa().exits(self, function));
         cache
             .write()
             .unwrap_or_else(PoisonError::into_inner)
@@ -145,27 +152,68 @@ impl Image {
     /// The frame of an OCaml function or a runtime stub at `address`, worked out by following
     /// the code to the next call that has a descriptor, or to a return.
     pub fn ocaml_frame(&self, function: Function, address: u64) -> OcamlFrame {
-        amd64::frame_at(self, function, address)
+        self.isa().frame_at(self, function, address)
     }
 
     /// Whether an instruction of the function starts at `address`.
     pub fn is_instruction(&self, function: Function, address: u64) -> bool {
-        amd64::instructions(self, function.start, function.end).any(|i| i.ip() == address)
+        self.isa().is_instruction(self, function, address)
     }
 
     /// Whether the function's frame is linked into the chain of frame pointers at `address`.
     pub fn is_in_frame_pointer_chain(&self, function: Function, address: u64) -> bool {
-        amd64::is_in_frame_pointer_chain(self, function, address)
+        self.isa().is_in_frame_pointer_chain(self, function, address)
+    }
+
+    /// A call of `target`, just after `loaded` was put where `caml_c_call` takes its function.
+    pub(crate) fn direct_call(
+        &self,
+        return_address: u64,
+        target: u64,
+        loaded: Option<Callee>,
+    ) -> Call {
+        let is_c = |address| {
+            self.is_code(address) && self.function_at(address).is_some_and(|f| !self.is_ocaml(f))
+        };
+        let is_primitive = |loaded: &Callee| {
+            loaded.address().map_or(*loaded == Callee::Foreign, is_c)
+                && self.descriptor(return_address).is_some()
+                && is_c(target)
+        };
+        let primitive = loaded
+            .filter(is_primitive)
+            .map(|loaded| loaded.address().map_or(loaded, |at| self.through_plt(at)));
+        Call { callee: self.through_plt(target), primitive }
+    }
+
+    /// What a slot of the global offset table leads to.
+    pub(crate) fn bound_to(&self, slot: u64) -> Callee {
+        match self
+            .elf
+            .relocations()
+            .binding_at(slot)
+            .map(|binding| (binding.definition, binding.name))
+        {
+            Some((Some(address), _)) => Callee::Direct(address),
+            // OCaml code elsewhere can tail-call a closure of this image.
+            Some((None, name)) if !is_compiled_symbol(self.elf.name_at(name)) => Callee::Foreign,
+            _ => Callee::Indirect,
+        }
+    }
+
+    pub(crate) fn through_plt(&self, target: u64) -> Callee {
+        let entry = self.elf.is_plt(target).then(|| self.isa().plt_entry(self, target)).flatten();
+        entry.map_or(Callee::Direct(target), |(_, slot)| self.bound_to(slot))
     }
 
     /// The entry of the procedure linkage table around `address`.
     pub(crate) fn plt_entry_at(&self, address: u64) -> Option<Function> {
-        amd64::plt_entry(self, address).map(|(function, _)| function)
+        self.isa().plt_entry(self, address).map(|(function, _)| function)
     }
 
     /// The name of the import that this entry of the procedure linkage table leads to.
     pub(crate) fn plt_import(&self, function: Function) -> Option<&[u8]> {
-        let (_, slot) = amd64::plt_entry(self, function.start)?;
+        let (_, slot) = self.isa().plt_entry(self, function.start)?;
         Some(self.elf.name_at(self.elf.relocations().binding_at(slot)?.name))
     }
 }

@@ -6,12 +6,13 @@ use gimli::{
 };
 
 use crate::elf::{Elf, Reader};
-use crate::{Function, Rule, Saved, Value};
+use crate::{Arch, Function, Rule, Saved, Value};
 
 const AMD64_PROGRAM_COUNTER: u16 = 16;
 
 #[derive(Debug)]
 pub(crate) struct Cfi {
+    arch: Arch,
     section: EhFrame<Reader>,
     bases: BaseAddresses,
     /// Sorted. A static executable has no `.eh_frame_hdr` to search instead.
@@ -36,7 +37,11 @@ impl Cfi {
             }
         }
         entries.sort_unstable();
-        Some(Cfi { section: EhFrame::from(data), bases, entries })
+        let mut section = EhFrame::from(data);
+        if elf.arch == Arch::Arm64 {
+            section.set_vendor(gimli::Vendor::AArch64);
+        }
+        Some(Cfi { arch: elf.arch, section, bases, entries })
     }
 
     pub(crate) fn functions(&self) -> impl Iterator<Item = Function> {
@@ -116,7 +121,9 @@ impl Cfi {
                 Operation::UnsignedConstant { value } => Term::Constant(value as i64),
                 Operation::SignedConstant { value } => Term::Constant(value),
                 Operation::RegisterOffset { register, offset, .. } => match register.0 {
-                    AMD64_PROGRAM_COUNTER => add(Term::Constant(address as i64), offset),
+                    AMD64_PROGRAM_COUNTER if self.arch == Arch::Amd64 => {
+                        add(Term::Constant(address as i64), offset)
+                    }
                     other => Term::Value(Value::new(u8::try_from(other).ok()?, offset)),
                 },
                 Operation::PlusConstant { value } => add(stack.pop()?, value as i64),

@@ -29,10 +29,12 @@ pub enum OpenError {
     #[error("it is not an ELF executable or shared object")]
     NotElf,
     /// It is a program for `ocamlrun`.
-    #[error("it is OCaml bytecode, which has no frame tables (build it natively: with dune, its .exe target)")]
+    #[error(
+        "it is OCaml bytecode, which has no frame tables (build it natively: with dune, its .exe target)"
+    )]
     Bytecode,
     /// It is an ELF file for a machine that we do not know.
-    #[error("it is not built for 64-bit x86 Linux")]
+    #[error("it is not built for amd64 or arm64 Linux")]
     OtherMachine,
     /// Its headers make no sense.
     #[error("its ELF headers are damaged or cut short ({0})")]
@@ -44,6 +46,8 @@ pub enum OpenError {
 pub enum Arch {
     /// x86-64.
     Amd64,
+    /// AArch64.
+    Arm64,
 }
 
 impl Arch {
@@ -51,6 +55,7 @@ impl Arch {
     pub fn name(self) -> &'static str {
         match self {
             Arch::Amd64 => "amd64",
+            Arch::Arm64 => "arm64",
         }
     }
 }
@@ -89,7 +94,9 @@ impl Elf {
     pub(crate) fn new(bytes: Bytes) -> Result<Elf, OpenError> {
         match &bytes[..] {
             // The magic number ends the file, which may start with a runtime or with `#!`.
-            all if all.last_chunk::<12>().is_some_and(|end| end.starts_with(b"Caml1999X")) => return Err(OpenError::Bytecode),
+            all if all.last_chunk::<12>().is_some_and(|end| end.starts_with(b"Caml1999X")) => {
+                return Err(OpenError::Bytecode);
+            }
             [0x7f, b'E', b'L', b'F', 2, 1, ..] => {}
             [0x7f, b'E', b'L', b'F', ..] => return Err(OpenError::OtherMachine),
             _ => return Err(OpenError::NotElf),
@@ -100,6 +107,7 @@ impl Elf {
         }
         let arch = match file.architecture() {
             Architecture::X86_64 => Arch::Amd64,
+            Architecture::Aarch64 => Arch::Arm64,
             _ => return Err(OpenError::OtherMachine),
         };
         let segments: Vec<Segment> = (file.segments())

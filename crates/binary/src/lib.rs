@@ -4,12 +4,14 @@
 //! in any release.
 
 mod amd64;
+mod arm64;
 mod bytes;
 mod callers;
 mod calls;
 mod cfi;
 mod elf;
 mod image;
+mod isa;
 mod lines;
 mod names;
 mod relocations;

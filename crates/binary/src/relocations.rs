@@ -40,9 +40,14 @@ impl Relocations {
                 (!symbol.is_undefined(LittleEndian)).then(|| symbol.st_value(LittleEndian))
             };
             let value = match entry.r_type(LittleEndian, false) {
-                elf::R_X86_64_RELATIVE => Some(addend),
-                elf::R_X86_64_64 => definition().map(|value| value.wrapping_add(addend)),
-                elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT => {
+                elf::R_X86_64_RELATIVE | elf::R_AARCH64_RELATIVE => Some(addend),
+                elf::R_X86_64_64 | elf::R_AARCH64_ABS64 => {
+                    definition().map(|value| value.wrapping_add(addend))
+                }
+                elf::R_X86_64_GLOB_DAT
+                | elf::R_X86_64_JUMP_SLOT
+                | elf::R_AARCH64_GLOB_DAT
+                | elf::R_AARCH64_JUMP_SLOT => {
                     if let Ok(symbol) = symbol() {
                         let name = strings + symbol.st_name(LittleEndian) as usize;
                         found.bindings.insert(place, Binding { definition: definition(), name });

@@ -49,6 +49,8 @@ pub struct Rule {
 pub enum OcamlFrame {
     /// The caller's stack pointer is this, and the return address is just below it.
     At(Value),
+    /// The caller's stack pointer is this, and the return address is in the link register.
+    InLink(Value),
     /// An exception or an effect has already moved the stack pointer away.
     Abandoned,
     /// The code does not say.

@@ -55,7 +55,7 @@ impl Image {
         // Any function that makes a call has a frame, and rbp is never pushed for another reason.
         let call = tables.descriptors().iter().find(|d| !d.returns_to_c());
         let caller = call.and_then(|d| self.function_at(d.return_address - 1));
-        caller.is_some_and(|function| amd64::sets_frame_pointer(self, function))
+        caller.is_some_and(|function| self.isa().sets_frame_pointer(self, function))
     }
 
     /// Whether the function is the first OCaml code that the program, a thread or a domain runs.
@@ -78,7 +78,7 @@ impl Image {
     /// OCaml 5's `caml_c_call_stack_args` adjusts a frame address that is an expression, which
     /// DWARF does not allow. It keeps the address of its `c_stack_link` in `rbx`.
     pub(crate) fn stack_arguments_rule(&self, address: u64) -> Option<Rule> {
-        let function = self.function_at(address)?;
+        let function = self.function_at(address).filter(|_| self.arch() == crate::Arch::Amd64)?;
         self.runtime().filter(|runtime| runtime.stack_model == StackModel::Fibers)?;
         self.symbol(function).filter(|symbol| symbol == "caml_c_call_stack_args")?;
         let pushed = if self.has_frame_pointers() { 16 } else { 8 };

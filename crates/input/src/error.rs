@@ -16,7 +16,9 @@ pub enum Error {
     )]
     Empty,
     /// It is in no format that we read.
-    #[error("{what}; give a perf.data file, the output of `perf script` or `opreport`, or folded stacks")]
+    #[error(
+        "{what}; give a perf.data file, the output of `perf script` or `opreport`, or folded stacks"
+    )]
     Foreign {
         /// What it is instead, or where that showed.
         what: String,
@@ -44,6 +46,9 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn too_deep(line: u64) -> Error {
-        Error::Limit { line, what: format!("a stack is deeper than the limit of {} frames", crate::MAX_DEPTH) }
+        Error::Limit {
+            line,
+            what: format!("a stack is deeper than the limit of {} frames", crate::MAX_DEPTH),
+        }
     }
 }

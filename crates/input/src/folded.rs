@@ -29,16 +29,28 @@ fn split_weight(line: &[u8]) -> Option<(&[u8], u64)> {
     let (stack, weight) = line.split_at(line.iter().rposition(u8::is_ascii_whitespace)?);
     let weight = &weight[1..];
     // Some tools write `12.0`.
-    let zeros = weight.iter().position(|&byte| byte == b'.').filter(|&dot| decimal(&weight[dot + 1..]) == Some(0));
-    Some((stack.trim_ascii(), decimal(&weight[..zeros.unwrap_or(weight.len())]).filter(|&weight| weight <= MAX_WEIGHT)?))
+    let zeros = weight
+        .iter()
+        .position(|&byte| byte == b'.')
+        .filter(|&dot| decimal(&weight[dot + 1..]) == Some(0));
+    Some((
+        stack.trim_ascii(),
+        decimal(&weight[..zeros.unwrap_or(weight.len())]).filter(|&weight| weight <= MAX_WEIGHT)?,
+    ))
 }
 
 /// Whether these first lines are folded stacks. The last may be cut.
 pub(crate) fn recognise(lines: &[&[u8]]) -> bool {
-    let is_stack = |line: &[u8]| split_weight(line.trim_ascii()).is_some_and(|(stack, _)| stack.contains(&b';') || !stack.contains(&b' '));
-    let is_long_stack = |line: &[u8]| line.len() > 4096 && line.iter().filter(|&&byte| byte == b';').count() > 10;
+    let is_stack = |line: &[u8]| {
+        split_weight(line.trim_ascii())
+            .is_some_and(|(stack, _)| stack.contains(&b';') || !stack.contains(&b' '))
+    };
+    let is_long_stack =
+        |line: &[u8]| line.len() > 4096 && line.iter().filter(|&&byte| byte == b';').count() > 10;
     let stacks = lines.iter().filter(|line| is_stack(line) || is_long_stack(line)).count();
-    stacks * 3 >= lines.len() * 2 && stacks > 0 && !lines.iter().any(|line| line.starts_with(b"\t") && !is_stack(line))
+    stacks * 3 >= lines.len() * 2
+        && stacks > 0
+        && !lines.iter().any(|line| line.starts_with(b"\t") && !is_stack(line))
 }
 
 impl Folded {
@@ -61,8 +73,14 @@ impl Folded {
                 return Err(Error::too_deep(line.number));
             }
             is_differential &= split_weight(stack).is_some();
-            let mut intern = |frame: &[u8]| frames.get_index_of(frame).unwrap_or_else(|| frames.insert_full(frame.into()).0) as u32;
-            let node = folded.stacks.extend(NodeId::ROOT, stack.split(|&byte| byte == b';').map(&mut intern));
+            let mut intern = |frame: &[u8]| {
+                frames.get_index_of(frame).unwrap_or_else(|| frames.insert_full(frame.into()).0)
+                    as u32
+            };
+            let node = folded.stacks.extend(
+                NodeId::ROOT,
+                stack.split(|&byte| byte == b';').map(|frame| intern(frame.trim_ascii())),
+            );
             folded.lines.push((node, weight));
             Ok(())
         })?;
@@ -70,7 +88,10 @@ impl Folded {
             return Err(unreadable.into_error());
         }
         if is_differential {
-            return Err(Error::Unusable("its lines have two weights each; give one of the two profiles that it compares".into()));
+            return Err(Error::Unusable(
+                "its lines have two weights each; give one of the two profiles that it compares"
+                    .into(),
+            ));
         }
         folded.frames = frames.iter().map(|frame| symbol_text(frame)).collect();
         folded.warnings.extend(unreadable.warning());

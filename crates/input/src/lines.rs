@@ -53,8 +53,8 @@ pub(crate) fn for_each_line(
             start = end + 1;
         }
         if start > 0 {
- buffer.copy_within(start..filled + read, 0);
-}
+            buffer.copy_within(start..filled + read, 0);
+        }
         filled = filled + read - start;
         if filled > max_line {
             let what = format!("the line is longer than the limit of {} MiB", max_line >> 20);

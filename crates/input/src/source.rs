@@ -8,9 +8,9 @@ use crate::Error;
 use crate::folded::{self, Folded};
 use crate::lines::BYTE_ORDER_MARK;
 use crate::opreport::{self, Opreport};
-use crate::unwrap::Wrapping;
 use crate::perf_data::{self, PerfData};
 use crate::perf_script::PerfScript;
+use crate::unwrap::Wrapping;
 
 pub(crate) type Stream = Box<dyn Read + Send>;
 
@@ -65,7 +65,9 @@ impl Source {
             self.stream.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
             self.stream = Box::new(Cursor::new(head.clone()).chain(self.stream));
             match Wrapping::of(&head) {
-                Some(wrapping) if wrappings < MAX_WRAPPINGS => self = Source { stream: wrapping.remove(self.stream)?, file: None },
+                Some(wrapping) if wrappings < MAX_WRAPPINGS => {
+                    self = Source { stream: wrapping.remove(self.stream)?, file: None }
+                }
                 _ => break head,
             }
             wrappings += 1;
@@ -97,9 +99,13 @@ fn read_text(head: &[u8], stream: Stream) -> Result<Input, Error> {
         return foreign("binary data in no format that we know");
     }
     let lines = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).split(|&byte| byte == b'\n');
-    let lines = lines.map(<[u8]>::trim_ascii_end).filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+    let lines = lines
+        .map(<[u8]>::trim_ascii_end)
+        .filter(|line| !line.is_empty() && !line.starts_with(b"#"));
     let lines: Vec<&[u8]> = lines.take(LINES_TO_RECOGNISE_BY).collect();
-    let is_xml = |line: &&[u8]| [&b"<?xml"[..], b"<profile"].iter().any(|start| line.trim_ascii().starts_with(start));
+    let is_xml = |line: &&[u8]| {
+        [&b"<?xml"[..], b"<profile"].iter().any(|start| line.trim_ascii().starts_with(start))
+    };
     if lines.iter().take(10).any(is_xml) {
         Opreport::read_xml(stream).map(Input::Opreport)
     } else if opreport::recognise(&lines) {

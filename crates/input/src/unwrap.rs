@@ -23,9 +23,13 @@ impl Wrapping {
         match head {
             [0x1f, 0x8b, ..] => Some(Wrapping::Gzip),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Wrapping::Xz),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Wrapping::Zstd),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                Some(Wrapping::Zstd)
+            }
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some(Wrapping::Utf16),
-            _ if head.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) => Some(Wrapping::OldMac),
+            _ if head.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) => {
+                Some(Wrapping::OldMac)
+            }
             _ => None,
         }
     }
@@ -35,11 +39,16 @@ impl Wrapping {
         Ok(match self {
             Wrapping::Gzip => named("gzip", Box::new(flate2::read::MultiGzDecoder::new(stream))),
             Wrapping::Xz => {
-                let decoder = liblzma::stream::Stream::new_stream_decoder(MAX_XZ_MEMORY, liblzma::stream::CONCATENATED)?;
+                let decoder = liblzma::stream::Stream::new_stream_decoder(
+                    MAX_XZ_MEMORY,
+                    liblzma::stream::CONCATENATED,
+                )?;
                 named("xz", Box::new(liblzma::read::XzDecoder::new_stream(stream, decoder)))
             }
             Wrapping::Zstd => named("zstd", Box::new(zstd::Decoder::new(stream)?)),
-            Wrapping::Utf16 => Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(stream)),
+            Wrapping::Utf16 => Box::new(
+                encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(stream),
+            ),
             Wrapping::OldMac => Box::new(NewLines(stream)),
         })
     }
@@ -55,7 +64,10 @@ impl Read for Decompressed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.reader.read(buffer).map_err(|error| match error.kind() {
             io::ErrorKind::Interrupted => error,
-            _ => io::Error::other(format!("its {} stream is cut or damaged ({error}); copy the file again", self.name)),
+            _ => io::Error::other(format!(
+                "its {} stream is cut or damaged ({error}); copy the file again",
+                self.name
+            )),
         })
     }
 }

@@ -37,7 +37,11 @@ pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) ->
             .warnings
             .iter()
             .for_each(|warning| messages.warn(&format!("{}: {warning}", display(path))));
-        if loaded.profile.function_ids().any(|id| loaded.profile.function(id).name == "caml_interprete") {
+        if loaded
+            .profile
+            .function_ids()
+            .any(|id| loaded.profile.function(id).name == "caml_interprete")
+        {
             messages.warn(&format!("{}: {BYTECODE}", display(path)));
         }
         let Some((all, first)) = &mut merged else {
@@ -140,7 +144,9 @@ fn open(path: &Path) -> Result<Input> {
 
 fn one(path: &Path, reading: &Reading, options: &Options, messages: &Messages) -> Result<Loaded> {
     let mut input = open(path)?;
-    if let Input::PerfScript(script) = &input && let Some(loaded) = with_recording(script, reading, options, messages)? {
+    if let Input::PerfScript(script) = &input
+        && let Some(loaded) = with_recording(script, reading, options, messages)?
+    {
         return Ok(loaded);
     }
     Ok(stacks::load(&mut input, options)?)

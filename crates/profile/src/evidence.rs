@@ -60,11 +60,16 @@ impl Profile {
         let (unknown, gap) = (self.add_marker(Marker::UnknownCaller), self.add_marker(Marker::Gap));
         for sample in self.samples.iter_mut().filter(|sample| !sample.estimated.is_empty()) {
             let mut nodes = self.tree.ancestry(sample.stack);
-            let inner: Vec<_> = nodes.by_ref().take(sample.estimated.start as usize).map(|node| self.tree.label(node)).collect();
+            let inner: Vec<_> = nodes
+                .by_ref()
+                .take(sample.estimated.start as usize)
+                .map(|node| self.tree.label(node))
+                .collect();
             let beyond = nodes.nth((sample.estimated.end - sample.estimated.start) as usize);
             drop(nodes);
             let marker = beyond.map_or((NodeId::ROOT, unknown), |node| (node, gap));
-            sample.stack = self.tree.extend(marker.0, [marker.1].into_iter().chain(inner.into_iter().rev()));
+            sample.stack =
+                self.tree.extend(marker.0, [marker.1].into_iter().chain(inner.into_iter().rev()));
             sample.estimated = Estimated::NONE;
         }
     }

@@ -85,7 +85,9 @@ impl Collector {
             forest: Forest::new(),
             samples,
             fragments,
-            last_stacks, is_in_order: true, estimates: !options.exact_only,
+            last_stacks,
+            is_in_order: true,
+            estimates: !options.exact_only,
         }
     }
 

@@ -14,7 +14,7 @@ pub(crate) fn is_unwanted(event: &Event, wanted: Option<&str>) -> bool {
 pub(crate) fn choose(
     events: &[Event],
     wanted: Option<&str>,
-    collector: &Collector,
+    collector: &mut Collector,
 ) -> Result<(u32, Option<String>), Error> {
     let mut counts = vec![0_u64; events.len()];
     for sample in &collector.samples {
@@ -27,22 +27,32 @@ pub(crate) fn choose(
         if candidates.iter().any(|&event| events[event].name == wanted) {
             candidates.retain(|&event| events[event].name == wanted);
         }
-        if candidates.len() != 1 {
+        if candidates.is_empty() {
             let present = events.iter().map(|event| format!("{:?}", event.name)).collect();
             return Err(Error::Event { wanted: wanted.into(), present });
         }
     }
     let (&chosen, others) = candidates.split_first().ok_or(Error::NoSamples)?;
+    // `cycles:u` and `cycles:k` are parts of one event.
+    let is_part = |&other: &usize| {
+        events[other].is_like(&events[chosen])
+            && ![other, chosen].iter().any(|&event| events[event].name.contains('='))
+    };
+    let (parts, others): (Vec<usize>, Vec<usize>) = others.iter().copied().partition(is_part);
+    for sample in
+        collector.samples.iter_mut().filter(|sample| parts.contains(&(sample.tag.event as usize)))
+    {
+        sample.tag.event = chosen as u32;
+    }
+    let shown: Vec<&str> =
+        [chosen].iter().chain(&parts).map(|&event| events[event].name.as_str()).collect();
     let others: Vec<String> = others
         .iter()
         .map(|&event| format!("{} ({} samples)", events[event].name, counts[event]))
         .collect();
-    let warning = (!others.is_empty()).then(|| {
-        format!(
-            "showing {}; left out {}. Choose with --event",
-            events[chosen].name,
-            others.join(", ")
-        )
-    });
+    let left_out =
+        if others.is_empty() { String::new() } else { format!("; left out {}", others.join(", ")) };
+    let warning = (candidates.len() > 1)
+        .then(|| format!("showing {}{left_out}. Choose with --event", shown.join(" and ")));
     Ok((chosen as u32, warning))
 }

@@ -79,7 +79,11 @@ pub struct Loaded {
 
 impl Loaded {
     /// For a format whose stacks are as complete as they will get.
-    fn finished(mut profile: Profile, warnings: Vec<String>, options: &Options) -> Result<Loaded, Error> {
+    fn finished(
+        mut profile: Profile,
+        warnings: Vec<String>,
+        options: &Options,
+    ) -> Result<Loaded, Error> {
         if profile.samples.is_empty() {
             return Err(Error::NoSamples);
         }
@@ -111,8 +115,8 @@ pub enum Error {
         "it holds no samples; let the program run longer, or raise the rate with `perf record -F`"
     )]
     NoSamples,
-    /// `--event` names no event with samples, or more than one.
-    #[error("--event {wanted} does not single out one event with samples; choose from {}", .present.join(", "))]
+    /// `--event` names no event with samples.
+    #[error("--event {wanted} is no event with samples; choose from {}", .present.join(", "))]
     Event {
         /// The option's value.
         wanted: String,

@@ -89,7 +89,9 @@ impl Module {
     /// Whether there ever was such a file.
     fn is_file(&self) -> bool {
         let path = self.path.to_string_lossy();
-        !path.is_empty() && !path.starts_with('[') && !path.starts_with("anon ")
+        !path.is_empty()
+            && !path.starts_with('[')
+            && !path.starts_with("anon ")
             && !["//anon", "/memfd:", "/anon_hugepage", "/dev/", "/SYSV"]
                 .iter()
                 .any(|p| path.starts_with(p))

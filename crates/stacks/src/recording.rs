@@ -76,7 +76,7 @@ fn read(
         return Err(Error::OtherRecording { missing, total });
     }
     let events = data.header.events();
-    let (event, other_events) = events::choose(&events, options.event.as_deref(), &collector)?;
+    let (event, other_events) = events::choose(&events, options.event.as_deref(), &mut collector)?;
     replay.modules.disprove(collector.forest.sites.iter().copied());
     replay.kernel.build_id = data.header.build_ids.get(KERNEL).cloned().or(replay.kernel.build_id);
     let threads: Vec<profile::Thread> = replay.processes.threads.into_iter().collect();
@@ -252,7 +252,8 @@ impl Unwound {
             let before = unwound.trace.frames.len();
             worker.trace(job, &mut unwound.trace);
             let Sample { event, time, period, .. } = job.sample;
-            let tag = Tag { thread: job.thread, event: event as u32, time, weight: period, count: 1 };
+            let tag =
+                Tag { thread: job.thread, event: event as u32, time, weight: period, count: 1 };
             let estimated = unwound.trace.take_estimated(before);
             unwound.samples.push((
                 tag,

@@ -3,18 +3,20 @@
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 use super::{ends_raise, instructions, jump_table};
-use crate::names::is_compiled_symbol;
 use crate::{Call, Callee, Exits, Function, Image};
 
 const DIRECT_CALL: u8 = 0xe8;
 const LONGEST_CALL: u64 = 8;
 
-pub(crate) fn call_before(image: &Image, return_address: u64) -> Option<Call> {
+pub(super) fn call_before(image: &Image, return_address: u64) -> Option<Call> {
     if let Some([DIRECT_CALL, displacement @ ..]) = image.elf.read_before::<5>(return_address) {
         let target = return_address.wrapping_add_signed(i32::from_le_bytes(displacement).into());
         if image.is_code(target) {
-            let primitive = primitive(image, return_address, target);
-            return Some(Call { callee: through_plt(image, target), primitive });
+            return Some(image.direct_call(
+                return_address,
+                target,
+                loaded_before(image, return_address - 5),
+            ));
         }
     }
     // Longest first: the last bytes of a displacement can read as a short call.
@@ -27,47 +29,25 @@ pub(crate) fn call_before(image: &Image, return_address: u64) -> Option<Call> {
     Some(Call { callee, primitive: None })
 }
 
-/// The C function whose address OCaml code loads into `rax` just before it calls `caml_c_call`.
-fn primitive(image: &Image, return_address: u64, target: u64) -> Option<Callee> {
-    let call = return_address - 5;
+/// What the instruction that ends at `call` loads into `rax`, as OCaml code does for `caml_c_call`.
+fn loaded_before(image: &Image, call: u64) -> Option<Callee> {
     let [0x48, opcode, operands, value @ ..] = image.elf.read_before::<7>(call)? else {
         return None;
     };
     let value = i64::from(i32::from_le_bytes(value));
-    let loaded = match (opcode, operands) {
-        (0x8d, 0x05) => Callee::Direct(call.wrapping_add_signed(value)),
-        (0xc7, 0xc0) => Callee::Direct(value as u64),
-        (0x8b, 0x05) => bound_to(image, call.wrapping_add_signed(value)),
-        _ => return None,
-    };
-    let is_c = |address| image.function_at(address).is_some_and(|f| !image.is_ocaml(f));
-    let loads_c = match loaded {
-        Callee::Direct(address) => image.is_code(address) && is_c(address),
-        other => other == Callee::Foreign,
-    };
-    (loads_c && image.descriptor(return_address).is_some() && is_c(target)).then(|| match loaded {
-        Callee::Direct(address) => through_plt(image, address),
-        other => other,
-    })
+    match (opcode, operands) {
+        (0x8d, 0x05) => Some(Callee::Direct(call.wrapping_add_signed(value))),
+        (0xc7, 0xc0) => Some(Callee::Direct(value as u64)),
+        (0x8b, 0x05) => Some(image.bound_to(call.wrapping_add_signed(value))),
+        _ => None,
+    }
 }
 
 fn indirect_target(image: &Image, instruction: &Instruction) -> Callee {
     if instruction.is_ip_rel_memory_operand() {
-        bound_to(image, instruction.ip_rel_memory_address())
+        image.bound_to(instruction.ip_rel_memory_address())
     } else {
         Callee::Indirect
-    }
-}
-
-fn bound_to(image: &Image, slot: u64) -> Callee {
-    match image.elf.relocations().binding_at(slot) {
-        Some(binding) => match binding.definition {
-            Some(address) => Callee::Direct(address),
-            // OCaml code elsewhere can tail-call a closure of this image.
-            None if is_compiled_symbol(image.elf.name_at(binding.name)) => Callee::Indirect,
-            None => Callee::Foreign,
-        },
-        None => Callee::Indirect,
     }
 }
 
@@ -81,15 +61,8 @@ fn jump_slot(image: &Image, address: u64) -> Option<u64> {
     Some(next.wrapping_add_signed(i32::from_le_bytes(*rest.first_chunk()?).into()))
 }
 
-pub(super) fn through_plt(image: &Image, target: u64) -> Callee {
-    match plt_entry(image, target) {
-        Some((_, slot)) => bound_to(image, slot),
-        None => Callee::Direct(target),
-    }
-}
-
 /// The entry of a procedure linkage table around `address`, and its slot.
-pub(crate) fn plt_entry(image: &Image, address: u64) -> Option<(Function, u64)> {
+pub(super) fn plt_entry(image: &Image, address: u64) -> Option<(Function, u64)> {
     if !image.elf.is_plt(address) {
         return None;
     }
@@ -103,7 +76,7 @@ pub(crate) fn plt_entry(image: &Image, address: u64) -> Option<(Function, u64)> 
     })
 }
 
-pub(crate) fn exits(image: &Image, function: Function) -> Exits {
+pub(super) fn exits(image: &Image, function: Function) -> Exits {
     let mut exits = Exits::default();
     for instruction in instructions(image, function.start, function.end) {
         match instruction.flow_control() {
@@ -115,7 +88,7 @@ pub(crate) fn exits(image: &Image, function: Function) -> Exits {
             FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
                 let target = instruction.near_branch_target();
                 if !function.contains(target) {
-                    exits.tail_calls.push(through_plt(image, target));
+                    exits.tail_calls.push(image.through_plt(target));
                 }
             }
             FlowControl::IndirectBranch => {
@@ -131,7 +104,7 @@ pub(crate) fn exits(image: &Image, function: Function) -> Exits {
 }
 
 /// The first call or tail call in the straight-line code from `address` on.
-pub(crate) fn next_call(
+pub(super) fn next_call(
     image: &Image,
     function: Function,
     address: u64,
@@ -143,9 +116,9 @@ pub(crate) fn next_call(
         instructions(image, address, function.end).find(|instruction| !continues(instruction))?;
     let target = exit.near_branch_target();
     match exit.flow_control() {
-        FlowControl::Call => Some((through_plt(image, target), Some(exit.next_ip()))),
+        FlowControl::Call => Some((image.through_plt(target), Some(exit.next_ip()))),
         FlowControl::UnconditionalBranch if !function.contains(target) => {
-            Some((through_plt(image, target), None))
+            Some((image.through_plt(target), None))
         }
         _ => None,
     }

@@ -66,7 +66,7 @@ struct Walk<'a> {
     pending: Vec<(u64, State)>,
 }
 
-pub(crate) fn frame_at(image: &Image, function: Function, address: u64) -> OcamlFrame {
+pub(super) fn frame_at(image: &Image, function: Function, address: u64) -> OcamlFrame {
     if !image.is_ocaml(function) && has_left_its_stack(image, function, address) {
         return OcamlFrame::Abandoned;
     }

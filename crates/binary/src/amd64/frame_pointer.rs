@@ -20,18 +20,18 @@ fn frame_pointer_setup(image: &Image, function: Function) -> Option<u64> {
     setup.map(|instruction| instruction.ip())
 }
 
-pub(crate) fn sets_frame_pointer(image: &Image, function: Function) -> bool {
+pub(super) fn sets_frame_pointer(image: &Image, function: Function) -> bool {
     frame_pointer_setup(image, function).is_some()
 }
 
-pub(crate) fn is_in_frame_pointer_chain(image: &Image, function: Function, address: u64) -> bool {
+pub(super) fn is_in_frame_pointer_chain(image: &Image, function: Function, address: u64) -> bool {
     let by_cfi = || image.cfi_rule(address).map(|rule| rule.frame_address);
     let Some(setup) = frame_pointer_setup(image, function) else {
         // A C function may set its frame up late, or be the cold part of one that did.
         return !image.is_ocaml(function) && by_cfi() == Some(Value::new(RBP, 16));
     };
     let frame = match image.is_ocaml(function).then(|| image.ocaml_frame(function, address)) {
-        Some(OcamlFrame::At(frame)) => Some(frame),
+        Some(OcamlFrame::At(frame) | OcamlFrame::InLink(frame)) => Some(frame),
         Some(OcamlFrame::Abandoned) => return false,
         Some(OcamlFrame::Unknown) | None => by_cfi(),
     };

@@ -5,24 +5,18 @@ mod frame;
 mod frame_pointer;
 mod references;
 
-pub(crate) use calls::{call_before, exits, next_call, plt_entry};
-pub(crate) use frame::frame_at;
-pub(crate) use frame_pointer::{is_in_frame_pointer_chain, sets_frame_pointer};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
-pub(crate) use references::references;
 
-use crate::Image;
+use crate::callers::Reference;
+use crate::isa::Isa;
+use crate::{Call, Callee, Exits, Function, Image, OcamlFrame};
 
 /// DWARF's register numbers.
 pub(crate) const RBX: u8 = 3;
 const RBP: u8 = 6;
 const RSP: u8 = 7;
 
-pub(crate) fn instructions(
-    image: &Image,
-    start: u64,
-    end: u64,
-) -> impl Iterator<Item = Instruction> {
+fn instructions(image: &Image, start: u64, end: u64) -> impl Iterator<Item = Instruction> {
     let code = image.elf.read(start..end).unwrap_or_default();
     Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter()
 }
@@ -49,4 +43,59 @@ fn jump_table(image: &Image, jump: &Instruction) -> Option<u64> {
 /// Whether the jump is the `pop %r11; jmp *%r11` that ends an inline `raise`.
 fn ends_raise(image: &Image, jump: &Instruction) -> bool {
     jump.op0_register() == Register::R11 && image.elf.read_before(jump.ip()) == Some([0x41, 0x5b])
+}
+
+pub(crate) struct Amd64;
+
+impl Isa for Amd64 {
+    fn call_before(&self, image: &Image, return_address: u64) -> Option<Call> {
+        calls::call_before(image, return_address)
+    }
+
+    fn exits(&self, image: &Image, function: Function) -> Exits {
+        calls::exits(image, function)
+    }
+
+    fn next_call(
+        &self,
+        image: &Image,
+        function: Function,
+        address: u64,
+    ) -> Option<(Callee, Option<u64>)> {
+        calls::next_call(image, function, address)
+    }
+
+    fn references(&self, image: &Image, code: Function, found: &mut dyn FnMut(u64, Reference)) {
+        references::references(
+            image,
+            code.start,
+            image.elf.read(code.start..code.end).unwrap_or_default(),
+            found,
+        );
+    }
+
+    fn plt_entry(&self, image: &Image, address: u64) -> Option<(Function, u64)> {
+        calls::plt_entry(image, address)
+    }
+
+    fn frame_at(&self, image: &Image, function: Function, address: u64) -> OcamlFrame {
+        frame::frame_at(image, function, address)
+    }
+
+    fn is_instruction(&self, image: &Image, function: Function, address: u64) -> bool {
+        instructions(image, function.start, function.end)
+            .any(|instruction| instruction.ip() == address)
+    }
+
+    fn direct_call_size(&self) -> u64 {
+        5
+    }
+
+    fn sets_frame_pointer(&self, image: &Image, function: Function) -> bool {
+        frame_pointer::sets_frame_pointer(image, function)
+    }
+
+    fn is_in_frame_pointer_chain(&self, image: &Image, function: Function, address: u64) -> bool {
+        frame_pointer::is_in_frame_pointer_chain(image, function, address)
+    }
 }

@@ -3,11 +3,10 @@
 //! Bytes inside other instructions can look like these too, but then their target is a random
 //! address, and we only ever ask for the starts of functions.
 
-use super::calls::through_plt;
 use crate::callers::{Reference, Use};
 use crate::{Callee, Image};
 
-pub(crate) fn references(
+pub(super) fn references(
     image: &Image,
     start: u64,
     code: &[u8],
@@ -23,7 +22,7 @@ pub(crate) fn references(
             [opcode @ (0xe8 | 0xe9), a, b, c, d, ..] => {
                 let (end, target) = relative([a, b, c, d], 5);
                 if image.is_code(target)
-                    && let Callee::Direct(target) = through_plt(image, target)
+                    && let Callee::Direct(target) = image.through_plt(target)
                 {
                     found(
                         target,

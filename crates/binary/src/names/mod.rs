@@ -1,5 +1,6 @@
 //! Names and source positions as the programmer wrote them.
 
+mod oxcaml;
 mod symbol;
 mod unit;
 
@@ -107,7 +108,8 @@ impl<'a> Namer<'a> {
             return Some(image.functions(start..calls.end - 1))
                 .filter(|all| all.contains(&function));
         };
-        let unit = SymbolName::parse(&symbol).filter(|_| symbol.starts_with("caml"))?.unit;
+        let unit =
+            SymbolName::parse(&symbol).filter(|_| is_compiled_symbol(symbol.as_bytes()))?.unit;
         let is_member = |other: &Function| {
             let symbol = image.symbol(*other).and_then(|symbol| SymbolName::parse(&symbol));
             symbol.is_some_and(|symbol| symbol.unit == unit)

@@ -15,7 +15,7 @@ pub struct SymbolName {
     /// The compilation unit as the source refers to it: `Stdlib.List`, `Main`.
     pub unit: String,
     pub(super) item: Item,
-    stamp: u64,
+    pub(super) stamp: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +35,9 @@ impl SymbolName {
     /// Reads `camlStdlib__List__map_482`, `camlStdlib__List.map_333`, or perf's demangled
     /// `Stdlib.List.map_333`.
     pub fn parse(symbol: &str) -> Option<SymbolName> {
+        if let Some(items) = symbol.strip_prefix("_Caml") {
+            return super::oxcaml::parse(items);
+        }
         let mangled = symbol.strip_prefix("caml");
         let mut rest = mangled.unwrap_or(symbol);
         let mut modules: Vec<&str> = Vec::new();
@@ -49,7 +52,18 @@ impl SymbolName {
             "entry" => (Item::TopLevel, 0),
             "code_begin" => (Item::First, 0),
             _ => {
-                let (name, stamp) = rest.rsplit_once('_')?;
+                // OxCaml ends a symbol with `_N_STAMP_code`.
+                let is_number = |text: &str| text.parse::<u64>().is_ok();
+                let oxcaml = rest.strip_suffix("_code").and_then(|rest| rest.rsplit_once('_'));
+                let (name, stamp) = match oxcaml {
+                    Some((name, stamp)) => (
+                        name.rsplit_once('_')
+                            .filter(|(_, n)| is_number(n))
+                            .map_or(name, |(name, _)| name),
+                        stamp,
+                    ),
+                    None => rest.rsplit_once('_')?,
+                };
                 let stamp = stamp.parse().ok().filter(|_| !stamp.starts_with('+'))?;
                 let name = if mangled.is_some() { unescape(name) } else { name.into() };
                 (Item::of(&name)?, stamp)
@@ -86,8 +100,10 @@ impl SymbolName {
 }
 
 impl Item {
-    fn of(name: &str) -> Option<Item> {
+    pub(super) fn of(name: &str) -> Option<Item> {
         let location = ["anon_fn", "anon-fn"].iter().find_map(|prefix| name.strip_prefix(prefix));
+        let location =
+            location.or_else(|| name.strip_prefix("fn").filter(|rest| rest.starts_with('[')));
         if name == "fun" || location.is_some_and(|rest| rest.is_empty() || rest.starts_with('[')) {
             let line =
                 name.rsplit_once(':').and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
@@ -126,7 +142,7 @@ fn split_module<'a>(text: &'a str, outer: &[&str]) -> Option<(&'a str, &'a str)>
     is_name.then_some((module, rest))
 }
 
-fn unit_path(mut modules: Vec<&str>) -> String {
+pub(super) fn unit_path(mut modules: Vec<&str>) -> String {
     if modules.len() > 2 && modules.starts_with(&["Dune", "exe"]) {
         modules.drain(..2);
     }
@@ -162,7 +178,9 @@ fn unescape(text: &str) -> Cow<'_, str> {
 
 /// Whether `ocamlopt` generated the code with this symbol: a unit's function, or a helper.
 pub(crate) fn is_compiled_symbol(symbol: &[u8]) -> bool {
-    let Some(rest) = symbol.strip_prefix(b"caml") else { return false };
+    let Some(rest) = symbol.strip_prefix(b"caml").or_else(|| symbol.strip_prefix(b"_Caml")) else {
+        return false;
+    };
     let is_helper = |prefix: &&[u8]| {
         rest.strip_prefix(*prefix).is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit))
     };
@@ -173,6 +191,9 @@ pub(crate) fn is_compiled_symbol(symbol: &[u8]) -> bool {
 
 /// The name of a C, C++ or Rust function, without argument types and symbol versions.
 pub(super) fn native_name(symbol: &str) -> String {
+    if matches!(symbol, "caml_startup.code_begin" | "caml_startup__code_begin") {
+        return "caml_program".into();
+    }
     let symbol = symbol.split_once("@@").map_or(symbol, |(name, _)| name);
     let symbol = symbol.split_once("@GLIBC").map_or(symbol, |(name, _)| name);
     if symbol.len() > MAX_MANGLED_LENGTH || !(symbol.starts_with("_Z") || symbol.starts_with("_R"))
@@ -264,6 +285,11 @@ mod tests {
             ("Dune.exe.Main.run_83", "Main.run"),
             ("Tour.>>=_301", "Tour.(>>=)"),
             ("Tour.code_begin", "Tour.(first function)"),
+            ("camlExample.foo_2_7_code", "Example.foo"),
+            ("camlExample__fn$5bexample.ml$3a12$2c4$2d$2d9$5d_3_9_code", "Example.(fun:12)"),
+            ("_CamlU3FooM3BarF3baz", "Foo.Bar.baz"),
+            ("_CamlU3FooF3baz_12_code", "Foo.baz"),
+            ("caml_startup.code_begin", "caml_program"),
             ("caml_apply3", "caml_apply3"),
             ("Py_Main_1", "Py_Main_1"),
             ("_ZN3foo3barEi", "foo::bar"),
@@ -299,7 +325,7 @@ mod tests {
         }
 
         #[test]
-        fn any_symbol_gets_a_name(symbol in "(caml|_Z|_R)?([A-Zé]|__|\\.|\\$|_[0-9]|[a-f0-9]|entry|fun){1,12}") {
+        fn any_symbol_gets_a_name(symbol in "(caml|_Z|_R|_CamlU)?([A-Zé]|__|\\.|\\$|_[0-9]|[a-f0-9]|entry|fun){1,12}") {
             prop_assert!(!readable_names(&[&symbol])[0].is_empty());
             prop_assert!(same_symbol(&symbol, &symbol));
         }

@@ -43,9 +43,13 @@ impl Format {
 
 /// The image has frame tables, in a layout that we do not know.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("its frame table at {table:#x} is in an unknown layout (OCaml 4.04 to 5.4 are known)")]
-pub struct UnknownLayout {
-    table: u64,
+pub enum UnknownLayout {
+    /// At this address.
+    #[error("its frame table at {0:#x} is in an unknown layout (OCaml 4.04 to 5.4 are known)")]
+    At(u64),
+    /// OxCaml has layouts of its own, which keep changing.
+    #[error("its frame tables are OxCaml's, which are not supported")]
+    OxCaml,
 }
 
 /// All frame tables of one image.
@@ -71,7 +75,11 @@ impl FrameTables {
         // A single table can parse in the wrong format, so the file as a whole decides.
         let (format, (mut descriptors, mut units)) = match parse(elf, &addresses, Format::Named) {
             Ok(parsed) => (named_or_multiline(elf, &parsed.0), parsed),
-            Err(_) => (Format::Linked, parse(elf, &addresses, Format::Linked)?),
+            Err(_) => (
+                Format::Linked,
+                parse(elf, &addresses, Format::Linked)
+                    .map_err(|unknown| name_the_layout(elf, unknown))?,
+            ),
         };
         descriptors.sort_unstable_by_key(|descriptor| descriptor.return_address);
         units.sort_unstable_by_key(|unit| unit.start);
@@ -80,7 +88,7 @@ impl FrameTables {
         for (index, descriptor) in descriptors.iter().enumerate() {
             let distance = descriptor.return_address - first;
             if distance > MAX_CODE_SPAN {
-                return Err(UnknownLayout { table: descriptor.address });
+                return Err(UnknownLayout::At(descriptor.address));
             }
             buckets.resize((distance / BUCKET) as usize + 1, index as u32);
         }
@@ -144,16 +152,29 @@ fn parse(elf: &Elf, tables: &[u64], format: Format) -> Result<Parsed, UnknownLay
         descriptor::parse_table(elf, table, format, &mut descriptors)
             // Tables that overlap could otherwise claim more descriptors than the file has bytes.
             .filter(|()| descriptors.len() <= elf.bytes.len() / descriptor::SMALLEST)
-            .ok_or(UnknownLayout { table })?;
+            .ok_or(UnknownLayout::At(table))?;
         let new = &descriptors[start..];
         let first_record = new.iter().find_map(|d| d.first_record(elf, format));
         if first_record.is_some_and(|record| !debug_record::is_plausible(elf, format, record)) {
-            return Err(UnknownLayout { table });
+            return Err(UnknownLayout::At(table));
         }
         let addresses = new.iter().filter(|d| !d.returns_to_c()).map(|d| d.return_address);
         units.extend(addresses.clone().min().zip(addresses.max()).map(|(min, max)| min..max + 1));
     }
     Ok((descriptors, units))
+}
+
+fn name_the_layout(elf: &Elf, unknown: UnknownLayout) -> UnknownLayout {
+    let is_oxcaml = |name: &[u8]| {
+        let stamped =
+            name.strip_suffix(b"_code").filter(|name| name.last().is_some_and(u8::is_ascii_digit));
+        name.starts_with(b"_CamlU") || stamped.is_some_and(crate::names::is_compiled_symbol)
+    };
+    if elf.symbols().any(|(_, name)| is_oxcaml(elf.name_at(name))) {
+        UnknownLayout::OxCaml
+    } else {
+        unknown
+    }
 }
 
 /// The two formats parse alike and differ in the bits of a debug record.

@@ -108,22 +108,43 @@ impl Builder {
 
     fn thread(&mut self, application: &str, pid: Option<u32>, tid: Option<u32>) -> u32 {
         // operf sometimes takes itself for the program that it started.
-        let command = Some(file_name(application)).filter(|&name| name != "operf").unwrap_or_default();
+        let command =
+            Some(file_name(application)).filter(|&name| name != "operf").unwrap_or_default();
         self.threads.insert_full(Thread { command: command.into(), pid, tid }).0 as u32
     }
 
     /// Adds a function's samples: those of its instructions, and any that these leave over.
-    fn add_samples(&mut self, symbol: u32, class: Class, mut count: u64, details: impl Iterator<Item = (u64, u64)>) {
+    fn add_samples(
+        &mut self,
+        symbol: u32,
+        class: Class,
+        mut count: u64,
+        details: impl Iterator<Item = (u64, u64)>,
+    ) {
         for (address, at_address) in details {
             let taken = at_address.min(count);
             count -= taken;
-            self.report.samples.extend((taken > 0).then_some(Samples { symbol, class, address: Some(address), count: taken }));
+            self.report.samples.extend((taken > 0).then_some(Samples {
+                symbol,
+                class,
+                address: Some(address),
+                count: taken,
+            }));
         }
-        self.report.samples.extend((count > 0).then_some(Samples { symbol, class, address: None, count }));
+        self.report.samples.extend((count > 0).then_some(Samples {
+            symbol,
+            class,
+            address: None,
+            count,
+        }));
     }
 
     fn finish(self) -> Opreport {
-        let mut report = Opreport { symbols: self.symbols.into_iter().collect(), threads: self.threads.into_iter().collect(), ..self.report };
+        let mut report = Opreport {
+            symbols: self.symbols.into_iter().collect(),
+            threads: self.threads.into_iter().collect(),
+            ..self.report
+        };
         if report.events.is_empty() {
             report.events.push(String::new());
         }
@@ -131,7 +152,10 @@ impl Builder {
         let is_program = |symbol: &&Symbol| !symbol.is_kernel() && !symbol.image.contains(".so");
         let mut by_count = report.samples.clone();
         by_count.sort_by_key(|samples| std::cmp::Reverse(samples.count));
-        let program = by_count.iter().map(|samples| &report.symbols[samples.symbol as usize]).find(is_program);
+        let program = by_count
+            .iter()
+            .map(|samples| &report.symbols[samples.symbol as usize])
+            .find(is_program);
         for thread in report.threads.iter_mut().filter(|thread| thread.command.is_empty()) {
             thread.command = program.map_or("", |symbol| file_name(&symbol.image)).into();
         }

@@ -9,17 +9,25 @@ use crate::Error;
 use crate::lines::{MAX_LINE, Unreadable, for_each_line};
 
 /// opreport's messages, which `2>&1` mixes in.
-const MESSAGES: [&str; 6] = ["Using ", "warning:", "WARNING", "Overflow stats", "Run 'opreport", "Samples on CPU "];
+const MESSAGES: [&str; 6] =
+    ["Using ", "warning:", "WARNING", "Overflow stats", "Run 'opreport", "Samples on CPU "];
 /// How many rows decide the columns of a report without a header.
 const ROWS_TO_GUESS_BY: usize = 200;
 
 /// Whether these first lines are a text report's.
 pub(crate) fn recognise(lines: &[&[u8]]) -> bool {
     let lines: Vec<_> = lines.iter().map(|line| String::from_utf8_lossy(line)).collect();
-    let is_preamble = |line: &str| line.starts_with("CPU: ") || line.starts_with("Counted ") || line.ends_with("%|");
-    let is_row = |line: &str| Columns::from_row(line).is_some() || line.starts_with("-----") || line.starts_with("  0");
+    let is_preamble = |line: &str| {
+        line.starts_with("CPU: ") || line.starts_with("Counted ") || line.ends_with("%|")
+    };
+    let is_row = |line: &str| {
+        Columns::from_row(line).is_some() || line.starts_with("-----") || line.starts_with("  0")
+    };
     let rows = lines.iter().filter(|line| is_row(line)).count();
-    lines.iter().take(20).any(|line| is_preamble(line.trim()) || Columns::from_header(line).is_some())
+    lines
+        .iter()
+        .take(20)
+        .any(|line| is_preamble(line.trim()) || Columns::from_header(line).is_some())
         || rows * 3 >= lines.len() * 2 && lines.iter().any(|line| Columns::from_row(line).is_some())
 }
 
@@ -48,13 +56,18 @@ impl Opreport {
     /// Reads a report in text form.
     pub fn read_text(source: impl Read) -> Result<Opreport, Error> {
         let mut reader = Reader::default();
-        for_each_line(source, MAX_LINE, |line| reader.accept(line.number, &String::from_utf8_lossy(line.text)))?;
+        for_each_line(source, MAX_LINE, |line| {
+            // A report copied from a web page keeps its columns with no-break spaces.
+            reader.accept(line.number, &String::from_utf8_lossy(line.text).replace('\u{a0}', " "))
+        })?;
         reader.guess_columns();
         reader.end_block();
         reader.end_function();
         if reader.builder.report.samples.is_empty() {
             return Err(match reader.unreadable.into_error() {
-                Error::Empty => Error::Unusable("it is an opreport without samples; check that operf recorded some".into()),
+                Error::Empty => Error::Unusable(
+                    "it is an opreport without samples; check that operf recorded some".into(),
+                ),
                 error => error,
             });
         }
@@ -72,17 +85,25 @@ impl Reader {
                 let why = "it is a differential report; run `opreport -d` on each session, and read them one at a time";
                 return Err(Error::Unusable(why.into()));
             }
-            self.waiting.drain(..).for_each(|(number, line)| self.unreadable.note(number, line.as_bytes()));
+            self.waiting
+                .drain(..)
+                .for_each(|(number, line)| self.unreadable.note(number, line.as_bytes()));
             self.columns = Some(columns);
         } else if text.ends_with("%|") || text.ends_with("...|") {
             return Err(summary_error());
-        } else if let Some(event) = text.strip_prefix("Counted ").and_then(|rest| rest.split_whitespace().next()) {
+        } else if let Some(event) =
+            text.strip_prefix("Counted ").and_then(|rest| rest.split_whitespace().next())
+        {
             events.extend((!events.iter().any(|known| known == event)).then(|| event.to_owned()));
         } else if text.starts_with("Profiling through timer") {
             events.extend(events.is_empty().then(|| "TIMER".into()));
         } else if let Some(id) = text.strip_prefix("Processes with a thread ID of ") {
             self.thread_ids.extend(id.parse::<u32>());
-        } else if !(text.is_empty() || text.starts_with("CPU: ") || text.starts_with("Processes with ") || MESSAGES.iter().any(|start| text.starts_with(start))) {
+        } else if !(text.is_empty()
+            || text.starts_with("CPU: ")
+            || text.starts_with("Processes with ")
+            || MESSAGES.iter().any(|start| text.starts_with(start)))
+        {
             self.waiting.push((number, line.trim_end().into()));
             if self.columns.is_some() || self.waiting.len() > ROWS_TO_GUESS_BY {
                 self.guess_columns();
@@ -94,8 +115,13 @@ impl Reader {
     /// Reads the waiting lines, by the header's columns or else by what they suggest.
     fn guess_columns(&mut self) {
         if self.columns.is_none() {
-            let rows = self.waiting.iter().filter(|(_, line)| !line.starts_with(' ') && !line.ends_with("[self]"));
-            self.columns = rows.filter_map(|(_, line)| Columns::from_row(line)).min_by_key(|columns| columns.name_columns());
+            let rows = self
+                .waiting
+                .iter()
+                .filter(|(_, line)| !line.starts_with(' ') && !line.ends_with("[self]"));
+            self.columns = rows
+                .filter_map(|(_, line)| Columns::from_row(line))
+                .min_by_key(|columns| columns.name_columns());
         }
         for (number, line) in std::mem::take(&mut self.waiting) {
             if self.read_row(number, &line).is_none() {
@@ -123,22 +149,30 @@ impl Reader {
     fn function(&mut self, row: Row<'_>) -> Function {
         let events = &mut self.builder.report.events;
         // Without a preamble, nothing says that the columns may be added up.
-        if events.is_empty() && row.counts.len() > 1 {
+        if events.is_empty() && row.counts.len() > 1 && self.thread_ids.is_empty() {
             events.extend((1..=row.counts.len()).map(|column| format!("column-{column}")));
         }
         let by_event = events.len() == row.counts.len();
         let class = |column: usize| {
-            let thread = self.builder.thread(row.application, None, self.thread_ids.get(column).copied());
+            let thread =
+                self.builder.thread(row.application, None, self.thread_ids.get(column).copied());
             Class { event: if by_event { column as u32 } else { 0 }, thread }
         };
         let classes = (0..row.counts.len()).map(class).collect();
-        Function { symbol: self.builder.symbol(row.symbol), classes, counts: row.counts, details: Vec::new() }
+        Function {
+            symbol: self.builder.symbol(row.symbol),
+            classes,
+            counts: row.counts,
+            details: Vec::new(),
+        }
     }
 
     fn end_function(&mut self) {
         let Some(function) = self.function.take() else { return };
-        for (column, (&class, &count)) in function.classes.iter().zip(&function.counts).enumerate() {
-            let details = function.details.iter().map(|(address, counts)| (*address, counts[column]));
+        for (column, (&class, &count)) in function.classes.iter().zip(&function.counts).enumerate()
+        {
+            let details =
+                function.details.iter().map(|(address, counts)| (*address, counts[column]));
             self.builder.add_samples(function.symbol, class, count, details);
         }
     }
@@ -154,16 +188,29 @@ impl Reader {
             }
         }
         // The function's own row is the least indented. If a paste lost that, `[self]` names it.
-        let own = rows.iter().find_map(|(.., row)| Some((row.symbol.name.strip_suffix(" [self]")?.to_owned(), row.counts.clone())));
+        let own = rows.iter().find_map(|(.., row)| {
+            Some((row.symbol.name.strip_suffix(" [self]")?.to_owned(), row.counts.clone()))
+        });
         let rank = |(_, indentation, row): &(u64, usize, Row<'_>)| {
-            (*indentation, own.as_ref().is_some_and(|(name, counts)| *name != row.symbol.name || *counts != row.counts))
+            (
+                *indentation,
+                own.as_ref().is_some_and(|(name, counts)| {
+                    *name != row.symbol.name || *counts != row.counts
+                }),
+            )
         };
         let Some(at) = (0..rows.len()).min_by_key(|&at| rank(&rows[at])) else { return };
-        let mut functions: Vec<Function> = rows.into_iter().take(at + 1).map(|(.., row)| self.function(row)).collect();
+        let mut functions: Vec<Function> =
+            rows.into_iter().take(at + 1).map(|(.., row)| self.function(row)).collect();
         let Some(callee) = functions.pop() else { return };
         for caller in functions {
             let arcs = callee.classes.iter().zip(caller.counts).filter(|&(_, count)| count > 0);
-            let arc = |(&class, count)| CallArc { caller: caller.symbol, callee: callee.symbol, class, count };
+            let arc = |(&class, count)| CallArc {
+                caller: caller.symbol,
+                callee: callee.symbol,
+                class,
+                count,
+            };
             self.builder.report.arcs.extend(arcs.map(arc));
         }
         self.function = Some(callee);

@@ -31,11 +31,16 @@ struct Context {
 enum Element {
     #[default]
     Other,
-    Function { details: Option<(u32, u32)> },
+    Function {
+        details: Option<(u32, u32)>,
+    },
     Callers,
     Callees,
     Caller(u32),
-    Detail { id: u32, address: u64 },
+    Detail {
+        id: u32,
+        address: u64,
+    },
     Count,
 }
 
@@ -64,7 +69,10 @@ struct Reader {
 fn attribute(tag: &BytesStart<'_>, name: &str) -> Option<String> {
     let value = tag.try_get_attribute(name).ok()??.value;
     let raw = String::from_utf8_lossy(&value);
-    Some(quick_xml::escape::unescape(&raw).map_or_else(|_| raw.to_string(), |text| text.into_owned()))
+    Some(
+        quick_xml::escape::unescape(&raw)
+            .map_or_else(|_| raw.to_string(), |text| text.into_owned()),
+    )
 }
 
 fn number(tag: &BytesStart<'_>, name: &str) -> Option<u32> {
@@ -89,8 +97,12 @@ impl Opreport {
             xml.get_mut().set_limit(MAX_ITEM);
             let event = xml.read_event_into(&mut buffer);
             match event {
-                _ if xml.get_ref().limit() == 0 => return Err(damaged("a tag or text is longer than the limit of 16 MiB")),
-                Ok(Event::Start(_)) if open.len() == MAX_NESTING => return Err(damaged("elements nest deeper than the limit of 64")),
+                _ if xml.get_ref().limit() == 0 => {
+                    return Err(damaged("a tag or text is longer than the limit of 16 MiB"));
+                }
+                Ok(Event::Start(_)) if open.len() == MAX_NESTING => {
+                    return Err(damaged("elements nest deeper than the limit of 64"));
+                }
                 Ok(Event::Start(tag)) if open.is_empty() && tag.name().as_ref() != b"profile" => {
                     return Err(Error::Foreign { what: "it is XML, but not opreport's".into() });
                 }
@@ -101,9 +113,16 @@ impl Opreport {
                 Ok(Event::End(_)) if open.len() == 1 => return reader.finish(),
                 Ok(Event::End(_)) => drop(open.pop()),
                 Ok(Event::Text(text)) => {
-                    if let [.., parent, count] = &open[..] && count.element == Element::Count {
-                        let value = crate::tokens::decimal(text.trim_ascii()).filter(|&value| value <= MAX_WEIGHT);
-                        reader.count(parent, count.event, value.ok_or(damaged("a count is not a number"))?);
+                    if let [.., parent, count] = &open[..]
+                        && count.element == Element::Count
+                    {
+                        let value = crate::tokens::decimal(text.trim_ascii())
+                            .filter(|&value| value <= MAX_WEIGHT);
+                        reader.count(
+                            parent,
+                            count.event,
+                            value.ok_or(damaged("a count is not a number"))?,
+                        );
                     }
                 }
                 Ok(Event::Eof) => return Err(damaged("the XML ends before its tables of symbols")),
@@ -124,9 +143,14 @@ impl Reader {
     fn enter(&mut self, tag: &BytesStart<'_>, outer: Context) -> Option<Context> {
         let mut context = Context { element: Element::Other, ..outer };
         match tag.name().as_ref() {
-            b"eventsetup" => self.builder.report.events.push(attribute(tag, "eventname").unwrap_or_default()),
+            b"eventsetup" => {
+                self.builder.report.events.push(attribute(tag, "eventname").unwrap_or_default())
+            }
             b"timersetup" => self.builder.report.events.push("TIMER".into()),
-            b"class" => drop(self.events_of_classes.insert(attribute(tag, "name")?, number(tag, "event").unwrap_or(0))),
+            b"class" => drop(
+                self.events_of_classes
+                    .insert(attribute(tag, "name")?, number(tag, "event").unwrap_or(0)),
+            ),
             b"binary" | b"process" => {
                 context.application = self.name(tag);
                 (context.image, context.pid) = (context.application, number(tag, "pid"));
@@ -134,10 +158,14 @@ impl Reader {
             b"thread" => context.tid = number(tag, "tid"),
             b"module" => {
                 context.image = self.name(tag);
-                context.element = Some(outer.element).filter(|e| matches!(e, Element::Callers | Element::Callees)).unwrap_or_default();
+                context.element = Some(outer.element)
+                    .filter(|e| matches!(e, Element::Callers | Element::Callees))
+                    .unwrap_or_default();
             }
             // Among these, a function outside any `module` is the application's.
-            b"callers" => (context.element, context.image) = (Element::Callers, context.application),
+            b"callers" => {
+                (context.element, context.image) = (Element::Callers, context.application)
+            }
             b"callees" => context.element = Element::Callees,
             b"symbol" => {
                 let id = number(tag, "idref")?;
@@ -150,7 +178,8 @@ impl Reader {
                     _ => {
                         self.images.insert(id, context.image);
                         let details = number(tag, "detaillo").zip(number(tag, "detailhi"));
-                        (context.element, context.function) = (Element::Function { details }, Some(id));
+                        (context.element, context.function) =
+                            (Element::Function { details }, Some(id));
                     }
                 }
             }
@@ -158,14 +187,24 @@ impl Reader {
                 let line = number(tag, "line").unwrap_or(0);
                 let file = attribute(tag, "file").filter(|_| line > 0).unwrap_or_default();
                 let (name, address) = (attribute(tag, "name")?, address(tag, "startingaddr"));
-                self.symbols.insert(number(tag, "id")?, Symbol { image: String::new(), name, address, file, line });
+                self.symbols.insert(
+                    number(tag, "id")?,
+                    Symbol { image: String::new(), name, address, file, line },
+                );
             }
             b"symboldetails" => context.function = Some(number(tag, "id")?),
-            b"detaildata" => context.element = Element::Detail { id: number(tag, "id")?, address: address(tag, "vmaoffset")? },
+            b"detaildata" => {
+                context.element =
+                    Element::Detail { id: number(tag, "id")?, address: address(tag, "vmaoffset")? }
+            }
             b"count" => {
-                let event = attribute(tag, "class").and_then(|class| self.events_of_classes.get(&class).copied());
-                let is_declared = |&event: &u32| event == 0 || (event as usize) < self.builder.report.events.len();
-                (context.element, context.event) = (Element::Count, Some(event.unwrap_or(0)).filter(is_declared)?);
+                let event = attribute(tag, "class")
+                    .and_then(|class| self.events_of_classes.get(&class).copied());
+                let is_declared = |&event: &u32| {
+                    event == 0 || (event as usize) < self.builder.report.events.len()
+                };
+                (context.element, context.event) =
+                    (Element::Count, Some(event.unwrap_or(0)).filter(is_declared)?);
             }
             _ => {}
         }
@@ -174,11 +213,20 @@ impl Reader {
 
     fn count(&mut self, of: &Context, event: u32, count: u64) {
         let Some(function) = of.function else { return };
-        let mut class = || Class { event, thread: self.builder.thread(&self.names[of.application as usize], of.pid, of.tid) };
+        let mut class = || Class {
+            event,
+            thread: self.builder.thread(&self.names[of.application as usize], of.pid, of.tid),
+        };
         match of.element {
-            Element::Function { details } => self.counted.push(Counted { function, class: class(), count, details }),
-            Element::Caller(caller) => self.arcs.push(CallArc { caller, callee: function, class: class(), count }),
-            Element::Detail { id, address } => self.details.entry(function).or_default().push((id, address, event, count)),
+            Element::Function { details } => {
+                self.counted.push(Counted { function, class: class(), count, details })
+            }
+            Element::Caller(caller) => {
+                self.arcs.push(CallArc { caller, callee: function, class: class(), count })
+            }
+            Element::Detail { id, address } => {
+                self.details.entry(function).or_default().push((id, address, event, count))
+            }
             _ => {}
         }
     }
@@ -189,19 +237,32 @@ impl Reader {
         }
         let index_of = |builder: &mut Builder, id: u32| {
             let symbol = self.symbols.get(&id).ok_or_else(|| {
-                Error::Unusable(format!("symbol {id} is not in its table of symbols; run `opreport --xml` again"))
+                Error::Unusable(format!(
+                    "symbol {id} is not in its table of symbols; run `opreport --xml` again"
+                ))
             })?;
             let image = self.names[self.images.get(&id).map_or(0, |&name| name as usize)].clone();
             Ok::<u32, Error>(builder.symbol(Symbol { image, ..symbol.clone() }))
         };
         for Counted { function, class, count, details } in self.counted {
             let symbol = index_of(&mut self.builder, function)?;
-            let is_ours = |&&(id, _, event, _): &&(u32, u64, u32, u64)| event == class.event && details.is_some_and(|(low, high)| (low..=high).contains(&id));
+            let is_ours = |&&(id, _, event, _): &&(u32, u64, u32, u64)| {
+                event == class.event
+                    && details.is_some_and(|(low, high)| (low..=high).contains(&id))
+            };
             let instructions = self.details.get(&function).into_iter().flatten().filter(is_ours);
-            self.builder.add_samples(symbol, class, count, instructions.map(|&(_, address, _, count)| (address, count)));
+            self.builder.add_samples(
+                symbol,
+                class,
+                count,
+                instructions.map(|&(_, address, _, count)| (address, count)),
+            );
         }
         for arc in self.arcs {
-            let (caller, callee) = (index_of(&mut self.builder, arc.caller)?, index_of(&mut self.builder, arc.callee)?);
+            let (caller, callee) = (
+                index_of(&mut self.builder, arc.caller)?,
+                index_of(&mut self.builder, arc.callee)?,
+            );
             self.builder.report.arcs.push(CallArc { caller, callee, ..arc });
         }
         Ok(self.builder.finish())

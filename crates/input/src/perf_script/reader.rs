@@ -5,9 +5,9 @@ use profile::{Event, NodeId, Thread};
 use rustc_hash::FxHashMap;
 
 use super::header::Header;
-use crate::tokens::{decimal, tokens};
 use super::{Frame, PerfScript, Sample, lost_warning};
 use crate::lines::{Line, Unreadable};
+use crate::tokens::{decimal, tokens};
 use crate::{Error, FxIndexSet, MAX_DEPTH};
 
 /// How the messages of perf and its helpers start, which `2>&1` mixes into the text.

@@ -135,6 +135,48 @@ fn a_rebuilt_binary_comes_from_the_cache_or_is_refused() {
 }
 
 #[test]
+fn a_moved_binary_is_found_by_symfs_and_its_lines_in_a_debug_file() {
+    let directory = scratch();
+    let tour = System.build(directory.path(), "tour", &[]);
+    run(lab::tool("objcopy").current_dir(&directory).args([
+        "--only-keep-debug",
+        "tour",
+        "tour.debug",
+    ]));
+    run(lab::tool("objcopy").current_dir(&directory).args([
+        "--strip-all",
+        "--add-gnu-debuglink=tour.debug",
+        "tour",
+    ]));
+    record(System, &tour, &["20"], &[DWARF, &["-N"]].concat());
+    let moved = directory.path().join("root").join(directory.path().strip_prefix("/").unwrap());
+    fs::create_dir_all(&moved).unwrap();
+    for file in ["tour", "tour.debug"] {
+        fs::rename(directory.path().join(file), moved.join(file)).unwrap();
+    }
+    let without = Tool::at(directory.path()).folded("");
+    assert!(
+        without.stderr.contains("cannot find") && without.share_with("[tour]") > 50.0,
+        "{}",
+        without.stderr
+    );
+    // `churn` is static, so only the debug file names it.
+    let report = Tool::at(directory.path()).report("--symfs root");
+    assert!(report.function("churn")["file"].as_str().unwrap().ends_with("tour_stubs.c"));
+}
+
+#[test]
+fn bytecode_gets_the_advice_to_build_natively() {
+    let directory = scratch();
+    fs::write(directory.path().join("a.ml"), "let () = for _ = 1 to 30_000_000 do () done")
+        .unwrap();
+    run(lab::tool("ocamlc").current_dir(&directory).args(["a.ml", "-o", "a.byte"]));
+    record(System, &directory.path().join("a.byte"), &[], DWARF);
+    assert!(Tool::at(directory.path()).run("report").stderr.contains("build the program natively"));
+    Tool::at(directory.path()).run("inspect a.byte").fails_with(&["bytecode", "natively"]);
+}
+
+#[test]
 fn an_unknown_layout_is_reported_and_not_guessed() {
     let directory = scratch();
     let source = ".data\n.globl camlFuture.frametable\ncamlFuture.frametable: .quad 2\n.fill 64, 1, 0x11\n.section .note.GNU-stack,\"\"\n";
@@ -148,5 +190,12 @@ fn an_unknown_layout_is_reported_and_not_guessed() {
     assert!(
         Tool::at(directory.path()).run("inspect future.cmxs").text().contains("unknown layout")
     );
+    fs::write(
+        directory.path().join("ox.s"),
+        format!(".text\n.globl camlFuture.f_1_2_code\ncamlFuture.f_1_2_code: ret\n{source}"),
+    )
+    .unwrap();
+    run(lab::tool("gcc").current_dir(&directory).args(["-shared", "ox.s", "-o", "ox.cmxs"]));
+    assert!(Tool::at(directory.path()).run("inspect ox.cmxs").text().contains("OxCaml"));
     Tool::at(directory.path()).run("inspect future.s").fails_with(&["not an ELF"]);
 }

@@ -1,7 +1,9 @@
 //! Tests that build OCaml programs and record them with the real perf. `.ci/install-tools`
 //! installs what they need, and a test that lacks a tool fails and says which.
 
+mod arm64;
 mod binaries;
+mod dialects;
 mod estimates;
 mod processes;
 #[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]

@@ -57,6 +57,21 @@ proptest! {
     }
 
     #[test]
+    fn a_damaged_opreport_keeps_most_samples_or_is_refused(edits in edits(6), name in prop_oneof![Just("fp53-c.txt"), Just("events-d.txt"), Just("threads-c.xml")]) {
+        let found = samples(damaged(crate::oprofile::report(name), usize::MAX, &edits), "absent".into());
+        prop_assert!(found.is_none_or(|found| found > 500));
+    }
+
+    #[test]
+    fn folded_stacks_come_back_as_they_went_in(stacks in prop::collection::btree_map("prog(;[a-z][a-z<&( ]{0,4}[a-z](_\\[k\\])?){1,6}", 1..1000_u64, 1..20)) {
+        let text: String = stacks.iter().map(|(stack, weight)| format!("{stack} {weight}\n")).collect();
+        let loaded = stacks::load(&mut Source::from_reader(Cursor::new(text.clone())).read().unwrap(), &Default::default());
+        let mut written = Vec::new();
+        output::folded::write(&loaded.unwrap().profile, &mut written).unwrap();
+        prop_assert_eq!(String::from_utf8(written).unwrap(), text);
+    }
+
+    #[test]
     fn a_damaged_binary_loses_no_samples(edits in edits(400), name in prop_oneof![Just("tour-4.06"), Just("tour-5.3")]) {
         let directory = scratch();
         std::fs::write(directory.path().join("tour"), damaged(read(name, "tour"), usize::MAX, &edits)).unwrap();

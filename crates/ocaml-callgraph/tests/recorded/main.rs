@@ -3,6 +3,8 @@
 mod bad_input;
 mod damage;
 mod estimates;
+mod formats;
+mod oprofile;
 mod outputs;
 mod pipe;
 mod stacks;
@@ -16,6 +18,16 @@ use support::Tool;
 /// A directory of `testdata/recordings`.
 fn fixture(name: &str) -> PathBuf {
     lab::repository().join("testdata/recordings").join(name)
+}
+
+/// A folder of other people's data beside the checkout. Without it, a test says so and in CI fails.
+fn shared(folder: &str) -> Option<PathBuf> {
+    let path = lab::repository().join("../shared").join(folder);
+    if !path.exists() {
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", path.display());
+        eprintln!("skipped: {} is missing", path.display());
+    }
+    path.exists().then_some(path)
 }
 
 fn read(name: &str, file: &str) -> Vec<u8> {

@@ -54,7 +54,9 @@ impl Boxes {
         let mut kept: Vec<NodeId> = tree.nodes().filter(|node| weights[node.index()] > 0).collect();
         if kept.len() > MAX_BOXES {
             // A caller weighs no less than its callee and is numbered before it, so it stays too.
-            kept.select_nth_unstable_by_key(MAX_BOXES, |&node| (std::cmp::Reverse(weights[node.index()]), node));
+            kept.select_nth_unstable_by_key(MAX_BOXES, |&node| {
+                (std::cmp::Reverse(weights[node.index()]), node)
+            });
             kept.truncate(MAX_BOXES);
             kept.sort_unstable();
         }

@@ -196,7 +196,8 @@ impl<'a, 'b> Chances<'a, 'b> {
 
     fn samples_at(&self, call: CallSite) -> u64 {
         let index = |address: u64| {
-            let before = self.instructions.partition_point(|&(other, _)| other < (call.module, address));
+            let before =
+                self.instructions.partition_point(|&(other, _)| other < (call.module, address));
             self.instructions[..before].last().map_or(0, |&(_, so_far)| so_far)
         };
         self.graph.code(call.function).map_or(0, |(.., code)| {
@@ -211,7 +212,15 @@ impl<'a, 'b> Chances<'a, 'b> {
         }
         let entrances = self.graph.entrances(function);
         let mut calls: FxHashMap<FunctionId, (CallSite, f32)> = FxHashMap::default();
-        for &call in entrances.calls.iter().filter(|call| call.function != function) {
+        // A caller that only this function leads to is a part of its recursion.
+        let is_inner = |caller: &FunctionId| {
+            self.certain.get(caller).is_some_and(|chain| chain.contains(&function))
+        };
+        for &call in entrances
+            .calls
+            .iter()
+            .filter(|call| call.function != function && !is_inner(&call.function))
+        {
             let seen = |overall: &f32| {
                 SEEN_AT_ANY_TIME * overall
                     + SEEN_AT_THE_CALL * self.samples_at(call) as f32 * self.scale

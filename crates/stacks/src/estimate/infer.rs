@@ -36,13 +36,18 @@ pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, grap
     };
     let timelines: Vec<Vec<Bare>> =
         timelines.values().map(|timeline| timeline.iter().filter_map(bare).collect()).collect();
-    let sampled = timelines.iter().flatten().map(|bare| (bare.function, forest.site(bare.node), samples[bare.index].tag.count));
+    let sampled = timelines
+        .iter()
+        .flatten()
+        .map(|bare| (bare.function, forest.site(bare.node), samples[bare.index].tag.count));
     let mut chances = Chances::new(graph, sampled);
     for timeline in &timelines {
         let functions: Vec<FunctionId> = timeline.iter().map(|bare| bare.function).collect();
         let chains = chances.chains(&functions, *is_in_order);
-        let is_ocaml: Vec<bool> =
-            functions.iter().map(|&function| *is_in_order && chances.graph().is_ocaml(function)).collect();
+        let is_ocaml: Vec<bool> = functions
+            .iter()
+            .map(|&function| *is_in_order && chances.graph().is_ocaml(function))
+            .collect();
         for ((bare, chain), context) in
             timeline.iter().zip(&chains).zip(contexts(&chains, &is_ocaml))
         {
@@ -101,8 +106,10 @@ fn attach(
         .map(|link| link.site)
         .chain(gap)
         .chain(chain.links.iter().rev().map(|link| link.site));
-    let own: Vec<NodeId> = forest.ancestry(sample.leaf).take_while(|&node| node != forest.unknown).collect();
-    let last_observed = if sample.last_observed == NodeId::ROOT { bare.node } else { sample.last_observed };
+    let own: Vec<NodeId> =
+        forest.ancestry(sample.leaf).take_while(|&node| node != forest.unknown).collect();
+    let last_observed =
+        if sample.last_observed == NodeId::ROOT { bare.node } else { sample.last_observed };
     sample.leaf = callers.fold(root, |caller, site| forest.child(caller, site.into()));
     for node in own.into_iter().rev() {
         sample.leaf = forest.child(sample.leaf, forest.site(node).into());

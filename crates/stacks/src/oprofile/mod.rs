@@ -21,22 +21,51 @@ pub(crate) fn from_opreport(report: &Opreport, options: &Options) -> Result<Load
     let events: Vec<Event> = report.events.iter().map(|name| Event::new(name, false)).collect();
     let mut modules = Modules::new(options);
     let placed = Placed::find(report, &mut modules, options);
-    modules.disprove(report.samples.iter().filter(|s| s.address.is_some()).map(|samples| placed.sampled(samples, &modules)));
+    modules.disprove(
+        report
+            .samples
+            .iter()
+            .filter(|s| s.address.is_some())
+            .map(|samples| placed.sampled(samples, &modules)),
+    );
     let mut arcs = Arcs::new(report, &placed, &modules, options);
     let mut collector = Collector::new(options);
     collector.is_in_order = false;
     for samples in &report.samples {
         let leaf = placed.sampled(samples, &modules);
         arcs.spread(samples, |callers, end, count| {
-            let frames: Vec<Frame> = [leaf].iter().chain(callers).map(|&site| site.into()).collect();
-            let tag = Tag { thread: samples.class.thread, event: samples.class.event, time: 0, weight: count, count };
-            collector.add(tag, &frames, end, if callers.is_empty() { Estimated::NONE } else { Estimated::beyond(1) });
+            let frames: Vec<Frame> =
+                [leaf].iter().chain(callers).map(|&site| site.into()).collect();
+            let tag = Tag {
+                thread: samples.class.thread,
+                event: samples.class.event,
+                time: 0,
+                weight: count,
+                count,
+            };
+            collector.add(
+                tag,
+                &frames,
+                end,
+                if callers.is_empty() { Estimated::NONE } else { Estimated::beyond(1) },
+            );
         });
     }
-    let (event, other_events) = events::choose(&events, options.event.as_deref(), &collector)?;
-    let sources = Sources { modules: &modules, kernel: &Kernel::default(), printed: &placed.printed, threads: &report.threads };
+    let (event, other_events) = events::choose(&events, options.event.as_deref(), &mut collector)?;
+    let sources = Sources {
+        modules: &modules,
+        kernel: &Kernel::default(),
+        printed: &placed.printed,
+        threads: &report.threads,
+    };
     let profile = symbolize::to_profile(&mut collector, &events, event, &sources, options);
-    let warnings = report.warnings.iter().cloned().chain(other_events).chain(modules.warnings()).collect();
+    let warnings =
+        report.warnings.iter().cloned().chain(other_events).chain(modules.warnings()).collect();
     let shortfall = crate::Shortfall { no_callers: profile.total_weight(), ..Default::default() };
-    Ok(Loaded { profile, shortfall, lacks_program: modules.lacks_program() && report.arcs.is_empty(), warnings })
+    Ok(Loaded {
+        profile,
+        shortfall,
+        lacks_program: modules.lacks_program() && report.arcs.is_empty(),
+        warnings,
+    })
 }

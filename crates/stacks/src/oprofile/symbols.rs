@@ -28,12 +28,21 @@ fn is_ocaml(symbol: &Symbol) -> bool {
 /// The function of each symbol, where the image has one of that name at that address.
 fn functions(image: &Image, symbols: &[&Symbol]) -> Vec<Option<Function>> {
     let mut by_name: FxHashMap<_, Vec<Function>> = FxHashMap::default();
-    image.function_symbols().for_each(|(function, name)| by_name.entry(name).or_default().push(function));
-    let find = |symbol: &&Symbol| match (by_name.get(symbol.name.as_str()).map(Vec::as_slice), symbol.address) {
-        (Some(namesakes), Some(address)) => namesakes.iter().copied().find(|function| function.start == address),
+    image
+        .function_symbols()
+        .for_each(|(function, name)| by_name.entry(name).or_default().push(function));
+    let find = |symbol: &&Symbol| match (
+        by_name.get(symbol.name.as_str()).map(Vec::as_slice),
+        symbol.address,
+    ) {
+        (Some(namesakes), Some(address)) => {
+            namesakes.iter().copied().find(|function| function.start == address)
+        }
         (Some(&[only]), None) => Some(only),
         // We may have a stripped copy, or the report a demangled name.
-        (None, Some(address)) if !is_ocaml(symbol) => image.function_at(address).filter(|f| f.start == address),
+        (None, Some(address)) if !is_ocaml(symbol) => {
+            image.function_at(address).filter(|f| f.start == address)
+        }
         _ => None,
     };
     symbols.iter().map(find).collect()
@@ -41,13 +50,24 @@ fn functions(image: &Image, symbols: &[&Symbol]) -> Vec<Option<Function>> {
 
 fn check(image: &Image, symbols: &[&Symbol], origin: Origin) -> Result<(), String> {
     let found = functions(image, symbols);
-    if let Some((symbol, _)) = symbols.iter().zip(&found).find(|(symbol, found)| is_ocaml(symbol) && found.is_none()) {
-        return Err(format!("it lacks {} or has it elsewhere, so it is another build", symbol.name));
+    if let Some((symbol, _)) =
+        symbols.iter().zip(&found).find(|(symbol, found)| is_ocaml(symbol) && found.is_none())
+    {
+        return Err(format!(
+            "it lacks {} or has it elsewhere, so it is another build",
+            symbol.name
+        ));
     }
     let has_names = symbols.iter().any(|symbol| !symbol.name.is_empty());
     match origin {
-        Origin::Cached if !symbols.iter().any(|symbol| is_ocaml(symbol)) => Err("nothing shows it to be this build".into()),
-        Origin::Possible if !has_names && symbols.iter().any(|symbol| symbol.image.contains(".so")) => Err("it is not that library".into()),
+        Origin::Cached if !symbols.iter().any(|symbol| is_ocaml(symbol)) => {
+            Err("nothing shows it to be this build".into())
+        }
+        Origin::Possible
+            if !has_names && symbols.iter().any(|symbol| symbol.image.contains(".so")) =>
+        {
+            Err("it is not that library".into())
+        }
         _ => Ok(()),
     }
 }
@@ -55,15 +75,25 @@ fn check(image: &Image, symbols: &[&Symbol], origin: Origin) -> Result<(), Strin
 impl Placed {
     pub(super) fn find(report: &Opreport, modules: &mut Modules, options: &Options) -> Placed {
         let mut by_image: IndexMap<&str, Vec<usize>> = IndexMap::new();
-        for (index, symbol) in report.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_kernel()) {
+        for (index, symbol) in
+            report.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_kernel())
+        {
             by_image.entry(&symbol.image).or_default().push(index);
         }
-        let detailed: FxHashSet<usize> = report.samples.iter().filter(|s| s.address.is_some()).map(|s| s.symbol as usize).collect();
+        let detailed: FxHashSet<usize> = report
+            .samples
+            .iter()
+            .filter(|s| s.address.is_some())
+            .map(|s| s.symbol as usize)
+            .collect();
         let mut code = vec![None; report.symbols.len()];
         let mut ocaml_images = FxHashSet::default();
         for (&path, indices) in &by_image {
-            let symbols: Vec<&Symbol> = indices.iter().map(|&index| &report.symbols[index]).collect();
-            let is_stripped = indices.iter().any(|index| report.symbols[*index].name.is_empty() && detailed.contains(index));
+            let symbols: Vec<&Symbol> =
+                indices.iter().map(|&index| &report.symbols[index]).collect();
+            let is_stripped = indices
+                .iter()
+                .any(|index| report.symbols[*index].name.is_empty() && detailed.contains(index));
             if symbols.iter().any(|symbol| is_ocaml(symbol)) {
                 ocaml_images.insert(path);
             } else if !is_stripped {
@@ -71,31 +101,73 @@ impl Placed {
                 continue;
             }
             let path = Path::new(if path.is_empty() { "the program" } else { path });
-            let module = modules.found(path, locate::find(options, path, None, |image, _, origin| check(image, &symbols, origin)));
+            let module = modules.found(
+                path,
+                locate::find(options, path, None, |image, _, origin| {
+                    check(image, &symbols, origin)
+                }),
+            );
             let Some(image) = modules.get(module).image() else { continue };
-            for ((&index, symbol), function) in indices.iter().zip(&symbols).zip(functions(image, &symbols)) {
-                code[index] = (function.is_some() || symbol.name.is_empty()).then_some((module, function));
+            for ((&index, symbol), function) in
+                indices.iter().zip(&symbols).zip(functions(image, &symbols))
+            {
+                code[index] =
+                    (function.is_some() || symbol.name.is_empty()).then_some((module, function));
             }
         }
         let symbols: Vec<&str> = report.symbols.iter().map(|symbol| symbol.name.as_str()).collect();
-        let names = if options.raw_names { symbols.iter().map(|&name| name.into()).collect() } else { readable_names(&symbols) };
+        let names = if options.raw_names {
+            symbols.iter().map(|&name| name.into()).collect()
+        } else {
+            readable_names(&symbols)
+        };
         let function = |(symbol, name): (&Symbol, String)| {
             let binary = symbol.image.rsplit('/').next().unwrap_or_default();
-            let language = if symbol.is_kernel() { Language::Kernel } else if is_ocaml(symbol) { Language::Ocaml } else { Language::Native };
-            let is_library = language == Language::Native && !name.is_empty() && !ocaml_images.contains(symbol.image.as_str());
+            let language = if symbol.is_kernel() {
+                Language::Kernel
+            } else if is_ocaml(symbol) {
+                Language::Ocaml
+            } else {
+                Language::Native
+            };
+            let is_library = language == Language::Native
+                && !name.is_empty()
+                && !ocaml_images.contains(symbol.image.as_str());
             let name = if name.is_empty() { bracketed(binary) } else { name };
             let library = if is_library { binary.into() } else { String::new() };
-            (profile::Function { name, language, file: symbol.file.clone(), line: symbol.line, library }, false)
+            (
+                profile::Function {
+                    name,
+                    language,
+                    file: symbol.file.clone(),
+                    line: symbol.line,
+                    library,
+                },
+                false,
+            )
         };
         let root = profile::Function { name: "caml_start_program".into(), ..Default::default() };
-        Placed { code, printed: report.symbols.iter().zip(names).map(function).chain([(root, false)]).collect() }
+        Placed {
+            code,
+            printed: report
+                .symbols
+                .iter()
+                .zip(names)
+                .map(function)
+                .chain([(root, false)])
+                .collect(),
+        }
     }
 
     pub(super) fn root(&self) -> Site {
         Site::Printed(self.printed.len() as u32 - 1)
     }
 
-    pub(super) fn function<'a>(&self, symbol: u32, modules: &'a Modules) -> Option<(ModuleId, &'a Image, Function)> {
+    pub(super) fn function<'a>(
+        &self,
+        symbol: u32,
+        modules: &'a Modules,
+    ) -> Option<(ModuleId, &'a Image, Function)> {
         let (module, function) = self.code[symbol as usize]?;
         Some((module, modules.get(module).image()?, function?))
     }
@@ -103,12 +175,15 @@ impl Placed {
     /// The function's first instruction.
     pub(super) fn start(&self, symbol: u32, modules: &Modules) -> Site {
         let function = self.function(symbol, modules);
-        function.map_or(Site::Printed(symbol), |(module, _, function)| Site::Instruction(module, function.start))
+        function.map_or(Site::Printed(symbol), |(module, _, function)| {
+            Site::Instruction(module, function.start)
+        })
     }
 
     pub(super) fn sampled(&self, samples: &Samples, modules: &Modules) -> Site {
         let instruction = || {
-            let ((module, function), address) = self.code[samples.symbol as usize].zip(samples.address)?;
+            let ((module, function), address) =
+                self.code[samples.symbol as usize].zip(samples.address)?;
             let image = modules.get(module).image()?;
             let address = match function {
                 Some(function) => Some(address).filter(|&address| function.contains(address))?,

@@ -65,12 +65,14 @@ pub(crate) fn from_perf_script(script: &PerfScript, options: &Options) -> Result
             thread: sample.thread,
             event: sample.event,
             time: sample.time,
-            weight: sample.period, count: 1 };
+            weight: sample.period,
+            count: 1,
+        };
         let estimated = trace.take_estimated(0);
         collector.add(tag, &trace.frames, trace.end, estimated);
     }
     let (event, other_events) =
-        events::choose(&script.events, options.event.as_deref(), &collector)?;
+        events::choose(&script.events, options.event.as_deref(), &mut collector)?;
     let printed = printed::functions(script, options);
     let sources = Sources {
         modules: &modules,

@@ -4,7 +4,6 @@
 //! descriptor's list of block sizes to `caml_alloc_small_dispatch`, which needs it once the
 //! collector returns, and so keeps it in a callee-saved register or in its frame.
 
-use super::runtime::CALLEE_SAVED;
 use super::{Memory, Registers, Walk};
 use crate::trace::{Frame, Site};
 
@@ -17,7 +16,8 @@ impl<M: Memory> Walk<'_, M> {
         let code = self.code(dispatch.pc).filter(|_| stub.address != 0)?;
         let function = code.image.function_at(code.address - 1)?;
         code.image.symbol(function).filter(|symbol| symbol == "caml_alloc_small_dispatch")?;
-        let in_registers = CALLEE_SAVED.into_iter().filter_map(|register| dispatch.get(register));
+        let in_registers =
+            dispatch.abi.callee_saved.iter().copied().filter_map(|register| dispatch.get(register));
         let spilled =
             (0..SPILL_SLOTS).filter_map(|slot| (self.memory)(dispatch.sp().wrapping_add(8 * slot)));
         in_registers.chain(spilled).filter(|value| value % 2 == 1).find_map(|value| {

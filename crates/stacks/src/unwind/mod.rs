@@ -3,6 +3,7 @@
 //! A return address with a descriptor is stepped over with the frame tables. Any other address
 //! gets a [`Plan`]. Every caller of OCaml code must have a descriptor, so a wrong step shows at once.
 
+mod abi;
 mod allocation;
 mod plan;
 mod registers;
@@ -80,7 +81,11 @@ impl Unwinder {
         let mut callee_registers = None;
         trace.end = loop {
             let mut frame = Frame::from(walk.site(&registers));
-            let own_registers = if walk.unwinder.estimates && registers.has_callee_saved() { Some(registers) } else { None };
+            let own_registers = if walk.unwinder.estimates && registers.has_callee_saved() {
+                Some(registers)
+            } else {
+                None
+            };
             let mut step = walk.step(&mut registers, &mut frame, callee);
             if step == Step::Stuck {
                 frame.address = 0;
@@ -151,7 +156,8 @@ impl<'a, M: Memory> Walk<'a, M> {
             .or_insert_with(|| Plan::new(image, address, registers.is_return, withheld));
         match plan {
             Plan::Ocaml(end) => {
-                let is_on_c_stack = end.register != registers::STACK_POINTER && has_fibers(image);
+                let is_on_c_stack =
+                    end.register != registers.abi.stack_pointer && has_fibers(image);
                 let Some(end) = registers.evaluate(*end, &self.memory) else {
                     return if is_on_c_stack { Step::Done(End::OnCStack) } else { Step::Stuck };
                 };
@@ -160,6 +166,14 @@ impl<'a, M: Memory> Walk<'a, M> {
                     Step::Done(End::Cut) if is_on_c_stack => Step::Done(End::OnCStack),
                     step => step,
                 }
+            }
+            Plan::OcamlLeaf(end) => {
+                let link = registers.abi.link.and_then(|link| registers.get(link));
+                let Some((pc, end)) = link.zip(registers.evaluate(*end, &self.memory)) else {
+                    return Step::Stuck;
+                };
+                frame.address = end;
+                self.return_to_ocaml(registers, pc, end)
             }
             Plan::Cfi(rule) => match follow(rule, registers, frame, &self.memory) {
                 Ok(caller) => self.move_to(registers, caller),
@@ -189,12 +203,16 @@ impl<'a, M: Memory> Walk<'a, M> {
     /// Returns from an OCaml frame that ends at `end`.
     fn leave_ocaml(&mut self, registers: &mut Registers, end: u64) -> Step {
         let Some(pc) = (self.memory)(end.wrapping_sub(8)) else { return Step::Done(End::Cut) };
+        if end == registers.sp() { Step::Stuck } else { self.return_to_ocaml(registers, pc, end) }
+    }
+
+    fn return_to_ocaml(&mut self, registers: &mut Registers, pc: u64, end: u64) -> Step {
         let is_caller = self.mapped(pc.wrapping_sub(1)).is_some_and(|mapped| {
             mapped
                 .image
                 .is_none_or(|(image, bias)| image.descriptor(pc.wrapping_sub(bias)).is_some())
         });
-        if !is_caller || end == registers.sp() {
+        if !is_caller {
             return Step::Stuck;
         }
         registers.return_to(pc, end);
@@ -239,8 +257,7 @@ fn follow(
         });
     };
     let size = end.wrapping_sub(registers.sp());
-    let keeps_return_address =
-        matches!(rule.return_address, Saved::InRegister(_)) && !registers.is_return;
+    let keeps_return_address = matches!(rule.return_address, Saved::InRegister(_));
     if !(switches_stack
         || rule.is_signal
         || size <= MAX_FRAME_SIZE && (size > 0 || keeps_return_address))

@@ -1,13 +1,17 @@
 //! Deciding how to leave an address that has no descriptor. Each is decided once.
 
-use binary::{Function, Image, OcamlFrame, Rule, Value};
+use binary::{Function, Image, OcamlFrame, Rule, Saved, Value};
 
 use crate::Withheld;
+
+const ARM64_LINK: u8 = 30;
 
 #[derive(Clone, Debug)]
 pub(super) enum Plan {
     /// The frame ends at this address, with a return address that must have a descriptor.
     Ocaml(Value),
+    /// The same, but the return address is in the link register.
+    OcamlLeaf(Value),
     Cfi(Rule),
     /// As `Cfi`, but the code must bear out the caller that it gives.
     DoubtfulCfi(Rule),
@@ -22,9 +26,17 @@ pub(super) enum Plan {
 impl Plan {
     pub(super) fn new(image: &Image, address: u64, is_return: bool, withheld: Withheld) -> Plan {
         let inside = address.wrapping_sub(is_return.into());
-        let cfi = || image.cfi_rule(inside);
+        let cfi = || {
+            let mut rule = image.cfi_rule(inside)?;
+            // The runtime's arm64 stubs do not say where they save the link register.
+            if is_return && rule.return_address == Saved::InRegister(ARM64_LINK) {
+                rule.return_address = Saved::AtFrame(-8);
+            }
+            Some(rule)
+        };
         let by_code = |function: Function| match image.ocaml_frame(function, address) {
             OcamlFrame::At(frame) => Some(Plan::Ocaml(frame)),
+            OcamlFrame::InLink(frame) => Some(Plan::OcamlLeaf(frame)),
             OcamlFrame::Abandoned => Some(Plan::Abandoned),
             OcamlFrame::Unknown => None,
         };
@@ -33,7 +45,10 @@ impl Plan {
             Some(function) if image.is_ocaml(function) => by_code(function).or_else(|| {
                 cfi().filter(|_| !withheld.ocaml_cfi).map(|rule| Plan::Ocaml(rule.frame_address))
             }),
-            Some(function) if image.is_runtime_stub(function) => {
+            Some(function)
+                if image.is_runtime_stub(function)
+                    && cfi().is_none_or(|rule| rule.frame_address.then_load.is_none()) =>
+            {
                 let plan = (!is_return).then(|| by_code(function)).flatten();
                 plan.or_else(|| cfi().map(Plan::DoubtfulCfi))
             }

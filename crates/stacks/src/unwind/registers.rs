@@ -3,10 +3,7 @@
 use binary::{Rule, Saved, Value};
 use input::perf_data::UserRegisters;
 
-pub(super) const STACK_POINTER: u8 = 7;
-/// DWARF's number for each of perf's registers on x86-64: ax bx cx dx si di bp sp ip, then from 16 on r8.
-const FROM_PERF: [u8; 8] = [0, 3, 2, 1, 4, 5, 6, 7];
-const PERF_PROGRAM_COUNTER: usize = 8;
+use super::abi::{AMD64, ARM64, Abi};
 
 /// Reads a word of the sampled process.
 pub(crate) trait Memory: Fn(u64) -> Option<u64> {}
@@ -18,31 +15,33 @@ pub(crate) struct Registers {
     pub(crate) pc: u64,
     /// `pc` follows a call, and is not an instruction that was interrupted.
     pub(super) is_return: bool,
+    pub(super) abi: &'static Abi,
     values: [u64; 32],
     known: u32,
 }
 
 impl Registers {
     pub(crate) fn from_perf(recorded: UserRegisters<'_>) -> Option<Registers> {
-        let mut registers = Registers { pc: 0, is_return: false, values: [0; 32], known: 0 };
+        // Only arm64 has a user register with this number: its program counter.
+        let abi = if recorded.iter().any(|(number, _)| number == 32) { &ARM64 } else { &AMD64 };
+        let mut registers = Registers { pc: 0, is_return: false, abi, values: [0; 32], known: 0 };
         for (number, value) in recorded.iter() {
-            match number {
-                0..8 => registers.set(FROM_PERF[number], Some(value)),
-                PERF_PROGRAM_COUNTER => registers.pc = value,
-                16..24 => registers.set(number as u8 - 8, Some(value)),
-                _ => {}
+            match (abi.from_perf)(number) {
+                Some(Some(register)) => registers.set(register, Some(value)),
+                Some(None) => registers.pc = value,
+                None => {}
             }
         }
-        registers.get(STACK_POINTER).map(|_| registers)
+        registers.get(abi.stack_pointer).map(|_| registers)
     }
 
     pub(crate) fn sp(&self) -> u64 {
-        self.values[usize::from(STACK_POINTER)]
+        self.values[usize::from(self.abi.stack_pointer)]
     }
 
     /// Whether we know more than the stack pointer, as we do until the first OCaml frame.
     pub(super) fn has_callee_saved(&self) -> bool {
-        self.known != 1 << STACK_POINTER
+        self.known != 1 << self.abi.stack_pointer
     }
 
     pub(super) fn get(&self, register: u8) -> Option<u64> {
@@ -60,7 +59,7 @@ impl Registers {
     /// Moves to a caller of which we know nothing else. OCaml code preserves no register.
     pub(super) fn return_to(&mut self, pc: u64, sp: u64) {
         (self.pc, self.is_return, self.known) = (pc, true, 0);
-        self.set(STACK_POINTER, Some(sp));
+        self.set(self.abi.stack_pointer, Some(sp));
     }
 
     pub(super) fn evaluate(&self, value: Value, memory: &impl Memory) -> Option<u64> {
@@ -81,14 +80,22 @@ impl Registers {
             Saved::At(address) => memory(self.evaluate(address, memory)?),
             Saved::InRegister(register) => self.get(register),
         };
-        let mut caller =
-            Registers { pc: read(rule.return_address)?, is_return: !rule.is_signal, ..*self };
+        let mut caller = Registers {
+            pc: read(rule.return_address)? & self.abi.address_mask,
+            is_return: !rule.is_signal,
+            ..*self
+        };
         for &(register, saved) in &rule.saved {
             // CFI does not record an epilogue's pops: a slot below sp is back in its register.
             let is_popped = matches!(saved, Saved::AtFrame(offset) if frame.wrapping_add_signed(offset) < self.sp());
             caller.set(register, read(saved).or(self.get(register).filter(|_| is_popped)));
         }
-        caller.set(STACK_POINTER, Some(frame));
+        self.abi
+            .link
+            .filter(|_| !rule.is_signal)
+            .into_iter()
+            .for_each(|link| caller.set(link, None));
+        caller.set(self.abi.stack_pointer, Some(frame));
         Some(caller)
     }
 }

@@ -1,25 +1,18 @@
 //! Crossing the runtime's markers: from OCaml back into the C that called it, and from a fiber
 //! to its parent.
 
-use binary::{Image, Rule, Saved, StackModel, Value};
+use binary::{Image, StackModel};
 
-use super::registers::STACK_POINTER;
 use super::{Memory, Registers, Step, Walk};
 use crate::chain::Binaries;
 use crate::trace::{End, Site};
 
-/// OCaml 4: from the marker's `sp` to the end of `caml_start_program`'s frame.
-const ENTRY_FRAME_SIZE: u64 = 112;
 /// OCaml 5: from the marker's `sp` to the address of its `c_stack_link`.
 const LINK_SLOT: u64 = 16;
-/// OCaml 5: from that link to the end of `caml_start_program`'s frame.
-const LINK_TO_FRAME_END: u64 = 80;
 /// OCaml 5: from the marker's `sp` to where the fiber's `sp` was before the callback.
 const CALLBACK_FRAME_SIZE: u64 = 32;
 /// OCaml 5: from the `sp` of a fiber's marker to its parent's `stack_info`, which starts with its `sp`.
 const PARENT_SLOT: u64 = 56;
-/// `rbx`, `rbp` and `r12` to `r15`, in the order that `caml_start_program` pushes them.
-pub(super) const CALLEE_SAVED: [u8; 6] = [3, 6, 12, 13, 14, 15];
 
 impl<M: Memory> Walk<'_, M> {
     pub(super) fn cross_marker(
@@ -44,13 +37,13 @@ impl<M: Memory> Walk<'_, M> {
             return Step::Done(End::Whole);
         }
         let frame_end = match runtime.stack_model {
-            StackModel::Shared => Some(slot(ENTRY_FRAME_SIZE)),
-            StackModel::Fibers => {
-                (self.memory)(slot(LINK_SLOT)).map(|link| link.wrapping_add(LINK_TO_FRAME_END))
-            }
+            StackModel::Shared => Some(slot(registers.abi.entry_frame_size)),
+            StackModel::Fibers => (self.memory)(slot(LINK_SLOT))
+                .map(|link| link.wrapping_add(registers.abi.link_to_frame_end)),
         };
         let interrupted_sp = slot(CALLBACK_FRAME_SIZE);
-        let caller = frame_end.and_then(|end| registers.restore(&entry_rule(), end, &self.memory));
+        let caller = frame_end
+            .and_then(|end| registers.restore(&registers.abi.entry_rule(), end, &self.memory));
         match (caller, runtime.stack_model) {
             (Some(caller), _) => self.move_to(registers, caller),
             (None, StackModel::Shared) => Step::Done(End::Cut),
@@ -72,19 +65,5 @@ impl<M: Memory> Walk<'_, M> {
             let code = self.code(pc)?;
             code.image.descriptor(code.address).map(|_| registers.return_to(pc, sp))
         })
-    }
-}
-
-/// Older runtimes have no CFI for the registers that `caml_start_program` saves.
-fn entry_rule() -> Rule {
-    let saved = CALLEE_SAVED
-        .into_iter()
-        .zip(2..)
-        .map(|(register, slot)| (register, Saved::AtFrame(-8 * slot)));
-    Rule {
-        frame_address: Value::new(STACK_POINTER, 0),
-        return_address: Saved::AtFrame(-8),
-        saved: saved.collect(),
-        is_signal: false,
     }
 }

@@ -1,0 +1,36 @@
+//! What we ask of machine code, whichever the instruction set.
+
+use crate::amd64::Amd64;
+use crate::arm64::Arm64;
+use crate::callers::Reference;
+use crate::{Arch, Call, Callee, Exits, Function, Image, OcamlFrame};
+
+/// `Image` has a documented method for most of these.
+pub(crate) trait Isa {
+    fn call_before(&self, image: &Image, return_address: u64) -> Option<Call>;
+    fn exits(&self, image: &Image, function: Function) -> Exits;
+    fn next_call(
+        &self,
+        image: &Image,
+        function: Function,
+        address: u64,
+    ) -> Option<(Callee, Option<u64>)>;
+    /// Reports the target of each call, jump and address load in a stretch of code.
+    fn references(&self, image: &Image, code: Function, found: &mut dyn FnMut(u64, Reference));
+    /// The entry of a procedure linkage table around `address`, and its slot.
+    fn plt_entry(&self, image: &Image, address: u64) -> Option<(Function, u64)>;
+    fn frame_at(&self, image: &Image, function: Function, address: u64) -> OcamlFrame;
+    fn is_instruction(&self, image: &Image, function: Function, address: u64) -> bool;
+    fn direct_call_size(&self) -> u64;
+    fn sets_frame_pointer(&self, image: &Image, function: Function) -> bool;
+    fn is_in_frame_pointer_chain(&self, image: &Image, function: Function, address: u64) -> bool;
+}
+
+impl Image {
+    pub(crate) fn isa(&self) -> &'static dyn Isa {
+        match self.elf.arch {
+            Arch::Amd64 => &Amd64,
+            Arch::Arm64 => &Arm64,
+        }
+    }
+}
