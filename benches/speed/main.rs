@@ -26,6 +26,23 @@ fn main() {
         lab::tool("samply").get_program().display()
     );
     estimating(&coq, "dense.data", DENSE).enter("samply import -s", &samply).print();
+    let outputs = [
+        "report",
+        "report --by line",
+        "report --function compare_val",
+        "annotate --function Constr.map",
+        "--inverted",
+    ];
+    let exports = ["pprof", "folded", "speedscope", "callgrind", "dot"]
+        .map(|format| format!("export --format {format}"));
+    let commands = [""].into_iter().chain(outputs).chain(exports.iter().map(String::as_str));
+    let enter = |race: Race, command: &str| {
+        race.enter(
+            &format!("ocaml-callgraph {command}"),
+            &ours(&format!("{command} dense.data >/dev/null")),
+        )
+    };
+    commands.fold(Race::new(&coq.directory), enter).print();
     estimating(&compiler, "plain.data", &["-e", "cpu-clock", "--call-graph", "dwarf"]).print();
     estimating(&coq, "flat4k.data", &["-e", "cpu-clock"]).print();
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 /// The seconds and megabytes of each entrant.
 type Round = Vec<(f64, f64)>;

@@ -9,6 +9,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let costs = loaded.profile.function_costs();
         let exclusive: u64 = costs.iter().map(|cost| cost.exclusive).sum();
         assert_eq!(exclusive, loaded.profile.total_weight());
-        output::folded::write(&loaded.profile, &mut std::io::sink()).unwrap();
+        output::export::folded::write(&loaded.profile, &mut std::io::sink()).unwrap();
     }
 });

@@ -17,7 +17,7 @@ pub enum Error {
     Empty,
     /// It is in no format that we read.
     #[error(
-        "{what}; give a perf.data file, the output of `perf script` or `opreport`, or folded stacks"
+        "{what}; give a perf.data file, the output of `perf script` or `opreport`, folded stacks, or a pprof file"
     )]
     Foreign {
         /// What it is instead, or where that showed.

@@ -8,11 +8,13 @@ mod lines;
 pub mod opreport;
 pub mod perf_data;
 pub mod perf_script;
+mod saved;
 mod source;
 mod tokens;
 mod unwrap;
 
 pub use error::Error;
+pub use saved::Pprof;
 pub use source::{Input, Source};
 
 /// The most frames in one stack of a text format.

@@ -10,6 +10,7 @@ use crate::lines::BYTE_ORDER_MARK;
 use crate::opreport::{self, Opreport};
 use crate::perf_data::{self, PerfData};
 use crate::perf_script::PerfScript;
+use crate::saved::{self, Pprof};
 use crate::unwrap::Wrapping;
 
 pub(crate) type Stream = Box<dyn Read + Send>;
@@ -37,6 +38,8 @@ pub enum Input {
     Opreport(Opreport),
     /// Folded stacks.
     Folded(Folded),
+    /// A saved profile, or another tool's pprof file.
+    Pprof(Box<Pprof>),
 }
 
 impl Source {
@@ -73,7 +76,9 @@ impl Source {
             wrappings += 1;
         };
         let mut stream = self.stream;
-        if !perf_data::recognise(&head)? {
+        if saved::recognise(&head) {
+            return Ok(Input::Pprof(Box::new(Pprof::read(stream)?)));
+        } else if !perf_data::recognise(&head)? {
             return read_text(&head, stream);
         }
         let is_pipe_mode = perf_data::is_pipe_mode(&head);

@@ -27,7 +27,10 @@ impl Wrapping {
                 Some(Wrapping::Zstd)
             }
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some(Wrapping::Utf16),
-            _ if head.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) => {
+            _ if head.contains(&b'\r')
+                && !head.contains(&b'\n')
+                && head.iter().all(|&byte| byte >= 9) =>
+            {
                 Some(Wrapping::OldMac)
             }
             _ => None,

@@ -4,6 +4,9 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use regex::Regex;
+
+use crate::filters::Filters;
 
 /// Call graphs and flamegraphs for native OCaml programs built without frame pointers.
 ///
@@ -28,10 +31,15 @@ pub(crate) struct Arguments {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// List functions with their exclusive and inclusive cost
-    #[command(after_help = "Example:\n  ocaml-callgraph report perf.data")]
+    #[command(
+        after_help = "Example:\n  ocaml-callgraph report --by category\n  ocaml-callgraph report --function compare_val"
+    )]
     Report(Report),
+    /// Show source lines with their cost
+    #[command(after_help = "Example:\n  ocaml-callgraph annotate --function 'Main\\.run$'")]
+    Annotate(Annotate),
     /// Write the profile for another tool
-    #[command(after_help = "Example:\n  ocaml-callgraph export --format folded -o stacks.folded")]
+    #[command(after_help = "Example:\n  ocaml-callgraph export --format pprof -o profile.pb.gz")]
     Export(Export),
     /// Show what a binary offers: OCaml version, frame tables, frame pointers, debug information
     #[command(after_help = "Example:\n  ocaml-callgraph inspect ./my_program.exe")]
@@ -52,10 +60,15 @@ pub(crate) struct Job {
     pub(crate) output: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) reading: Reading,
+    #[command(flatten)]
+    pub(crate) filters: Filters,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct Flamegraph {
+    /// Start from the sampled functions, and hang their callers below them
+    #[arg(long)]
+    pub(crate) inverted: bool,
     #[command(flatten)]
     pub(crate) job: Job,
 }
@@ -65,6 +78,18 @@ pub(crate) struct Report {
     /// The form of the report
     #[arg(long, value_enum, default_value = "text")]
     pub(crate) format: ReportFormat,
+    /// What a row stands for
+    #[arg(long, value_enum, default_value = "function")]
+    pub(crate) by: By,
+    /// Only the functions that match, with their callers and callees
+    #[arg(long, value_name = "REGEX")]
+    pub(crate) function: Option<Regex>,
+    /// The column to sort by
+    #[arg(long, value_enum, default_value = "exclusive")]
+    pub(crate) sort: Sort,
+    /// The most rows; 0 is all [default: 40 on a terminal, else all]
+    #[arg(short = 'n', long, value_name = "N")]
+    pub(crate) limit: Option<usize>,
     #[command(flatten)]
     pub(crate) job: Job,
 }
@@ -73,6 +98,38 @@ pub(crate) struct Report {
 pub(crate) enum ReportFormat {
     Text,
     Json,
+    Csv,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum By {
+    Function,
+    Module,
+    Line,
+    Category,
+    Process,
+    Thread,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Sort {
+    Exclusive,
+    Inclusive,
+    Gc,
+    Runtime,
+    Name,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Annotate {
+    /// The functions to show
+    #[arg(long, value_name = "REGEX")]
+    pub(crate) function: Regex,
+    /// A directory to look for sources in; may be repeated
+    #[arg(long, value_name = "DIR")]
+    pub(crate) source_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) job: Job,
 }
 
 #[derive(Debug, Args)]
@@ -88,6 +145,16 @@ pub(crate) struct Export {
 pub(crate) enum ExportFormat {
     /// One line a stack, for flamegraph tools
     Folded,
+    /// The saved profile, which every command and `go tool pprof` read
+    Pprof,
+    /// For speedscope.app
+    Speedscope,
+    /// For KCachegrind and callgrind_annotate
+    Callgrind,
+    /// The call graph, for Graphviz
+    Dot,
+    /// The mended samples as `perf script` text, for Firefox Profiler
+    PerfScript,
 }
 
 /// How to read a profile.

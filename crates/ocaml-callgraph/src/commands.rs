@@ -1,62 +1,157 @@
 //! What each command does.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
+use output::export;
+use output::report::{self, Grouping, Order, Request, Style};
 use profile::Profile;
 
-use crate::arguments::{Arguments, Command, ExportFormat, Flamegraph, Job, ReportFormat};
+use crate::arguments::{
+    Annotate, Arguments, By, Command, Export, ExportFormat, Flamegraph, Job, Report, ReportFormat,
+    Sort,
+};
 use crate::destination::Destination;
 use crate::messages::Messages;
-use crate::{inspect, load};
+use crate::sources::Sources;
+use crate::{filters, inspect, load};
 
 const DEFAULT_FLAMEGRAPH: &str = "flamegraph.svg";
-const TOP_ROWS: usize = 15;
+const ROWS_WITH_FLAMEGRAPH: usize = 15;
+const ROWS_ON_TERMINAL: usize = 40;
 
 pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
     match arguments.command {
         None => flamegraph(arguments.flamegraph)?,
-        Some(Command::Report(report)) => {
-            run_job(&report.job, |profile, out| match report.format {
-                ReportFormat::Text => output::report::write_text(profile, usize::MAX, out),
-                ReportFormat::Json => output::report::write_json(profile, out),
-            })?
-        }
-        Some(Command::Export(export)) => {
-            run_job(&export.job, |profile, out| match export.format {
-                ExportFormat::Folded => output::folded::write(profile, out),
-            })?
-        }
+        Some(Command::Report(arguments)) => report(&arguments)?,
+        Some(Command::Annotate(arguments)) => annotate(&arguments)?,
+        Some(Command::Export(arguments)) => export(&arguments)?,
         Some(Command::Inspect { binary }) => inspect::run(&binary)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn flamegraph(mut flamegraph: Flamegraph) -> Result<()> {
-    let is_for_terminal = flamegraph.job.output.is_none() && io::stdout().is_terminal();
-    if is_for_terminal {
-        flamegraph.job.output = Some(Path::new(DEFAULT_FLAMEGRAPH).into());
+fn is_for_terminal(job: &Job) -> bool {
+    job.output.is_none() && io::stdout().is_terminal()
+}
+
+fn style(is_for_terminal: bool) -> Style {
+    let width =
+        terminal_size::terminal_size().filter(|_| is_for_terminal).map(|(width, _)| width.0.into());
+    let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        || std::env::var("TERM").is_ok_and(|term| term == "dumb");
+    Style { width, is_coloured: is_for_terminal && !is_plain }
+}
+
+/// Loads the profile and lets `produce` write its result.
+fn run_job(
+    job: &Job,
+    produce: impl FnOnce(&Profile, Destination, &Messages) -> Result<()> + Send,
+) -> Result<()> {
+    let threads = job.reading.jobs.map_or(0, |jobs| jobs.get().into());
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .build()
+        .context("cannot start threads; lower --jobs")?;
+    pool.install(|| {
+        let messages = Messages::new(job.reading.quiet);
+        let destination = Destination::prepare(job.output.as_deref(), &job.inputs)?;
+        let mut loaded = load::all(&job.inputs, &job.reading, &messages)?;
+        job.filters.apply(&mut loaded.profile, &messages)?;
+        messages.progress.finish();
+        produce(&loaded.profile, destination, &messages)?;
+        messages.closing_line(&loaded);
+        Ok(())
+    })
+}
+
+fn flamegraph(mut arguments: Flamegraph) -> Result<()> {
+    let shows_table = is_for_terminal(&arguments.job);
+    if shows_table {
+        arguments.job.output = Some(DEFAULT_FLAMEGRAPH.into());
     }
-    run_job(&flamegraph.job, |profile, out| {
-        output::flamegraph::write(profile, out)?;
-        if is_for_terminal {
-            output::report::write_text(profile, TOP_ROWS, &mut io::stdout())?;
+    run_job(&arguments.job, |profile, destination, _| {
+        destination.write(|out| output::flamegraph::write(profile, arguments.inverted, out))?;
+        if shows_table {
+            let top = report::Report::new(
+                profile,
+                &Request { limit: Some(ROWS_WITH_FLAMEGRAPH), ..Request::default() },
+            );
+            report::write_text(&top, style(true), &mut io::stdout())?;
             writeln!(io::stdout(), "\nThe flamegraph is in {DEFAULT_FLAMEGRAPH}")?;
         }
         Ok(())
     })
 }
 
-fn run_job(
-    job: &Job,
-    write: impl FnOnce(&Profile, &mut dyn Write) -> io::Result<()>,
-) -> Result<()> {
-    let messages = Messages::new(job.reading.quiet);
-    let destination = Destination::prepare(job.output.as_deref(), &job.inputs)?;
-    let loaded = load::all(&job.inputs, &job.reading, &messages)?;
-    destination.write(|out| write(&loaded.profile, out))?;
-    messages.closing_line(&loaded);
-    Ok(())
+fn report(arguments: &Report) -> Result<()> {
+    let by = match arguments.by {
+        By::Function => Grouping::Function,
+        By::Line => Grouping::Line,
+        _ if arguments.function.is_some() => bail!(
+            "--function goes with --by function or line; to narrow another report, use --focus"
+        ),
+        By::Module => Grouping::Module,
+        By::Category => Grouping::Category,
+        By::Process => Grouping::Process,
+        By::Thread => Grouping::Thread,
+    };
+    let order = match arguments.sort {
+        Sort::Exclusive => Order::Exclusive,
+        Sort::Inclusive => Order::Inclusive,
+        Sort::Gc => Order::Gc,
+        Sort::Runtime => Order::Runtime,
+        Sort::Name => Order::Name,
+    };
+    let is_shown =
+        is_for_terminal(&arguments.job) && matches!(arguments.format, ReportFormat::Text);
+    let limit = arguments.limit.or(is_shown.then_some(ROWS_ON_TERMINAL)).filter(|&limit| limit > 0);
+    run_job(&arguments.job, |profile, destination, _| {
+        let functions = arguments
+            .function
+            .as_ref()
+            .map(|pattern| filters::functions(profile, pattern))
+            .transpose()?;
+        let report = report::Report::new(profile, &Request { by, order, limit, functions });
+        destination.write(|out| match arguments.format {
+            ReportFormat::Text => report::write_text(&report, style(is_shown), out),
+            ReportFormat::Json => report::write_json(&report, out),
+            ReportFormat::Csv => report::write_csv(&report, out),
+        })
+    })
+}
+
+fn annotate(arguments: &Annotate) -> Result<()> {
+    if let Some(missing) = arguments.source_dir.iter().find(|directory| !directory.is_dir()) {
+        bail!(
+            "--source-dir {}: no such directory; give the root of the sources",
+            missing.display()
+        );
+    }
+    run_job(&arguments.job, |profile, destination, messages| {
+        let functions = filters::functions(profile, &arguments.function)?;
+        let mut sources = Sources::new(&arguments.source_dir, &profile.directories);
+        let style = style(is_for_terminal(&arguments.job));
+        destination.write(|out| {
+            output::annotate::write(profile, &functions, |file| sources.read(file), style, out)
+        })?;
+        sources.warning().into_iter().for_each(|warning| messages.warn(&warning));
+        Ok(())
+    })
+}
+
+fn export(arguments: &Export) -> Result<()> {
+    let write = match arguments.format {
+        ExportFormat::Folded => export::folded::write,
+        ExportFormat::Pprof if is_for_terminal(&arguments.job) => {
+            bail!("pprof is a binary format; name a file with -o, such as profile.pb.gz")
+        }
+        ExportFormat::Pprof => export::saved::write,
+        ExportFormat::Speedscope => export::speedscope::write,
+        ExportFormat::Callgrind => export::callgrind::write,
+        ExportFormat::Dot => export::dot::write,
+        ExportFormat::PerfScript => export::perf_script::write,
+    };
+    run_job(&arguments.job, |profile, destination, _| destination.write(|out| write(profile, out)))
 }

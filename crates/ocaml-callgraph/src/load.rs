@@ -21,18 +21,11 @@ const STDIN: &str = "-";
 
 /// Reads and merges the inputs.
 pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) -> Result<Loaded> {
-    let threads = reading.jobs.map_or(0, |jobs| jobs.get().into());
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .build()
-        .context("cannot start threads; lower --jobs")?;
     let options = options(reading)?;
     let default = inputs.is_empty().then(|| default_input(reading)).transpose()?;
     let mut merged: Option<(Loaded, &Path)> = None;
     for path in inputs.iter().chain(&default) {
-        let loaded = pool
-            .install(|| one(path, reading, &options, messages))
-            .with_context(|| display(path))?;
+        let loaded = one(path, reading, &options, messages).with_context(|| display(path))?;
         loaded
             .warnings
             .iter()
@@ -124,10 +117,10 @@ fn options(reading: &Reading) -> Result<Options> {
     })
 }
 
-fn open(path: &Path) -> Result<Input> {
-    let source =
-        if path == Path::new(STDIN) { Source::from_file(stdin()?) } else { Source::open(path) };
-    match source.and_then(Source::read) {
+fn open(path: &Path, messages: &Messages) -> Result<Input> {
+    let file = if path == Path::new(STDIN) { stdin() } else { File::open(path) };
+    let watched = file.inspect(|file| messages.progress.watch(&display(path), file));
+    match watched.map_err(input::Error::from).and_then(Source::from_file).and_then(Source::read) {
         Err(input::Error::Io(error)) => match error.kind() {
             io::ErrorKind::NotFound => {
                 bail!("no such file; check the path, or see --help for the commands")
@@ -143,7 +136,7 @@ fn open(path: &Path) -> Result<Input> {
 }
 
 fn one(path: &Path, reading: &Reading, options: &Options, messages: &Messages) -> Result<Loaded> {
-    let mut input = open(path)?;
+    let mut input = open(path, messages)?;
     if let Input::PerfScript(script) = &input
         && let Some(loaded) = with_recording(script, reading, options, messages)?
     {
@@ -163,7 +156,7 @@ fn with_recording(
     let is_asked_for = reading.perf_data.is_some();
     if !reading.no_perf_data && (is_asked_for || recording.is_file()) {
         let name = recording.display();
-        let read = || match open(recording)? {
+        let read = || match open(recording, messages)? {
             _ if script.samples.iter().all(|sample| sample.time == 0) => {
                 bail!("the text has no times to find its samples by")
             }

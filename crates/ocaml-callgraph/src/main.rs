@@ -3,9 +3,12 @@
 mod arguments;
 mod commands;
 mod destination;
+mod filters;
 mod inspect;
 mod load;
 mod messages;
+mod progress;
+mod sources;
 
 use std::io;
 use std::process::ExitCode;

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use output::text::{count, printable, share};
 use stacks::{Loaded, Shortfall};
 
+use crate::progress::Progress;
+
 /// Below this share of observed stacks, the closing line says how to do better.
 const GOOD_ENOUGH_PERCENT: f64 = 95.0;
 
@@ -15,16 +17,17 @@ pub(crate) fn say(message: &str) {
 
 pub(crate) struct Messages {
     is_quiet: bool,
+    pub(crate) progress: Progress,
 }
 
 impl Messages {
     pub(crate) fn new(is_quiet: bool) -> Messages {
-        Messages { is_quiet }
+        Messages { is_quiet, progress: Progress::new(is_quiet) }
     }
 
     pub(crate) fn note(&self, message: &str) {
         if !self.is_quiet {
-            say(message);
+            self.progress.aside(|| say(message));
         }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
+pub mod annotate;
+pub mod export;
 pub mod flamegraph;
-pub mod folded;
 pub mod report;
 pub mod text;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use profile::{Function, Unit};
+use profile::{Function, Profile, Thread, Unit};
 
 /// The text with everything escaped that a terminal would obey or XML would refuse.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -47,7 +47,7 @@ pub fn amount(weight: u64, unit: Unit) -> String {
         Unit::Nanoseconds if value >= 1e9 => format!("{:.2} s", value / 1e9),
         Unit::Nanoseconds if value >= 1e6 => format!("{:.1} ms", value / 1e6),
         Unit::Nanoseconds => format!("{:.0} µs", value / 1e3),
-        Unit::Events | Unit::Samples => {
+        Unit::Events | Unit::Samples | Unit::Bytes => {
             format!(
                 "{} {}",
                 count(weight),
@@ -55,6 +55,22 @@ pub fn amount(weight: u64, unit: Unit) -> String {
             )
         }
     }
+}
+
+/// The event and its total, such as `cpu-clock: 1.25 s`.
+pub(crate) fn measured(profile: &Profile) -> String {
+    let total = amount(profile.total_weight(), profile.event.unit);
+    if profile.event.name.is_empty() {
+        total
+    } else {
+        format!("{}: {total}", printable(&profile.event.name))
+    }
+}
+
+/// `command pid/tid`, or as much of that as is known.
+pub(crate) fn thread_name(thread: &Thread) -> String {
+    let ids: Vec<String> = [thread.pid, thread.tid].iter().flatten().map(u32::to_string).collect();
+    format!("{} {}", thread.command, ids.join("/")).trim().into()
 }
 
 /// `file:line`, or as much of that as is known.

@@ -1,6 +1,6 @@
 //! Exclusive and inclusive weight.
 
-use crate::{NodeId, Profile};
+use crate::{Category, Estimated, NodeId, Profile};
 
 /// The weight charged to a function.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,14 +13,66 @@ pub struct Cost {
     pub estimated: u64,
 }
 
+/// The work outside OCaml code that a function set off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Caused {
+    /// In the collector, with its time in the kernel.
+    pub gc: u64,
+    /// In the rest of the runtime, other C and the kernel.
+    pub runtime: u64,
+}
+
 impl Profile {
+    /// What each of `groups` groups of frames caused. A sample outside OCaml code is charged to
+    /// the innermost function of the program's own, and to the standard library's inside that.
+    pub fn caused(&self, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<Caused> {
+        let categories = self.categories();
+        let is_standard: Vec<bool> =
+            self.function_ids().map(|id| self.function(id).is_standard()).collect();
+        let mut caused = vec![Caused::default(); groups];
+        let mut last_seen = vec![usize::MAX; groups];
+        for (index, sample) in self.samples.iter().enumerate() {
+            let category = |node: NodeId| categories[node.index()];
+            if matches!(category(sample.stack), Category::Ocaml | Category::Stubs) {
+                continue;
+            }
+            let mut frames = self
+                .tree
+                .ancestry(sample.stack)
+                .skip_while(|&node| category(node) == Category::Kernel)
+                .peekable();
+            let is_gc = frames.peek().is_some_and(|&node| category(node).is_gc());
+            for node in frames.filter(|&node| category(node) == Category::Ocaml) {
+                let group = group_of(node);
+                if std::mem::replace(&mut last_seen[group], index) != index {
+                    *(if is_gc { &mut caused[group].gc } else { &mut caused[group].runtime }) +=
+                        sample.weight;
+                }
+                if !is_standard[self.frame_at(node).function.index()] {
+                    break;
+                }
+            }
+        }
+        caused
+    }
+
     /// The cost of each function, by [`FunctionId::index`](crate::FunctionId::index).
     pub fn function_costs(&self) -> Vec<Cost> {
         self.costs(self.function_ids().len(), |node| self.frame_at(node).function.index())
     }
 
     /// The cost of each of `groups` groups of frames.
-    fn costs(&self, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<Cost> {
+    pub fn costs(&self, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<Cost> {
+        self.costs_given(groups, group_of, |estimated| estimated)
+    }
+
+    /// The same, where `adjust` says which nodes count as estimates given which frames are.
+    pub fn costs_given(
+        &self,
+        groups: usize,
+        group_of: impl Fn(NodeId) -> usize,
+        adjust: impl Fn(Estimated) -> Estimated,
+    ) -> Vec<Cost> {
         let mut costs = vec![Cost::default(); groups];
         let mut weights = vec![0; self.tree.node_count()];
         let mut borrowed = vec![0; self.tree.node_count()];
@@ -29,16 +81,17 @@ impl Profile {
         for (index, sample) in self.samples.iter().enumerate() {
             costs[group_of(sample.stack)].exclusive += sample.weight;
             weights[sample.stack.index()] += sample.weight;
-            if sample.estimated.is_empty() {
+            let estimated = adjust(sample.estimated);
+            if estimated.is_empty() {
                 continue;
             }
             borrowed[sample.stack.index()] += sample.weight;
             // An estimated outer end can be far longer than what the sample held: do not walk it.
-            let reaches_root = sample.estimated.end == u32::MAX;
-            let limit = if reaches_root { sample.estimated.start as usize } else { usize::MAX };
+            let reaches_root = estimated.end == u32::MAX;
+            let limit = if reaches_root { estimated.start as usize } else { usize::MAX };
             for (distance, node) in self.tree.ancestry(sample.stack).enumerate().take(limit) {
                 let group = group_of(node);
-                if !sample.estimated.contains(distance) && last_seen[group] != index {
+                if !estimated.contains(distance) && last_seen[group] != index {
                     last_seen[group] = index;
                     observed[group] += sample.weight;
                 }

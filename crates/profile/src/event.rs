@@ -7,6 +7,8 @@ pub enum Unit {
     Nanoseconds,
     /// Occurrences of the event, such as cycles.
     Events,
+    /// Memory.
+    Bytes,
     /// Samples: the input has no periods.
     #[default]
     Samples,
@@ -18,6 +20,7 @@ impl Unit {
         match self {
             Unit::Nanoseconds => "nanoseconds",
             Unit::Events => "events",
+            Unit::Bytes => "bytes",
             Unit::Samples => "samples",
         }
     }

@@ -70,6 +70,31 @@ impl Function {
         self.language == Language::Marker && self.name == marker.name()
     }
 
+    /// Whether it is OCaml code of the standard library, or a helper that the compiler made.
+    pub fn is_standard(&self) -> bool {
+        let unit = self.name.strip_prefix("caml").unwrap_or(&self.name);
+        let is_unit = |name: &str| {
+            unit.strip_prefix(name)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '_']))
+        };
+        self.language == Language::Ocaml
+            && (unit.starts_with(['_', '['])
+                || unit.starts_with("Camlinternal")
+                || ["Stdlib", "Pervasives", "Std_exit"].into_iter().any(is_unit))
+    }
+
+    /// The module that defines it, or for other code, the library.
+    pub fn module(&self) -> &str {
+        let modules = self.name.split('.').take_while(|part| part.starts_with(char::is_uppercase));
+        match (self.language, modules.map(|part| part.len() + 1).sum::<usize>()) {
+            (Language::Ocaml, length @ 1..) => &self.name[..length - 1],
+            (Language::Kernel, _) => "[kernel]",
+            (Language::Marker, _) => &self.name,
+            _ if self.library.is_empty() => "[runtime and C]",
+            _ => &self.library,
+        }
+    }
+
     /// What tells it from another function of its name.
     fn scope(&self) -> &str {
         if self.language == Language::Ocaml { &self.file } else { &self.library }

@@ -3,19 +3,24 @@
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
 mod attribution;
+mod category;
 mod event;
 mod evidence;
+mod filter;
 mod function;
 mod model;
 mod paths;
+mod reshape;
 mod tree;
 
-pub use attribution::Cost;
+pub use attribution::{Caused, Cost};
+pub use category::{Category, Work};
 pub use event::{Event, Unit};
 pub use evidence::{Estimated, Shares};
 pub use function::{Function, FunctionId, Language, Marker};
 pub use model::{Frame, FrameId, Profile, Sample, Thread, ThreadId};
 pub use paths::{Paths, Step};
+pub use reshape::Reshaped;
 pub use tree::{NodeId, Tree};
 
 type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -7,6 +7,13 @@ use crate::{Estimated, Event, Function, FunctionId, FxIndexSet, Marker, NodeId, 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FrameId(u32);
 
+impl FrameId {
+    /// The frame's place in a table with one entry a frame.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// A thread of a [`Profile`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ThreadId(u32);
@@ -61,6 +68,8 @@ pub struct Profile {
     pub tree: Tree<FrameId>,
     /// In the input's order.
     pub samples: Vec<Sample>,
+    /// The directories of the OCaml binaries, near which their sources may be.
+    pub directories: Vec<String>,
     functions: Functions,
     frames: FxIndexSet<Frame>,
     threads: FxIndexSet<Thread>,
@@ -110,7 +119,17 @@ impl Profile {
 
     /// The innermost frame of a stack.
     pub fn frame_at(&self, node: NodeId) -> Frame {
-        self.frames[self.tree.label(node).0 as usize]
+        self.frame(self.tree.label(node))
+    }
+
+    /// All frames, in the order of their indices.
+    pub fn frames(&self) -> impl Iterator<Item = Frame> {
+        self.frames.iter().copied()
+    }
+
+    /// The frame with this id.
+    pub fn frame(&self, id: FrameId) -> Frame {
+        self.frames[id.0 as usize]
     }
 
     /// The thread with this id.
@@ -130,6 +149,9 @@ impl Profile {
 
     /// Adds the samples of `other`, whose event the caller has found to be alike.
     pub fn merge(&mut self, other: &Profile) {
+        let new =
+            other.directories.iter().filter(|&directory| !self.directories.contains(directory));
+        self.directories.extend(new.cloned().collect::<Vec<String>>());
         let functions: Vec<FunctionId> =
             other.function_ids().map(|id| self.add_function(other.function(id).clone())).collect();
         let frames: Vec<FrameId> = (other.frames.iter())

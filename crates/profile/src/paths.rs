@@ -10,6 +10,8 @@ pub enum Step {
     /// The root's, which is never shown.
     #[default]
     All,
+    /// Frames that a picture has no room for.
+    Omitted,
     /// The command of this thread, and of every other thread with its name.
     Command(ThreadId),
     /// A function that was called.

@@ -90,6 +90,13 @@ impl<L: Copy + Eq + Hash> Tree<L> {
             .take_while(|&node| node != NodeId::ROOT)
     }
 
+    /// The length of each node's path.
+    pub fn depths(&self) -> Vec<u32> {
+        let mut depths = vec![0; self.nodes.len()];
+        self.nodes().for_each(|node| depths[node.index()] = depths[self.parent(node).index()] + 1);
+        depths
+    }
+
     /// Turns a value for each node into the sum over its subtree.
     pub fn sum_subtrees(&self, values: &mut [u64]) {
         for node in self.nodes().rev() {

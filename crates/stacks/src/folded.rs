@@ -87,8 +87,7 @@ pub(crate) fn from_folded(folded: &Folded, options: &Options) -> Result<Loaded, 
         .iter()
         .all(|&(stack, _)| path(stack).count() > 1 && !path(stack).last().is_some_and(is_function));
     for &(stack, weight) in folded.lines.iter().filter(|(_, weight)| *weight > 0) {
-        let mut path: Vec<usize> =
-            path(stack).filter(|&frame| !(options.no_inline && frames[frame].is_inlined)).collect();
+        let mut path: Vec<usize> = path(stack).collect();
         let command = path.pop_if(|_| has_commands).map_or("", |frame| &folded.frames[frame]);
         let thread = profile.add_thread(Thread { command: command.into(), ..Thread::default() });
         let estimated = Estimated::covering(path.iter().map(|&frame| frames[frame].is_estimated));

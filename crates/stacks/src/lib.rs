@@ -17,6 +17,7 @@ mod modules;
 mod oprofile;
 mod processes;
 mod recording;
+mod saved;
 mod script;
 mod selection;
 mod symbolize;
@@ -87,6 +88,9 @@ impl Loaded {
         if profile.samples.is_empty() {
             return Err(Error::NoSamples);
         }
+        if options.no_inline {
+            profile.hide_inlined();
+        }
         if options.exact_only {
             profile.remove_estimates();
         }
@@ -100,6 +104,7 @@ pub fn load(input: &mut Input, options: &Options) -> Result<Loaded, Error> {
         Input::PerfData(data) => recording::from_perf_data(data, options),
         Input::PerfScript(script) => script::from_perf_script(script, options),
         Input::Opreport(report) => oprofile::from_opreport(report, options),
+        Input::Pprof(file) => saved::from_pprof(file, options),
         Input::Folded(folded) => folded::from_folded(folded, options),
     }
 }

@@ -185,6 +185,22 @@ impl Modules {
         }
     }
 
+    /// Where the OCaml binaries were when they were recorded.
+    pub(crate) fn directories(&self) -> Vec<String> {
+        let loaded = self
+            .all
+            .iter()
+            .filter(|m| m.image.get().is_some() && m.image().and_then(Image::tables).is_some());
+        let directories = loaded
+            .filter_map(|module| module.path.parent())
+            .map(|path| path.to_string_lossy().into_owned());
+        directories
+            .filter(|directory| !directory.is_empty())
+            .collect::<indexmap::IndexSet<String>>()
+            .into_iter()
+            .collect()
+    }
+
     pub(crate) fn has_disproved(&self) -> bool {
         self.all.iter().any(|module| module.is_disproved.load(Ordering::Relaxed))
     }

@@ -99,6 +99,7 @@ pub(crate) fn to_profile(
             time: tag.time,
         });
     }
+    symbolizer.profile.directories = sources.modules.directories();
     symbolizer.profile
 }
 

@@ -113,6 +113,15 @@ fn a_dune_project_reads_as_its_source() {
         folded.stacks
     );
     assert!(folded.share_with("caml_program;Main;Main.Sub.go;") > 90.0);
+    let elsewhere = scratch();
+    let annotated = Tool::at(elsewhere.path())
+        .arg(program.with_file_name("perf.data"))
+        .run("annotate --function Parser")
+        .text();
+    assert!(
+        annotated.lines().any(|line| line.contains('%') && line.ends_with(spin)),
+        "{annotated}"
+    );
 }
 
 #[test]

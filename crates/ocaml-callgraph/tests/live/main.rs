@@ -3,6 +3,7 @@
 
 mod arm64;
 mod binaries;
+mod consumers;
 mod dialects;
 mod estimates;
 mod processes;

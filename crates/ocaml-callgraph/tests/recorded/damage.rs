@@ -32,7 +32,7 @@ fn samples(input: Vec<u8>, binary: std::path::PathBuf) -> Option<u64> {
     let options = stacks::Options { binaries: vec![binary], ..Default::default() };
     let loaded = stacks::load(&mut Source::from_reader(Cursor::new(input)).read().ok()?, &options);
     let profile = loaded.ok()?.profile;
-    output::flamegraph::write(&profile, &mut Vec::new()).ok()?;
+    output::flamegraph::write(&profile, false, &mut Vec::new()).ok()?;
     Some(profile.sample_count())
 }
 
@@ -67,8 +67,15 @@ proptest! {
         let text: String = stacks.iter().map(|(stack, weight)| format!("{stack} {weight}\n")).collect();
         let loaded = stacks::load(&mut Source::from_reader(Cursor::new(text.clone())).read().unwrap(), &Default::default());
         let mut written = Vec::new();
-        output::folded::write(&loaded.unwrap().profile, &mut written).unwrap();
+        output::export::folded::write(&loaded.unwrap().profile, &mut written).unwrap();
         prop_assert_eq!(String::from_utf8(written).unwrap(), text);
+    }
+
+    #[test]
+    fn a_damaged_saved_profile_is_read_or_refused(edits in edits(4)) {
+        let mut bytes = Vec::new();
+        std::io::Read::read_to_end(&mut flate2::read::GzDecoder::new(&crate::saved::format_1()[..]), &mut bytes).unwrap();
+        prop_assert!(samples(damaged(bytes, usize::MAX, &edits), "absent".into()).is_none_or(|found| found > 0));
     }
 
     #[test]

@@ -93,11 +93,12 @@ fn every_output_tells_estimates_from_observations() {
     assert!((in_json - estimated).abs() < 1e-6);
     let text = on("tour-5.3").run("report").text();
     assert!(
-        text.lines().any(|row| row.contains(&format!("{estimated:.2}%  Tour.main "))),
+        text.lines().any(|row| row.contains(" Tour.main ")
+            && row.split_whitespace().nth(2) == Some(&format!("{estimated:.2}%"))),
         "{text}"
     );
     let svg = on("tour-5.3").run("").text();
-    assert!(svg.contains(">estimated: ") && svg.contains("fill=\"url(#e"));
+    assert!(svg.contains(">estimated (") && svg.contains("fill=\"url(#e"));
     assert!(
         titles(&svg)
             .iter()

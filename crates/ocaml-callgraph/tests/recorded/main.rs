@@ -7,6 +7,8 @@ mod formats;
 mod oprofile;
 mod outputs;
 mod pipe;
+mod reports;
+mod saved;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;

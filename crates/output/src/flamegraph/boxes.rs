@@ -1,13 +1,23 @@
 //! Which boxes to draw. One that is too narrow to see leaves its width to its caller.
 
-use profile::{Estimated, NodeId, Profile, Step};
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use profile::{Estimated, FunctionId, NodeId, Profile, Reshaped, Step, Tree, Work};
+use rustc_hash::FxBuildHasher;
 
 /// More boxes make a file that browsers are slow to zoom.
-const MAX_BOXES: usize = 8000;
+const MAX_BOXES: usize = 7000;
+const MAX_ROWS: u32 = 60;
+/// Of a stack that is too deep even when folded, the innermost frames that are kept.
+const INNER_ROWS: usize = 16;
+/// Stacks are folded when more than this share of the weight is in too deep ones.
+const TOO_DEEP_PERCENT: u64 = 3;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) struct Box {
     pub(super) step: Step,
+    pub(super) work: Work,
     /// 0 for the root.
     pub(super) depth: usize,
     pub(super) weight: u64,
@@ -18,60 +28,220 @@ pub(super) struct Box {
 }
 
 pub(super) struct Boxes {
-    /// Each followed by its callees, by name.
+    /// Each followed by those that it carries, by name.
     pub(super) all: Vec<Box>,
+    /// What was done to make them fit.
+    pub(super) notes: Vec<&'static str>,
+}
+
+/// Distinct paths with their weights.
+struct Stacks {
+    tree: Tree<Step>,
+    all: IndexMap<(NodeId, Estimated), u64, FxBuildHasher>,
+}
+
+impl Stacks {
+    fn new(tree: Tree<Step>, stacks: impl Iterator<Item = ((NodeId, Estimated), u64)>) -> Stacks {
+        let mut all: IndexMap<_, u64, FxBuildHasher> = IndexMap::default();
+        stacks.for_each(|(stack, weight)| *all.entry(stack).or_default() += weight);
+        Stacks { tree, all }
+    }
+
+    fn adopt(self, reshaped: Reshaped<Step>) -> Stacks {
+        let carried: Vec<_> = self
+            .all
+            .iter()
+            .map(|(&(node, run), &weight)| (reshaped.carry(&self.tree, node, run), weight))
+            .collect();
+        Stacks::new(reshaped.tree, carried.into_iter())
+    }
+
+    fn is_too_deep(&self) -> bool {
+        let depths = self.tree.depths();
+        let deep = self.all.iter().filter(|((node, _), _)| depths[node.index()] > MAX_ROWS);
+        u128::from(deep.map(|(_, weight)| weight).sum::<u64>()) * 100
+            > u128::from(self.all.values().sum::<u64>()) * u128::from(TOO_DEEP_PERCENT)
+    }
+
+    /// Replaces the middle of each stack that is too deep with one box.
+    fn shorten(mut self) -> (Stacks, bool) {
+        let depths = self.tree.depths();
+        let mut outer_end = vec![NodeId::ROOT; depths.len()];
+        for node in self.tree.nodes() {
+            let is_outer = depths[node.index()] < MAX_ROWS - INNER_ROWS as u32;
+            outer_end[node.index()] =
+                if is_outer { node } else { outer_end[self.tree.parent(node).index()] };
+        }
+        let mut is_any = false;
+        let mut shorten = |(node, run): (NodeId, Estimated)| {
+            let Some(removed) =
+                depths[node.index()].checked_sub(MAX_ROWS).filter(|&removed| removed > 0)
+            else {
+                return (node, run);
+            };
+            is_any = true;
+            let inner: Vec<Step> = self
+                .tree
+                .ancestry(node)
+                .take(INNER_ROWS)
+                .map(|inner| self.tree.label(inner))
+                .collect();
+            let node = self.tree.extend(
+                outer_end[node.index()],
+                [Step::Omitted].into_iter().chain(inner.into_iter().rev()),
+            );
+            let moved = |at: u32| {
+                if at == u32::MAX {
+                    at
+                } else {
+                    at.saturating_sub(removed).max(at.min(INNER_ROWS as u32))
+                }
+            };
+            (node, Estimated { start: moved(run.start), end: moved(run.end) })
+        };
+        let stacks: Vec<_> =
+            self.all.iter().map(|(&stack, &weight)| (shorten(stack), weight)).collect();
+        (Stacks::new(self.tree, stacks.into_iter()), is_any)
+    }
+}
+
+/// A tree with weights for each node.
+struct Weighed {
+    tree: Tree<Step>,
+    own: Vec<u64>,
+    total: Vec<u64>,
+    estimated: Vec<u64>,
+}
+
+impl Weighed {
+    /// With `is_inverted`, each path starts at its sampled frame.
+    fn new(stacks: Stacks, is_inverted: bool) -> Weighed {
+        let mut tree = if is_inverted { Tree::default() } else { stacks.tree.clone() };
+        let (mut own, mut total, mut estimated) = (Vec::new(), Vec::new(), Vec::new());
+        for (&(leaf, run), &weight) in &stacks.all {
+            let mut inverted = NodeId::ROOT;
+            for (distance, node) in stacks.tree.ancestry(leaf).enumerate() {
+                if is_inverted {
+                    inverted = tree.child(inverted, stacks.tree.label(node));
+                }
+                let at = if is_inverted { inverted } else { node }.index();
+                [&mut own, &mut total, &mut estimated]
+                    .into_iter()
+                    .for_each(|all| all.resize(tree.node_count(), 0));
+                own[at] += if distance == 0 { weight } else { 0 };
+                total[at] += weight;
+                estimated[at] += if run.contains(distance) { weight } else { 0 };
+            }
+        }
+        [&mut own, &mut total, &mut estimated]
+            .into_iter()
+            .for_each(|all| all.resize(tree.node_count(), 0));
+        total[0] = stacks.all.values().sum();
+        Weighed { tree, own, total, estimated }
+    }
+}
+
+fn function_of(step: Step) -> Result<FunctionId, Step> {
+    match step {
+        Step::Call(function) | Step::Inlined(function) => Ok(function),
+        other => Err(other),
+    }
 }
 
 impl Boxes {
-    pub(super) fn new(profile: &Profile) -> Boxes {
+    pub(super) fn new(profile: &Profile, is_inverted: bool) -> Boxes {
         let paths = profile.paths();
-        let tree = &paths.tree;
-        let mut own_weights = vec![0; tree.node_count()];
-        // The weight of the samples whose run of estimates starts, and ends, at each node.
-        let (mut starting, mut ending) = (own_weights.clone(), own_weights.clone());
-        for (sample, &path) in profile.samples.iter().zip(&paths.of_sample) {
-            own_weights[path.index()] += sample.weight;
-            let Estimated { start, end } = sample.estimated;
-            let mut from_start = tree.ancestry(path).skip(start as usize);
-            if start < end
-                && let Some(first) = from_start.next()
-            {
-                starting[first.index()] += sample.weight;
-                let beyond =
-                    (end < u32::MAX).then(|| from_start.nth((end - start - 1) as usize)).flatten();
-                ending[beyond.unwrap_or(NodeId::ROOT).index()] += sample.weight;
-            }
+        let weights = profile
+            .samples
+            .iter()
+            .zip(&paths.of_sample)
+            .map(|(sample, &path)| ((path, sample.estimated), sample.weight));
+        let mut stacks = Stacks::new(paths.tree, weights);
+        let reshaped = without_start_up(&stacks, profile);
+        stacks = stacks.adopt(reshaped);
+        let mut notes = Vec::new();
+        if stacks.is_too_deep() {
+            let reshaped = Reshaped::folded(&stacks.tree, function_of);
+            stacks = stacks.adopt(reshaped);
+            notes.push("recursion folded");
         }
-        tree.sum_subtrees(&mut starting);
-        tree.sum_subtrees(&mut ending);
-        let mut weights = own_weights.clone();
-        tree.sum_subtrees(&mut weights);
-        let name = |node: NodeId| match tree.label(node) {
-            Step::All => "",
-            Step::Command(thread) => &profile.thread(thread).command,
-            Step::Call(function) | Step::Inlined(function) => &profile.function(function).name,
-        };
-        let mut kept: Vec<NodeId> = tree.nodes().filter(|node| weights[node.index()] > 0).collect();
+        let (stacks, is_shortened) = stacks.shorten();
+        notes.extend(is_shortened.then_some("deep stacks shortened"));
+        let weighed = Weighed::new(stacks, is_inverted);
+        let mut kept: Vec<NodeId> =
+            weighed.tree.nodes().filter(|node| weighed.total[node.index()] > 0).collect();
         if kept.len() > MAX_BOXES {
-            // A caller weighs no less than its callee and is numbered before it, so it stays too.
+            // A parent weighs no less than its child and is numbered before it, so it stays too.
             kept.select_nth_unstable_by_key(MAX_BOXES, |&node| {
-                (std::cmp::Reverse(weights[node.index()]), node)
+                (Reverse(weighed.total[node.index()]), node)
             });
             kept.truncate(MAX_BOXES);
             kept.sort_unstable();
+            notes.push("thin boxes left out");
         }
-        kept.sort_by_key(|&node| (tree.parent(node), name(node)));
-        let mut all = Vec::new();
-        let mut pending = vec![(NodeId::ROOT, 0)];
-        while let Some((node, depth)) = pending.pop() {
-            let (weight, own_weight) = (weights[node.index()], own_weights[node.index()]);
-            let estimated = starting[node.index()] - ending[node.index()];
-            all.push(Box { step: tree.label(node), depth, weight, own_weight, estimated });
-            let children = &kept[kept.partition_point(|&other| tree.parent(other) < node)..];
-            let children =
-                &children[..children.partition_point(|&other| tree.parent(other) == node)];
-            pending.extend(children.iter().rev().map(|&child| (child, depth + 1)));
-        }
-        Boxes { all }
+        Boxes { all: in_drawing_order(profile, &weighed, kept, is_inverted), notes }
     }
+}
+
+/// Drops the runtime's first two frames, which every whole stack has, and a command that every stack has.
+fn without_start_up(stacks: &Stacks, profile: &Profile) -> Reshaped<Step> {
+    let tree = &stacks.tree;
+    let is_command = |node: NodeId| matches!(tree.label(node), Step::Command(_));
+    let has_one_root =
+        tree.nodes().filter(|&node| tree.parent(node) == NodeId::ROOT).nth(1).is_none();
+    let named = |name: &str| -> Vec<Step> {
+        profile
+            .function_ids()
+            .filter(|&id| profile.function(id).name == name)
+            .map(Step::Call)
+            .collect()
+    };
+    let (entry, program) = (named("caml_start_program"), named("caml_program"));
+    let is_entry = |node: NodeId| {
+        entry.contains(&tree.label(node))
+            && (tree.parent(node) == NodeId::ROOT || is_command(tree.parent(node)))
+    };
+    Reshaped::without(tree, |node| {
+        is_entry(node)
+            || program.contains(&tree.label(node)) && is_entry(tree.parent(node))
+            || has_one_root && is_command(node)
+    })
+}
+
+fn in_drawing_order(
+    profile: &Profile,
+    weighed: &Weighed,
+    mut kept: Vec<NodeId>,
+    is_inverted: bool,
+) -> Vec<Box> {
+    let (tree, work) = (&weighed.tree, profile.work_of_functions());
+    let name = |node: NodeId| match tree.label(node) {
+        Step::All | Step::Omitted => "",
+        Step::Command(thread) => &profile.thread(thread).command,
+        Step::Call(function) | Step::Inlined(function) => &profile.function(function).name,
+    };
+    kept.sort_by_key(|&node| (tree.parent(node), name(node)));
+    let mut all = Vec::new();
+    let mut pending = vec![(NodeId::ROOT, 0, Work::UNKNOWN)];
+    while let Some((node, depth, caller)) = pending.pop() {
+        let (at, step) = (node.index(), tree.label(node));
+        let work = function_of(step).map_or(Work::UNKNOWN, |id| work[id.index()].under(caller));
+        all.push(Box {
+            step,
+            work,
+            depth,
+            weight: weighed.total[at],
+            own_weight: weighed.own[at],
+            estimated: weighed.estimated[at],
+        });
+        let children = &kept[kept.partition_point(|&other| tree.parent(other) < node)..];
+        let children = &children[..children.partition_point(|&other| tree.parent(other) == node)];
+        pending.extend(
+            children
+                .iter()
+                .rev()
+                .map(|&child| (child, depth + 1, if is_inverted { Work::UNKNOWN } else { work })),
+        );
+    }
+    all
 }

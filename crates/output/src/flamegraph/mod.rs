@@ -12,24 +12,32 @@ use palette::{Fill, Hue};
 use profile::{Profile, Step};
 use svg::{Look, Picture};
 
-use crate::text::{amount, count, origin, percent, printable, share};
+use crate::text::{amount, count, measured, origin, percent, printable, share};
 
-/// Writes the profile's flamegraph as SVG.
-pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let boxes = Boxes::new(profile);
+/// Writes the profile's flamegraph as SVG. An inverted one hangs each function's callers below it.
+pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::Result<()> {
+    let boxes = Boxes::new(profile, is_inverted);
     let total = profile.total_weight();
     let looks = boxes.all.iter().map(|shown| look(profile, shown, total)).collect();
-    let picture =
-        Picture { title: title(profile), subtitle: subtitle(profile), boxes: &boxes.all, looks };
-    picture.write(out)
+    let subtitle = [subtitle(profile).as_str()]
+        .into_iter()
+        .chain(boxes.notes)
+        .collect::<Vec<&str>>()
+        .join("; ");
+    Picture { title: title(profile, is_inverted), subtitle, is_inverted, boxes: &boxes.all, looks }
+        .write(out)
 }
 
-fn title(profile: &Profile) -> String {
-    let measured = amount(profile.total_weight(), profile.event.unit);
-    match profile.event.name.as_str() {
-        "" => measured,
-        event => format!("{}: {measured}", printable(event)),
-    }
+fn title(profile: &Profile, is_inverted: bool) -> String {
+    let mut commands = profile.samples.iter().map(|sample| &profile.thread(sample.thread).command);
+    let only =
+        commands.next().filter(|&first| !first.is_empty() && commands.all(|other| other == first));
+    let command = only.map_or(String::new(), |command| format!("{}, ", printable(command)));
+    format!(
+        "{command}{}{}",
+        measured(profile),
+        if is_inverted { ", inverted: callers below" } else { "" }
+    )
 }
 
 fn subtitle(profile: &Profile) -> String {
@@ -49,11 +57,12 @@ fn look(profile: &Profile, shown: &boxes::Box, total: u64) -> Look {
     ];
     let (name, hue) = match shown.step {
         Step::All => ("all".into(), Hue::Frame),
+        Step::Omitted => ("[frames left out]".into(), Hue::Frame),
         Step::Command(thread) => (profile.thread(thread).command.clone(), Hue::Frame),
         Step::Call(id) | Step::Inlined(id) => {
             details.push(format!("self {:.2}%", percent(shown.own_weight, total)));
             details.extend(Some(origin(profile.function(id))).filter(|origin| !origin.is_empty()));
-            (profile.label(id), Hue::of(profile.function(id)))
+            (profile.label(id), Hue::of(profile.function(id), shown.work.category()))
         }
     };
     let is_inlined = matches!(shown.step, Step::Inlined(_));

@@ -1,10 +1,12 @@
 //! What the colours mean.
 
-use profile::{Function, Language};
+use profile::{Category, Function, Language};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Hue {
     Ocaml,
+    Standard,
+    Gc,
     Native,
     Kernel,
     /// Frames that we do not have.
@@ -14,9 +16,11 @@ pub(super) enum Hue {
 }
 
 impl Hue {
-    pub(super) fn of(function: &Function) -> Hue {
+    pub(super) fn of(function: &Function, category: Category) -> Hue {
         match function.language {
+            Language::Ocaml if function.is_standard() => Hue::Standard,
             Language::Ocaml => Hue::Ocaml,
+            Language::Native if category.is_gc() || category == Category::WriteBarrier => Hue::Gc,
             Language::Native => Hue::Native,
             Language::Kernel => Hue::Kernel,
             Language::Marker => Hue::Unknown,
@@ -26,8 +30,10 @@ impl Hue {
     /// Its entry in the legend, and its colour.
     pub(super) fn meaning(self) -> (Option<&'static str>, [u8; 3]) {
         match self {
-            Hue::Ocaml => (Some("OCaml"), [246, 152, 64]),
-            Hue::Native => (Some("C"), [120, 178, 232]),
+            Hue::Ocaml => (Some("your OCaml"), [246, 140, 56]),
+            Hue::Standard => (Some("standard library"), [240, 208, 84]),
+            Hue::Gc => (Some("GC"), [96, 196, 132]),
+            Hue::Native => (Some("other C"), [120, 178, 232]),
             Hue::Kernel => (Some("kernel"), [186, 158, 222]),
             Hue::Unknown => (Some("not in the data"), [176, 176, 176]),
             Hue::Frame => (None, [222, 218, 208]),

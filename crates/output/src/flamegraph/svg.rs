@@ -8,7 +8,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color};
-use inferno::flamegraph::{self, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, TextTruncateDirection};
 use quick_xml::events::{BytesStart, BytesText, Event};
 use quick_xml::{Reader, Writer};
 
@@ -19,7 +19,7 @@ use crate::text::printable;
 /// inferno's width until its script fits the picture to the window, and a letter's at its font size.
 const WIDTH: f64 = 1200.0;
 const LETTER_WIDTH: f64 = 7.3;
-const LEGEND_TOP: f64 = 58.0;
+const LEGEND_TOP: f64 = 54.0;
 const LEGEND_HEIGHT: f64 = 24.0;
 /// Sorted numbers of this length keep the boxes in our order.
 const DIGITS: usize = 5;
@@ -34,6 +34,7 @@ pub(super) struct Look {
 pub(super) struct Picture<'a> {
     pub(super) title: String,
     pub(super) subtitle: String,
+    pub(super) is_inverted: bool,
     /// Each followed by its callees.
     pub(super) boxes: &'a [Box],
     /// For each box.
@@ -45,6 +46,8 @@ impl Picture<'_> {
         let mut options = flamegraph::Options::default();
         options.title.clone_from(&self.title);
         options.subtitle = Some(self.subtitle.clone());
+        options.direction =
+            if self.is_inverted { Direction::Inverted } else { Direction::Straight };
         options.min_width = 0.0;
         options.name_type = String::new();
         options.text_truncate_direction = TextTruncateDirection::Left;
@@ -168,7 +171,7 @@ impl Picture<'_> {
         if fills.iter().any(|fill| fill.stripes > 0) {
             let sample = Fill::new(Hue::Ocaml, "").striped(75.0);
             fills.insert(sample);
-            entries.push(("estimated: more stripes, less observed", sample.paint(), ""));
+            entries.push(("estimated (more stripes, more so)", sample.paint(), ""));
         }
         let out = writer.get_mut();
         write!(
@@ -176,7 +179,7 @@ impl Picture<'_> {
             "<defs>{}</defs>",
             fills.into_iter().filter_map(Fill::pattern).collect::<String>()
         )?;
-        let style = ".inlined text{font-style:italic}.inlined rect{stroke:#333;stroke-width:.6;stroke-dasharray:2 2}#search{opacity:.6}";
+        let style = "#frames rect{stroke:#fcfcfa;stroke-width:.3}.inlined text{font-style:italic}.inlined rect,#frames .inlined rect{stroke:#333;stroke-width:.6;stroke-dasharray:2 2}#search{opacity:.6}";
         write!(out, r#"<style>{style}</style><g id="legend">"#)?;
         let mut x = 10.0;
         for (label, fill, class) in entries {

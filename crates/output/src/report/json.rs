@@ -2,19 +2,22 @@
 
 use std::io::{self, Write};
 
-use profile::{Language, Profile};
+use profile::Language;
 use serde::Serialize;
 
+use super::calls::Neighbour;
+use super::{Report, Row};
 use crate::text::percent;
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct Document<'a> {
     schema: u32,
     event: &'a str,
     unit: &'a str,
     total: u64,
     samples: u64,
     evidence: Evidence,
+    by: &'a str,
     functions: Vec<Entry<'a>>,
 }
 
@@ -27,39 +30,78 @@ struct Evidence {
 
 #[derive(Serialize)]
 struct Entry<'a> {
-    name: String,
-    kind: &'a str,
+    name: &'a str,
+    function: Option<String>,
+    kind: Option<&'a str>,
     file: Option<&'a str>,
     line: Option<u32>,
     exclusive: u64,
     inclusive: u64,
     estimated: u64,
+    gc: u64,
+    runtime: u64,
     exclusive_percent: f64,
     inclusive_percent: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    callers: Option<Vec<Call<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    callees: Option<Vec<Call<'a>>>,
 }
 
-/// Writes the whole report as JSON.
-pub fn write_json(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let total = profile.total_weight();
+#[derive(Serialize)]
+struct Call<'a> {
+    name: &'a str,
+    weight: u64,
+    estimated: u64,
+    sites: Vec<Site<'a>>,
+}
+
+#[derive(Serialize)]
+struct Site<'a> {
+    position: &'a str,
+    weight: u64,
+}
+
+fn calls(neighbours: &[Neighbour]) -> Vec<Call<'_>> {
+    let all = neighbours.iter().map(|Neighbour { name, weight, estimated, sites }| {
+        let sites =
+            sites.iter().map(|(position, weight)| Site { position, weight: *weight }).collect();
+        Call { name, weight: *weight, estimated: *estimated, sites }
+    });
+    all.collect()
+}
+
+fn entry<'a>(row: &'a Row<'_>, report: &Report<'_>, total: u64) -> Entry<'a> {
     let rounded = |part| (percent(part, total) * 1e4).round() / 1e4;
-    let entries = super::rows(profile).into_iter().map(|row| Entry {
-        name: row.name,
-        kind: match row.function.language {
+    let function = row.place.map(|(_, function, _)| function);
+    Entry {
+        name: &row.name,
+        function: row.place.map(|(id, ..)| report.profile.label(id)),
+        kind: function.map(|function| match function.language {
             Language::Ocaml => "ocaml",
             Language::Native => "native",
             Language::Kernel => "kernel",
             Language::Marker => "marker",
-        },
-        file: Some(row.function.file.as_str()).filter(|file| !file.is_empty()),
-        line: Some(row.function.line).filter(|&line| line > 0),
+        }),
+        file: function.map(|function| function.file.as_str()).filter(|file| !file.is_empty()),
+        line: row.place.map(|(.., line)| line).filter(|&line| line > 0),
         exclusive: row.cost.exclusive,
         inclusive: row.cost.inclusive,
         estimated: row.cost.estimated,
+        gc: row.caused.gc,
+        runtime: row.caused.runtime,
         exclusive_percent: rounded(row.cost.exclusive),
         inclusive_percent: rounded(row.cost.inclusive),
-    });
-    let shares = profile.shares();
-    let report = Report {
+        callers: row.calls.as_ref().map(|found| calls(&found.callers)),
+        callees: row.calls.as_ref().map(|found| calls(&found.callees)),
+    }
+}
+
+/// Writes the report as JSON.
+pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let (profile, shares) = (report.profile, report.profile.shares());
+    let total = profile.total_weight();
+    let document = Document {
         schema: 1,
         event: &profile.event.name,
         unit: profile.event.unit.name(),
@@ -70,8 +112,9 @@ pub fn write_json(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             estimated: shares.estimated,
             unknown: shares.unknown,
         },
-        functions: entries.collect(),
+        by: report.by.name(),
+        functions: report.rows.iter().map(|row| entry(row, report, total)).collect(),
     };
-    serde_json::to_writer_pretty(&mut *out, &report)?;
+    serde_json::to_writer_pretty(&mut *out, &document)?;
     writeln!(out)
 }

@@ -2,37 +2,167 @@
 
 use std::io::{self, Write};
 
-use profile::Profile;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::text::{amount, count, origin, percent, printable};
+use super::calls::Neighbour;
+use super::{Grouping, Report, Row};
+use crate::text::{amount, count, measured, origin, percent, printable};
 
-/// Longer names push their own row's last column out, and not everyone's.
+/// Without a terminal, longer names push their own row's last column out, and not everyone's.
 const MAX_NAME_WIDTH: usize = 60;
+const MAX_SITES: usize = 3;
+/// The share from which a number stands out.
+const HOT_PERCENT: f64 = 5.0;
 
-/// Writes the first `limit` rows as aligned text.
-pub fn write_text(profile: &Profile, limit: usize, out: &mut dyn Write) -> io::Result<()> {
-    let total = profile.total_weight();
-    let mut rows = super::rows(profile);
-    rows.truncate(limit);
-    let width =
-        rows.iter().map(|row| row.name.chars().count()).max().unwrap_or(0).min(MAX_NAME_WIDTH);
-    let (event, samples) = (printable(&profile.event.name), count(profile.sample_count()));
-    writeln!(out, "{event}: {} in {samples} samples\n", amount(total, profile.event.unit))?;
-    writeln!(out, "exclusive inclusive estimated  {:width$}  source", "function")?;
-    for row in rows {
-        let [exclusive, inclusive] =
-            [row.cost.exclusive, row.cost.inclusive].map(|part| percent(part, total));
-        let estimated = if row.cost.estimated > 0 {
-            format!("{:.2}%", percent(row.cost.estimated, total))
+/// What the text is shown on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    /// The terminal's columns, which no line passes.
+    pub width: Option<usize>,
+    /// Whether to colour it.
+    pub is_coloured: bool,
+}
+
+impl Style {
+    pub(crate) fn paint(self, code: &str, text: &str) -> String {
+        if self.is_coloured && !text.trim().is_empty() {
+            format!("\x1b[{code}m{text}\x1b[0m")
         } else {
-            "-".into()
-        };
-        let line = format!(
-            "{exclusive:8.2}% {inclusive:8.2}% {estimated:>9}  {:width$}  {}",
-            row.name,
-            origin(row.function)
+            text.into()
+        }
+    }
+
+    /// A share, right-aligned. Nothing at all is a dash.
+    pub(crate) fn share(self, part: u64, total: u64, width: usize) -> String {
+        match percent(part, total) {
+            _ if part == 0 => format!("{:>width$}", "-"),
+            value if value >= HOT_PERCENT => {
+                self.paint("31", &format!("{value:>0$.2}%", width - 1))
+            }
+            value => format!("{value:>0$.2}%", width - 1),
+        }
+    }
+
+    /// A name and a note after numbers that take `used` columns. A terminal cuts their starts.
+    fn tail(self, used: usize, name: &str, name_width: usize, note: &str) -> String {
+        let room = self.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(12));
+        let name_width = name_width.min(if note.is_empty() { room } else { room / 3 * 2 });
+        let name =
+            keep_end(&printable(name), if self.width.is_some() { name_width } else { usize::MAX });
+        let padding = " ".repeat(name_width.saturating_sub(name.width()) + 2);
+        let note = keep_end(&printable(note), room.saturating_sub(name_width + 2));
+        if note.is_empty() { name } else { format!("{name}{padding}{}", self.paint("2", &note)) }
+    }
+}
+
+fn keep_end(text: &str, columns: usize) -> String {
+    let mut left = columns.saturating_sub(1);
+    let fits =
+        |c: &char| left.checked_sub(c.width().unwrap_or(0)).map(|rest| left = rest).is_some();
+    match text.width() <= columns {
+        true => text.into(),
+        false => text
+            .chars()
+            .rev()
+            .take_while(fits)
+            .chain(['…'])
+            .collect::<Vec<char>>()
+            .into_iter()
+            .rev()
+            .collect(),
+    }
+}
+
+/// Writes the report as aligned text.
+pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    let (profile, total) = (report.profile, report.profile.total_weight());
+    let note = |row: &Row<'_>| match (report.by, row.place) {
+        (Grouping::Line, Some((id, _, 1..))) => profile.label(id),
+        (_, Some((_, function, _))) => origin(function),
+        _ => String::new(),
+    };
+    let width = report
+        .rows
+        .iter()
+        .map(|row| printable(&row.name).width())
+        .max()
+        .unwrap_or(0)
+        .clamp(8, MAX_NAME_WIDTH);
+    writeln!(out, "{} in {} samples\n", measured(profile), count(profile.sample_count()))?;
+    let numbers = if report.by.has_callees() {
+        "exclusive inclusive estimated      gc runtime  "
+    } else {
+        "    share          amount  "
+    };
+    let note_heading = match report.by {
+        Grouping::Function => "source",
+        Grouping::Line => "function",
+        _ => "",
+    };
+    let heading = Style { is_coloured: false, ..style }.tail(
+        numbers.len(),
+        report.by.name(),
+        width,
+        note_heading,
+    );
+    writeln!(out, "{}", style.paint("1", &format!("{numbers}{heading}")))?;
+    for row in &report.rows {
+        let exclusive = style.share(row.cost.exclusive, total, 9);
+        if report.by.has_callees() {
+            let plain = Style { is_coloured: false, ..style };
+            let [inclusive, estimated] =
+                [row.cost.inclusive, row.cost.estimated].map(|part| plain.share(part, total, 9));
+            let [gc, runtime] =
+                [row.caused.gc, row.caused.runtime].map(|part| style.share(part, total, 7));
+            write!(out, "{exclusive} {inclusive} {estimated} {gc} {runtime}  ")?;
+        } else {
+            write!(out, "{exclusive} {:>15}  ", amount(row.cost.exclusive, profile.event.unit))?;
+        }
+        writeln!(out, "{}", style.tail(numbers.len(), &row.name, width, &note(row)))?;
+        if let Some(calls) = &row.calls {
+            write_neighbours("called by", &calls.callers, (row, total), style, out)?;
+            write_neighbours("calls", &calls.callees, (row, total), style, out)?;
+            writeln!(out)?;
+        }
+    }
+    if report.omitted > 0 {
+        writeln!(out, "… and {} more; --limit 0 shows all", count(report.omitted as u64))?;
+    }
+    Ok(())
+}
+
+fn write_neighbours(
+    heading: &str,
+    neighbours: &[Neighbour],
+    (row, total): (&Row<'_>, u64),
+    style: Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    const NUMBERS: &str = "    of it    of all estimated  ";
+    if !neighbours.is_empty() {
+        writeln!(out, "\n{}", style.paint("1", &format!("{NUMBERS}{heading}")))?;
+    }
+    let width = neighbours
+        .iter()
+        .map(|neighbour| printable(&neighbour.name).width())
+        .max()
+        .unwrap_or(0)
+        .min(MAX_NAME_WIDTH);
+    for Neighbour { name, weight, estimated, sites } in neighbours {
+        let mut shown: Vec<&str> =
+            sites.iter().take(MAX_SITES).map(|(site, _)| site.as_str()).collect();
+        shown.extend((sites.len() > MAX_SITES).then_some("…"));
+        let plain = Style { is_coloured: false, ..style };
+        let (of_it, of_all, estimated) = (
+            style.share(*weight, row.cost.inclusive, 9),
+            plain.share(*weight, total, 9),
+            plain.share(*estimated, total, 9),
         );
-        writeln!(out, "{}", printable(line.trim_end()))?;
+        writeln!(
+            out,
+            "{of_it} {of_all} {estimated}  {}",
+            style.tail(NUMBERS.len(), name, width, &shown.join(", "))
+        )?;
     }
     Ok(())
 }

@@ -23,17 +23,14 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         line.clear();
         for (distance, step) in steps.drain(..).rev() {
             match step {
-                Step::All => {}
+                Step::All | Step::Omitted => {}
                 Step::Command(thread) => line.push_str(&field(&profile.thread(thread).command)),
                 Step::Call(function) | Step::Inlined(function) => {
                     let language = profile.function(function).language;
                     line.push_str(&names[function.index()]);
                     line.extend((language == Language::Kernel).then_some("_[k]"));
                     line.extend(matches!(step, Step::Inlined(_)).then_some("_[i]"));
-                    line.extend(
-                        (estimated.contains(distance) && language != Language::Marker)
-                            .then_some("_[e]"),
-                    );
+                    line.push_str(super::estimate_suffix(language, estimated.contains(distance)));
                 }
             }
             line.push(if distance == 0 { ' ' } else { ';' });

@@ -1,0 +1,65 @@
+//! speedscope's JSON: one sampled profile for each thread, in the order of time.
+
+use std::io::{self, Write};
+
+use indexmap::IndexMap;
+use profile::{Profile, Sample, Step, ThreadId, Unit};
+use serde_json::json;
+
+/// Writes the profile for speedscope. Each function has two frames: as observed, and as estimated.
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let frames = profile.function_ids().flat_map(|id| {
+        let function = profile.function(id);
+        [false, true].map(|is_estimated| {
+            let mut frame = json!({ "name": profile.label(id) + super::estimate_suffix(function.language, is_estimated) });
+            if !function.file.is_empty() {
+                (frame["file"], frame["line"]) = (json!(function.file), json!(function.line));
+            }
+            frame
+        })
+    });
+    let frames: Vec<serde_json::Value> = frames.collect();
+    let numbers: Vec<String> = (0..frames.len()).map(|number| format!("{number},")).collect();
+    let unit = match profile.event.unit {
+        Unit::Nanoseconds | Unit::Bytes => profile.event.unit.name(),
+        Unit::Events | Unit::Samples => "none",
+    };
+    write!(
+        out,
+        r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"ocaml-callgraph","#
+    )?;
+    write!(out, r#""shared":{{"frames":{}}},"profiles":["#, json!(frames))?;
+    let paths = profile.paths();
+    let mut threads: IndexMap<ThreadId, Vec<(&Sample, profile::NodeId)>> = IndexMap::new();
+    profile
+        .samples
+        .iter()
+        .zip(&paths.of_sample)
+        .for_each(|(sample, &path)| threads.entry(sample.thread).or_default().push((sample, path)));
+    let (mut stack, mut text) = (Vec::new(), String::new());
+    for (index, (&thread, samples)) in threads.iter().enumerate() {
+        let weights: Vec<u64> = samples.iter().map(|(sample, _)| sample.weight).collect();
+        let (name, total) =
+            (json!(crate::text::thread_name(profile.thread(thread))), weights.iter().sum::<u64>());
+        let comma = if index == 0 { "" } else { "," };
+        write!(
+            out,
+            r#"{comma}{{"type":"sampled","name":{name},"unit":"{unit}","startValue":0,"endValue":{total},"samples":["#
+        )?;
+        for (index, (sample, path)) in samples.iter().enumerate() {
+            stack.extend(paths.tree.ancestry(*path).enumerate().filter_map(|(distance, node)| {
+                match paths.tree.label(node) {
+                    Step::Call(id) | Step::Inlined(id) => {
+                        Some(2 * id.index() + usize::from(sample.estimated.contains(distance)))
+                    }
+                    _ => None,
+                }
+            }));
+            text.clear();
+            text.extend(stack.drain(..).rev().map(|frame| numbers[frame].as_str()));
+            write!(out, "{}[{}]", if index == 0 { "" } else { "," }, text.trim_end_matches(','))?;
+        }
+        write!(out, r#"],"weights":{}}}"#, json!(weights))?;
+    }
+    writeln!(out, "]}}")
+}

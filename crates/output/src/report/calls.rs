@@ -1,0 +1,97 @@
+//! The callers and callees of chosen functions.
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+use indexmap::IndexSet;
+use profile::{Category, Estimated, Frame, FunctionId, NodeId, Profile};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::Row;
+use crate::text::position;
+
+/// The calls between one function and another.
+#[derive(Clone)]
+pub(super) struct Neighbour {
+    pub(super) name: String,
+    /// Of the samples that have such a call, each counted once.
+    pub(super) weight: u64,
+    /// Of those in which we only estimate that it is this caller.
+    pub(super) estimated: u64,
+    /// `file:line` in the caller with its weight, heaviest first.
+    pub(super) sites: Vec<(String, u64)>,
+}
+
+#[derive(Default)]
+pub(super) struct Calls {
+    pub(super) callers: Vec<Neighbour>,
+    pub(super) callees: Vec<Neighbour>,
+}
+
+/// The weight, and its estimated part, of each call that `key` does not pass over.
+fn weigh<K: Copy + Eq + Hash>(
+    profile: &Profile,
+    key: impl Fn(Frame, FunctionId) -> Option<K>,
+) -> Vec<(K, u64, u64)> {
+    let mut keys: IndexSet<Option<K>, FxBuildHasher> = [None].into_iter().collect();
+    let mut group_of = vec![0_u32; profile.tree.node_count()];
+    for node in profile.tree.nodes().filter(|&node| profile.tree.parent(node) != NodeId::ROOT) {
+        if let Some(key) =
+            key(profile.frame_at(profile.tree.parent(node)), profile.frame_at(node).function)
+        {
+            group_of[node.index()] = keys.insert_full(Some(key)).0 as u32;
+        }
+    }
+    // A call stands at its callee's node, and is an estimate if either end is.
+    let of_calls = |run: Estimated| {
+        if run.is_empty() { run } else { Estimated { start: run.start.saturating_sub(1), ..run } }
+    };
+    let costs = profile.costs_given(keys.len(), |node| group_of[node.index()] as usize, of_calls);
+    let weighed = keys.into_iter().zip(costs).filter(|(_, cost)| cost.inclusive > 0);
+    weighed.filter_map(|(key, cost)| Some((key?, cost.inclusive, cost.estimated))).collect()
+}
+
+pub(super) fn add_to(rows: &mut [Row<'_>], profile: &Profile) {
+    let mut calls: FxHashMap<FunctionId, Calls> =
+        rows.iter().filter_map(|row| Some((row.place?.0, Calls::default()))).collect();
+    let is_wanted: Vec<bool> = profile.function_ids().map(|id| calls.contains_key(&id)).collect();
+    // Who called `compare_val` is not answered by a stub that all calls go through.
+    let work = profile.work_of_functions();
+    let is_stub = |id: FunctionId| {
+        work[id.index()].category() == Category::Stubs
+            || profile.function(id).name.starts_with("caml_c_call")
+    };
+    let mut without_stubs = profile.clone();
+    without_stubs.hide(|id| is_stub(id) && !is_wanted[id.index()]);
+    let profile = &without_stubs;
+    let pair = |caller: Frame, callee: FunctionId| {
+        (is_wanted[caller.function.index()] || is_wanted[callee.index()])
+            .then_some((caller.function, callee))
+    };
+    let (mut pairs, mut lines) = rayon::join(
+        || weigh(profile, pair),
+        || weigh(profile, |caller, callee| Some((pair(caller, callee)?, caller.line))),
+    );
+    lines.sort_by_key(|&((_, line), weight, _)| (Reverse(weight), line));
+    let mut sites: FxHashMap<(FunctionId, FunctionId), Vec<(String, u64)>> = FxHashMap::default();
+    for ((pair, line), weight, _) in lines.into_iter().filter(|((_, line), ..)| *line > 0) {
+        sites
+            .entry(pair)
+            .or_default()
+            .push((position(&profile.function(pair.0).file, line), weight));
+    }
+    pairs.sort_by_cached_key(|&((caller, callee), weight, _)| {
+        (Reverse(weight), profile.label(caller), profile.label(callee))
+    });
+    for ((caller, callee), weight, estimated) in pairs {
+        let neighbour = |id| Neighbour {
+            name: profile.label(id),
+            weight,
+            estimated,
+            sites: sites.get(&(caller, callee)).cloned().unwrap_or_default(),
+        };
+        calls.get_mut(&callee).into_iter().for_each(|calls| calls.callers.push(neighbour(caller)));
+        calls.get_mut(&caller).into_iter().for_each(|calls| calls.callees.push(neighbour(callee)));
+    }
+    rows.iter_mut().for_each(|row| row.calls = row.place.and_then(|(id, ..)| calls.remove(&id)));
+}

@@ -1,0 +1,105 @@
+//! The rows of each grouping.
+
+use std::hash::Hash;
+
+use indexmap::{IndexMap, IndexSet};
+use profile::{Caused, Cost, Frame, FunctionId, NodeId, Profile, Sample};
+use rustc_hash::FxBuildHasher;
+
+use super::{Grouping, Row};
+use crate::text::{position, thread_name};
+
+pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {
+    let place = |id: FunctionId, line: u32| Some((id, profile.function(id), line));
+    match by {
+        Grouping::Function => of_frames(
+            profile,
+            |frame| frame.function,
+            |id| (profile.label(id), place(id, profile.function(id).line)),
+        ),
+        Grouping::Module => of_frames(
+            profile,
+            |frame| profile.function(frame.function).module(),
+            |module| (module.into(), None),
+        ),
+        Grouping::Line => of_frames(
+            profile,
+            |frame| (frame.function, frame.line),
+            |(id, line)| {
+                let name = if line > 0 {
+                    position(&profile.function(id).file, line)
+                } else {
+                    profile.label(id)
+                };
+                (name, place(id, line))
+            },
+        ),
+        Grouping::Category => {
+            let categories = profile.categories();
+            of_samples(
+                profile,
+                |sample| categories[sample.stack.index()],
+                |sample| categories[sample.stack.index()].name().into(),
+            )
+        }
+        Grouping::Thread => of_samples(
+            profile,
+            |sample| sample.thread,
+            |sample| thread_name(profile.thread(sample.thread)),
+        ),
+        Grouping::Process => {
+            let id = |sample: &Sample| {
+                profile.thread(sample.thread).pid.or(profile.thread(sample.thread).tid)
+            };
+            let command = |sample: &Sample| profile.thread(sample.thread).command.as_str();
+            let name = |sample: &Sample| {
+                format!(
+                    "{} {}",
+                    command(sample),
+                    id(sample).map_or(String::new(), |id| id.to_string())
+                )
+                .trim()
+                .into()
+            };
+            of_samples(profile, |sample| id(sample).ok_or(command(sample)), name)
+        }
+    }
+}
+
+type Description<'a> = (String, Option<(FunctionId, &'a profile::Function, u32)>);
+
+fn of_frames<'a, K: Copy + Eq + Hash>(
+    profile: &'a Profile,
+    key: impl Fn(Frame) -> K,
+    describe: impl Fn(K) -> Description<'a>,
+) -> Vec<Row<'a>> {
+    let mut keys: IndexSet<K, FxBuildHasher> = IndexSet::default();
+    let groups: Vec<usize> = profile.frames().map(|frame| keys.insert_full(key(frame)).0).collect();
+    let group_of = |node: NodeId| groups[profile.tree.label(node).index()];
+    let count = keys.len();
+    let (costs, caused) =
+        rayon::join(|| profile.costs(count, group_of), || profile.caused(count, group_of));
+    let row = |((key, cost), caused)| {
+        let (name, place) = describe(key);
+        Row { name, place, cost, caused, calls: None }
+    };
+    keys.into_iter().zip(costs).zip(caused).map(row).collect()
+}
+
+/// A group is named after its last sample, since a process takes a new name when it execs.
+fn of_samples<'a, K: Eq + Hash>(
+    profile: &'a Profile,
+    key: impl Fn(&Sample) -> K,
+    name: impl Fn(&Sample) -> String,
+) -> Vec<Row<'a>> {
+    let mut groups: IndexMap<K, (u64, &Sample), FxBuildHasher> = IndexMap::default();
+    for sample in &profile.samples {
+        let group = groups.entry(key(sample)).or_insert((0, sample));
+        *group = (group.0 + sample.weight, sample);
+    }
+    let row = |(weight, last): (u64, &Sample)| {
+        let cost = Cost { exclusive: weight, inclusive: weight, estimated: 0 };
+        Row { name: name(last), place: None, cost, caused: Caused::default(), calls: None }
+    };
+    groups.into_values().map(row).collect()
+}
