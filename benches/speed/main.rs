@@ -29,7 +29,7 @@ fn main() {
     let outputs = [
         "report",
         "report --by line",
-        "report --function compare_val",
+        "report --function caml_compare",
         "annotate --function Constr.map",
         "--inverted",
     ];

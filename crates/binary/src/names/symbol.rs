@@ -243,7 +243,8 @@ pub fn same_symbol(printed: &str, symbol: &str) -> bool {
             (Some(SymbolName { item: Item::First, unit, .. }), Some(symbol)) => unit == symbol.unit,
             // perf turns every `__` into a dot, inside function names too.
             (_, Some(_)) => {
-                printed == unescape(&symbol["caml".len().min(symbol.len())..]).replace("__", ".")
+                printed
+                    == unescape(symbol.strip_prefix("caml").unwrap_or(symbol)).replace("__", ".")
             }
             _ => false,
         }
@@ -311,6 +312,7 @@ mod tests {
         assert!(same_symbol("T.my.fn_438", "camlT__my__fn_438"));
         assert!(same_symbol("T.code_begin", "camlT.f_1"));
         assert!(!same_symbol("T.f_2", "camlT.f_1"));
+        assert!(!same_symbol("T.f_2", "A.xé_30"));
     }
 
     proptest! {

@@ -158,7 +158,7 @@ fn csv_cells_stay_text() {
 #[test]
 fn categories_mean_the_same_on_both_runtimes() {
     for name in ["tour-4.14", "tour-5.3"] {
-        // Only `allocate_in_handlers` collects or writes to the heap.
+        // Only `allocate_in_handlers` collects or writes to the heap, but for one large string.
         let report = on(name).report("--by category");
         assert!(
             ["minor GC", "major GC", "write barrier"]
@@ -166,8 +166,10 @@ fn categories_mean_the_same_on_both_runtimes() {
                 .all(|category| report.inclusive(category) > 0.5),
             "{name}"
         );
-        let elsewhere =
-            on(name).report("--by category --ignore allocate_in_handlers").0.to_string();
+        let elsewhere = on(name)
+            .report("--by category --ignore allocate_in_handlers|caml_alloc_string")
+            .0
+            .to_string();
         assert!(!elsewhere.contains("GC") && !elsewhere.contains("barrier"), "{name}");
     }
 }
