@@ -10,7 +10,7 @@ use crate::forest::Forest;
 use crate::trace::Site;
 
 /// Beyond the target's own callers, which are all taken.
-const MAX_ROUTES: usize = 200;
+const MAX_ROUTES: usize = 48;
 const MAX_CALLS: u8 = 6;
 
 #[derive(Clone, Copy, Debug)]
