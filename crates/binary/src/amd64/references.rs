@@ -12,8 +12,15 @@ pub(super) fn references(
     code: &[u8],
     mut found: impl FnMut(u64, Reference),
 ) {
-    let mut at = 0;
-    while let Some(window) = code[at..].first_chunk::<7>() {
+    // A load is found by its opcode, which follows a prefix.
+    let loads =
+        memchr::memchr3_iter(0x8d, 0x8b, 0xc7, code).filter_map(|opcode| opcode.checked_sub(1));
+    let loads = loads.filter(|&at| {
+        code.get(at + 2).is_some_and(|&operands| operands & 0xc7 == 0x05 || code[at + 1] == 0xc7)
+    });
+    let branches = memchr::memchr2_iter(0xe8, 0xe9, code);
+    for at in branches.chain(loads.filter(|&at| !matches!(code[at], 0xe8 | 0xe9))) {
+        let Some(window) = code[at..].first_chunk::<7>() else { continue };
         let relative = |bytes: [u8; 4], length: usize| {
             let end = start + (at + length) as u64;
             (end, end.wrapping_add_signed(i32::from_le_bytes(bytes).into()))
@@ -47,6 +54,5 @@ pub(super) fn references(
             }
             _ => {}
         }
-        at += 1;
     }
 }

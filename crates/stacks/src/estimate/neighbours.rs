@@ -36,6 +36,8 @@ const PER_RETURN: f32 = 0.05;
 /// How far the search for one fragment goes, each way and in all.
 const MAX_NEIGHBOURS: usize = 64;
 const MAX_FRAMES_VISITED: usize = 1500;
+/// Half of all samples can be in C, and each of those needs a search of its own.
+const MAX_FRAMES_VISITED_FROM_C: usize = 400;
 /// No route takes more stack than this, or has us look further out without addresses.
 const MAX_ROUTE_BYTES: i32 = 1024;
 const MAX_RETURNS: usize = 40;
@@ -102,7 +104,7 @@ impl Neighbours<'_> {
             witnesses[witnesses.partition_point(|&index| index <= anchor.fragment.last)..].iter();
         let mut best: Option<Graft> = None;
         let mut nearest = [None; 2];
-        let mut budget = MAX_FRAMES_VISITED;
+        let mut budget = if anchor.is_cut { MAX_FRAMES_VISITED } else { MAX_FRAMES_VISITED_FROM_C };
         for distance in 1..=MAX_NEIGHBOURS {
             let floor = (distance as f32).ln();
             if best.is_some_and(|best| best.cost <= floor) || budget == 0 {
