@@ -4,6 +4,7 @@
 //! Recordings are kept in `target/bench`; remove that for fresh ones.
 
 mod estimates;
+mod regressions;
 mod unwinding;
 
 use lab::{Compiler, Workload};
@@ -15,11 +16,12 @@ fn main() {
     let arguments: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let explain = arguments.iter().any(|word| word == "explain");
-    let tables: [Table; 4] = [
+    let tables: &[Table] = &[
         ("unwinding", unwinding::print),
         ("cut", estimates::print_cut),
         ("ocaml5", estimates::print_ocaml_5),
         ("flat", estimates::print_flat),
+        ("regressions", regressions::print),
     ];
     let is_any_named = tables.iter().any(|(name, _)| arguments.iter().any(|word| word == name));
     for (name, print) in tables {

@@ -4,6 +4,7 @@
 mod compiler;
 pub mod measure;
 pub mod perf;
+pub mod release;
 pub mod samples;
 mod workload;
 
@@ -50,4 +51,11 @@ pub fn bench_directory(name: &str) -> PathBuf {
     let directory = repository().join("target/bench").join(name);
     std::fs::create_dir_all(&directory).expect("target/ is writable");
     directory
+}
+
+/// The release build of the tool, which `make bench` makes first, to run in `directory`.
+pub fn ours(directory: &Path) -> Command {
+    let mut command = Command::new(repository().join("target/release/ocaml-callgraph"));
+    command.current_dir(directory).env("PERF_BUILDID_DIR", directory.join("cache"));
+    command
 }

@@ -211,6 +211,7 @@ impl Pprof {
                             file,
                             line,
                             library: library.into(),
+                            rank: listed.rank.first_chunk::<2>().map(|&rank| rank.into()),
                         }))
                     }
                 };

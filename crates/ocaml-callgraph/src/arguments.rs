@@ -41,6 +41,11 @@ pub(crate) enum Command {
     /// Write the profile for another tool
     #[command(after_help = "Example:\n  ocaml-callgraph export --format pprof -o profile.pb.gz")]
     Export(Export),
+    /// Compare two builds, and tell a regression from noise
+    #[command(
+        after_help = "Example:\n  ocaml-callgraph diff old.pb.gz perf.data -o diff.svg\n  ocaml-callgraph diff old-runs/ new-runs/ --format markdown --fail-above 5"
+    )]
+    Diff(Diff),
     /// Show what a binary offers: OCaml version, frame tables, frame pointers, debug information
     #[command(after_help = "Example:\n  ocaml-callgraph inspect ./my_program.exe")]
     Inspect {
@@ -155,6 +160,53 @@ pub(crate) enum ExportFormat {
     Dot,
     /// The mended samples as `perf script` text, for Firefox Profiler
     PerfScript,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Diff {
+    /// The old build's recording, or a folder of its repeated runs
+    pub(crate) old: PathBuf,
+    /// The same of the new build
+    pub(crate) new: PathBuf,
+    /// Draw the difference in FILE.svg; any other FILE gets the table
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+    /// The form of the table
+    #[arg(long, value_enum, default_value = "text")]
+    pub(crate) format: DiffFormat,
+    /// Compare shares of a run, and not absolute cost
+    #[arg(long)]
+    pub(crate) normalize: bool,
+    /// Exit with 1 if the program or a function grew beyond noise, by more than PERCENT of the old total
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    pub(crate) fail_above: Option<f64>,
+    /// The most functions; 0 is all [default: 25 on a terminal and in Markdown, else all]
+    #[arg(short = 'n', long, value_name = "N")]
+    pub(crate) limit: Option<usize>,
+    /// A binary of the old build that is no longer at its path; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub(crate) old_binary: Vec<PathBuf>,
+    /// The same of the new build
+    #[arg(long, value_name = "PATH")]
+    pub(crate) new_binary: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) reading: Reading,
+    #[command(flatten)]
+    pub(crate) filters: Filters,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum DiffFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
+    number
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .ok_or("give a percentage, such as 5")
 }
 
 /// How to read a profile.

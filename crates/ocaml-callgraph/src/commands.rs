@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use output::export;
 use output::report::{self, Grouping, Order, Request, Style};
 use profile::Profile;
@@ -15,7 +15,7 @@ use crate::arguments::{
 use crate::destination::Destination;
 use crate::messages::Messages;
 use crate::sources::Sources;
-use crate::{filters, inspect, load};
+use crate::{diff, filters, inspect, load};
 
 const DEFAULT_FLAMEGRAPH: &str = "flamegraph.svg";
 const ROWS_WITH_FLAMEGRAPH: usize = 15;
@@ -27,6 +27,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(Command::Report(arguments)) => report(&arguments)?,
         Some(Command::Annotate(arguments)) => annotate(&arguments)?,
         Some(Command::Export(arguments)) => export(&arguments)?,
+        Some(Command::Diff(arguments)) => return diff::run(&arguments),
         Some(Command::Inspect { binary }) => inspect::run(&binary)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -36,7 +37,7 @@ fn is_for_terminal(job: &Job) -> bool {
     job.output.is_none() && io::stdout().is_terminal()
 }
 
-fn style(is_for_terminal: bool) -> Style {
+pub(crate) fn style(is_for_terminal: bool) -> Style {
     let width =
         terminal_size::terminal_size().filter(|_| is_for_terminal).map(|(width, _)| width.0.into());
     let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
@@ -49,12 +50,7 @@ fn run_job(
     job: &Job,
     produce: impl FnOnce(&Profile, Destination, &Messages) -> Result<()> + Send,
 ) -> Result<()> {
-    let threads = job.reading.jobs.map_or(0, |jobs| jobs.get().into());
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .build()
-        .context("cannot start threads; lower --jobs")?;
-    pool.install(|| {
+    job.reading.threads()?.install(|| {
         let messages = Messages::new(job.reading.quiet);
         let destination = Destination::prepare(job.output.as_deref(), &job.inputs)?;
         let mut loaded = load::all(&job.inputs, &job.reading, &messages)?;

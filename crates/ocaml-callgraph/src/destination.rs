@@ -91,3 +91,8 @@ fn is_recording(path: &Path) -> bool {
     File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
         && &magic == b"PERFILE2"
 }
+
+/// Whether the name asks for a picture.
+pub(crate) fn is_svg(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"))
+}

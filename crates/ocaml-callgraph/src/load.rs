@@ -6,9 +6,10 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use input::perf_script::PerfScript;
 use input::{Input, Source};
+use profile::Event;
 use stacks::{Loaded, Options};
 
 use crate::arguments::Reading;
@@ -19,48 +20,66 @@ const BYTECODE: &str = "OCaml bytecode was running, and its functions do not sho
     program natively (with dune, its .exe target) and record that";
 const STDIN: &str = "-";
 
+impl Reading {
+    /// The threads to work on.
+    pub(crate) fn threads(&self) -> Result<rayon::ThreadPool> {
+        let threads = self.jobs.map_or(0, |jobs| jobs.get().into());
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .context("cannot start threads; lower --jobs")
+    }
+}
+
+/// Reads one input, and passes its warnings on.
+pub(crate) fn one(
+    path: &Path,
+    reading: &Reading,
+    options: &Options,
+    messages: &Messages,
+) -> Result<Loaded> {
+    let loaded = read(path, reading, options, messages).with_context(|| display(path))?;
+    let profile = &loaded.profile;
+    let is_bytecode =
+        profile.function_ids().any(|id| profile.function(id).name == "caml_interprete");
+    for warning in loaded.warnings.iter().map(String::as_str).chain(is_bytecode.then_some(BYTECODE))
+    {
+        messages.warn(&format!("{}: {warning}", display(path)));
+    }
+    Ok(loaded)
+}
+
+/// Refuses two inputs whose weights mean different things.
+pub(crate) fn check_events(inputs: [(&Path, &Event); 2], verb: &str) -> Result<()> {
+    let [first, second] = inputs.map(|(path, event)| {
+        format!("{} measures {:?} in {}", display(path), event.name, event.unit.name())
+    });
+    ensure!(
+        inputs[0].1.is_like(inputs[1].1),
+        "{first} and {second}, which cannot be {verb}; record them alike, or choose a shared event with --event"
+    );
+    Ok(())
+}
+
 /// Reads and merges the inputs.
 pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) -> Result<Loaded> {
     let options = options(reading)?;
     let default = inputs.is_empty().then(|| default_input(reading)).transpose()?;
     let mut merged: Option<(Loaded, &Path)> = None;
     for path in inputs.iter().chain(&default) {
-        let loaded = one(path, reading, &options, messages).with_context(|| display(path))?;
-        loaded
-            .warnings
-            .iter()
-            .for_each(|warning| messages.warn(&format!("{}: {warning}", display(path))));
-        if loaded
-            .profile
-            .function_ids()
-            .any(|id| loaded.profile.function(id).name == "caml_interprete")
-        {
-            messages.warn(&format!("{}: {BYTECODE}", display(path)));
-        }
+        let loaded = one(path, reading, &options, messages)?;
         let Some((all, first)) = &mut merged else {
             merged = Some((loaded, path));
             continue;
         };
-        let (ours, theirs) = (&all.profile.event, &loaded.profile.event);
-        if !ours.is_like(theirs) {
-            bail!(
-                "{} measures {:?} in {} and {} measures {:?} in {}, which cannot be added; \
-                 read them one at a time, or choose a shared event with --event",
-                display(first),
-                ours.name,
-                ours.unit.name(),
-                display(path),
-                theirs.name,
-                theirs.unit.name()
-            );
-        }
+        check_events([(first, &all.profile.event), (path, &loaded.profile.event)], "added")?;
         all.profile.merge(&loaded.profile);
         all.shortfall += loaded.shortfall;
     }
     merged.map(|(loaded, _)| loaded).context("no input")
 }
 
-fn display(path: &Path) -> String {
+pub(crate) fn display(path: &Path) -> String {
     if path == Path::new(STDIN) { "standard input".into() } else { path.display().to_string() }
 }
 
@@ -87,15 +106,21 @@ fn default_input(reading: &Reading) -> Result<PathBuf> {
     Ok(recording)
 }
 
-fn options(reading: &Reading) -> Result<Options> {
-    for path in &reading.binary {
+/// Refuses at once what is no native program.
+pub(crate) fn check_binaries(option: &str, paths: &[PathBuf]) -> Result<()> {
+    for path in paths {
         binary::Image::open(path).map_err(|error| {
             anyhow!(
-                "--binary {}: {error}; give the native program that was recorded",
+                "{option} {}: {error}; give the native program that was recorded",
                 path.display()
             )
         })?;
     }
+    Ok(())
+}
+
+pub(crate) fn options(reading: &Reading) -> Result<Options> {
+    check_binaries("--binary", &reading.binary)?;
     if let Some(root) = reading.symfs.as_ref().filter(|root| !root.is_dir()) {
         bail!(
             "--symfs {}: no such directory; give one that holds the binaries under their recorded paths",
@@ -135,7 +160,7 @@ fn open(path: &Path, messages: &Messages) -> Result<Input> {
     }
 }
 
-fn one(path: &Path, reading: &Reading, options: &Options, messages: &Messages) -> Result<Loaded> {
+fn read(path: &Path, reading: &Reading, options: &Options, messages: &Messages) -> Result<Loaded> {
     let mut input = open(path, messages)?;
     if let Input::PerfScript(script) = &input
         && let Some(loaded) = with_recording(script, reading, options, messages)?

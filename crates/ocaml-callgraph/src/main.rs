@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod destination;
+mod diff;
 mod filters;
 mod inspect;
 mod load;
@@ -20,17 +21,15 @@ const FAILURE: u8 = 2;
 fn main() -> ExitCode {
     match commands::run(arguments::Arguments::parse()) {
         Ok(status) => status,
-        // Whoever reads our output, such as `head`, has had enough.
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             messages::say(&format!("error: {error:#}"));
             ExitCode::from(FAILURE)
         }
     }
+}
+
+/// Whether whoever reads our output, such as `head`, has had enough.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

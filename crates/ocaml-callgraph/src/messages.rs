@@ -1,8 +1,10 @@
 //! Everything that goes to standard error.
 
 use std::io::{self, Write};
+use std::sync::Mutex;
 
-use output::text::{count, printable, share};
+use output::text::{count, evidence, printable};
+use rayon::prelude::*;
 use stacks::{Loaded, Shortfall};
 
 use crate::progress::Progress;
@@ -18,15 +20,37 @@ pub(crate) fn say(message: &str) {
 pub(crate) struct Messages {
     is_quiet: bool,
     pub(crate) progress: Progress,
+    /// Messages that wait their turn, from work that runs beside other work.
+    held: Option<Mutex<Vec<String>>>,
 }
 
 impl Messages {
     pub(crate) fn new(is_quiet: bool) -> Messages {
-        Messages { is_quiet, progress: Progress::new(is_quiet) }
+        Messages { is_quiet, progress: Progress::new(is_quiet), held: None }
+    }
+
+    /// Runs `work` on each item in parallel. Its messages come out in the order of the items.
+    pub(crate) fn in_parallel<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T, &Messages) -> R + Sync,
+    ) -> Vec<R> {
+        if let [only] = items {
+            return vec![work(only, self)];
+        }
+        let held = |item: &T| {
+            let messages = Messages { held: Some(Mutex::default()), ..Messages::new(true) };
+            (work(item, &messages), messages.held.and_then(|held| held.into_inner().ok()))
+        };
+        let done: Vec<(R, Option<Vec<String>>)> = items.par_iter().map(held).collect();
+        done.iter().flat_map(|(_, held)| held).flatten().for_each(|message| self.note(message));
+        done.into_iter().map(|(result, _)| result).collect()
     }
 
     pub(crate) fn note(&self, message: &str) {
-        if !self.is_quiet {
+        if let Some(Ok(mut held)) = self.held.as_ref().map(Mutex::lock) {
+            held.push(message.into());
+        } else if !self.is_quiet {
             self.progress.aside(|| say(message));
         }
     }
@@ -38,14 +62,12 @@ impl Messages {
     /// How well the stacks are known, and when that is poor, what would mend it.
     pub(crate) fn closing_line(&self, loaded: &Loaded) {
         let (shares, total) = (loaded.profile.shares(), loaded.profile.total_weight());
-        let [observed, estimated, unknown] =
-            [shares.observed, shares.estimated, shares.unknown].map(|s| share(s, total));
         let is_poor = output::text::percent(shares.observed, total) < GOOD_ENOUGH_PERCENT;
         let remedy = remedy(loaded)
             .filter(|_| is_poor)
             .map_or(String::new(), |remedy| format!(". {remedy}"));
         let samples = count(loaded.profile.sample_count());
-        self.note(&format!("{samples} samples: {observed} observed, {estimated} estimated, {unknown} unknown{remedy}"));
+        self.note(&format!("{samples} samples: {}{remedy}", evidence(shares)));
     }
 }
 

@@ -3,6 +3,7 @@
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
 pub mod annotate;
+pub mod diff;
 pub mod export;
 pub mod flamegraph;
 pub mod report;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use profile::{Function, Profile, Thread, Unit};
+use profile::{Function, Profile, Shares, Thread, Unit};
 
 /// The text with everything escaped that a terminal would obey or XML would refuse.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -32,6 +32,13 @@ pub fn share(part: u64, total: u64) -> String {
     }
 }
 
+/// Such as `50.3% observed, 49.2% estimated, 0.5% unknown`.
+pub fn evidence(shares: Shares) -> String {
+    let [observed, estimated, unknown] =
+        shares.parts().map(|part| share(part, shares.parts().iter().sum()));
+    format!("{observed} observed, {estimated} estimated, {unknown} unknown")
+}
+
 /// A count with its thousands set apart.
 pub fn count(number: u64) -> String {
     let digits = number.to_string();
@@ -47,6 +54,9 @@ pub fn amount(weight: u64, unit: Unit) -> String {
         Unit::Nanoseconds if value >= 1e9 => format!("{:.2} s", value / 1e9),
         Unit::Nanoseconds if value >= 1e6 => format!("{:.1} ms", value / 1e6),
         Unit::Nanoseconds => format!("{:.0} µs", value / 1e3),
+        Unit::Bytes if value >= 1e9 => format!("{:.2} GB", value / 1e9),
+        Unit::Bytes if value >= 1e6 => format!("{:.1} MB", value / 1e6),
+        Unit::Bytes if value >= 1e3 => format!("{:.1} kB", value / 1e3),
         Unit::Events | Unit::Samples | Unit::Bytes => {
             format!(
                 "{} {}",

@@ -126,7 +126,7 @@ pub struct Line {
     pub line: i64,
 }
 
-#[derive(Clone, Copy, PartialEq, prost::Message)]
+#[derive(Clone, PartialEq, prost::Message)]
 pub struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,
@@ -138,6 +138,9 @@ pub struct Function {
     pub filename: i64,
     #[prost(int64, tag = "5")]
     pub start_line: i64,
+    /// Ours, which other readers skip: its place among its namesakes, and their number.
+    #[prost(uint32, repeated, tag = "100")]
+    pub rank: Vec<u32>,
 }
 
 impl Sample {

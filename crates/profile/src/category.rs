@@ -79,6 +79,18 @@ const RUNTIME: [(Category, Certainty, &str); 9] = [
 ];
 
 impl Category {
+    pub(crate) const ALL: [Category; 9] = [
+        Category::Ocaml,
+        Category::MinorGc,
+        Category::MajorGc,
+        Category::WriteBarrier,
+        Category::CompareAndHash,
+        Category::Stubs,
+        Category::Waiting,
+        Category::OtherC,
+        Category::Kernel,
+    ];
+
     /// Its name in reports.
     pub fn name(self) -> &'static str {
         match self {
@@ -171,6 +183,15 @@ impl Profile {
                 .under(caller.map_or(Work::UNKNOWN, |c| work[c.index()]));
         }
         work.into_iter().map(Work::category).collect()
+    }
+
+    /// In the order of [`Category::ALL`].
+    pub(crate) fn weight_by_category(&self) -> [u64; Category::ALL.len()] {
+        let (categories, mut weights) = (self.categories(), [0; Category::ALL.len()]);
+        self.samples
+            .iter()
+            .for_each(|sample| weights[categories[sample.stack.index()] as usize] += sample.weight);
+        weights
     }
 }
 

@@ -54,6 +54,26 @@ pub struct Shares {
     pub unknown: u64,
 }
 
+impl Shares {
+    /// Observed, estimated and unknown.
+    pub fn parts(self) -> [u64; 3] {
+        [self.observed, self.estimated, self.unknown]
+    }
+
+    pub(crate) fn percentages(self) -> [f64; 3] {
+        let total: u64 = self.parts().iter().sum();
+        self.parts().map(|part| 100.0 * part as f64 / total.max(1) as f64)
+    }
+}
+
+impl std::ops::AddAssign for Shares {
+    fn add_assign(&mut self, other: Shares) {
+        self.observed += other.observed;
+        self.estimated += other.estimated;
+        self.unknown += other.unknown;
+    }
+}
+
 impl Profile {
     /// Replaces each run of estimates with a marker.
     pub fn remove_estimates(&mut self) {

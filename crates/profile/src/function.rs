@@ -62,6 +62,9 @@ pub struct Function {
     pub line: u32,
     /// The file name of the binary that holds it, unless that is an OCaml binary or the kernel.
     pub library: String,
+    /// Its place, from 1, among the binary's functions that have its source path, and how many
+    /// those are. This tells lambdas and shadowed functions apart when their lines move.
+    pub rank: Option<(u32, u32)>,
 }
 
 impl Function {
@@ -122,7 +125,7 @@ pub(crate) struct Functions {
 
 impl Functions {
     pub(crate) fn intern(&mut self, function: Function) -> FunctionId {
-        let namesakes = self.by_name.entry(function.name.clone()).or_default();
+        let namesakes = self.by_name.get(&function.name).map_or(&[][..], Vec::as_slice);
         if let Some(&id) = namesakes.iter().find(|id| self.all[id.index()].is_same_as(&function)) {
             // An inlined copy may have come first, and it does not know where it is defined.
             let known = &mut self.all[id.index()];
@@ -131,8 +134,12 @@ impl Functions {
             }
             return id;
         }
+        self.push(function)
+    }
+
+    pub(crate) fn push(&mut self, function: Function) -> FunctionId {
         let id = FunctionId(self.all.len() as u32);
-        namesakes.push(id);
+        self.by_name.entry(function.name.clone()).or_default().push(id);
         self.all.push(function);
         id
     }

@@ -4,6 +4,7 @@
 
 mod attribution;
 mod category;
+pub mod compare;
 mod event;
 mod evidence;
 mod filter;

@@ -1,5 +1,7 @@
 //! The profile and its parts.
 
+use rustc_hash::FxHashMap;
+
 use crate::function::Functions;
 use crate::{Estimated, Event, Function, FunctionId, FxIndexSet, Marker, NodeId, Tree};
 
@@ -17,6 +19,13 @@ impl FrameId {
 /// A thread of a [`Profile`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ThreadId(u32);
+
+impl ThreadId {
+    /// The thread's place in a table with one entry a thread.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// A place in a function: where it was sampled, or where it made a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -84,6 +93,11 @@ impl Profile {
     /// The id of the function, added if it is new.
     pub fn add_function(&mut self, function: Function) -> FunctionId {
         self.functions.intern(function)
+    }
+
+    /// Adds a function that is not any of its namesakes.
+    pub(crate) fn add_distinct_function(&mut self, function: Function) -> FunctionId {
+        self.functions.push(function)
     }
 
     /// The id of the frame, added if it is new.
@@ -159,17 +173,47 @@ impl Profile {
             .collect();
         let threads: Vec<ThreadId> =
             other.threads.iter().map(|thread| self.add_thread(thread.clone())).collect();
+        self.add_samples(other, &frames, |sample| Sample {
+            thread: threads[sample.thread.index()],
+            ..sample
+        });
+    }
+
+    /// Adds the samples of `other`, whose frames are `frames` here, as `adapt` changes them.
+    pub(crate) fn add_samples(
+        &mut self,
+        other: &Profile,
+        frames: &[FrameId],
+        adapt: impl Fn(Sample) -> Sample,
+    ) {
         let mut nodes = vec![NodeId::ROOT; other.tree.node_count()];
         for node in other.tree.nodes() {
             let parent = nodes[other.tree.parent(node).index()];
-            nodes[node.index()] =
-                self.tree.child(parent, frames[other.tree.label(node).0 as usize]);
+            nodes[node.index()] = self.tree.child(parent, frames[other.tree.label(node).index()]);
         }
-        self.samples.extend(other.samples.iter().map(|&sample| Sample {
-            stack: nodes[sample.stack.index()],
-            thread: threads[sample.thread.0 as usize],
-            ..sample
-        }));
+        let moved = other
+            .samples
+            .iter()
+            .map(|&sample| Sample { stack: nodes[sample.stack.index()], ..sample });
+        self.samples.extend(moved.map(adapt));
+    }
+
+    /// Adds up the samples that differ only in their times, which are lost.
+    pub fn forget_times(&mut self) {
+        let mut places = FxHashMap::default();
+        let mut sums: Vec<Sample> = Vec::new();
+        for sample in &self.samples {
+            let place = *places
+                .entry((sample.stack, sample.estimated, sample.thread))
+                .or_insert(sums.len());
+            match sums.get_mut(place) {
+                Some(sum) => {
+                    (sum.weight, sum.count) = (sum.weight + sample.weight, sum.count + sample.count)
+                }
+                None => sums.push(Sample { time: 0, ..*sample }),
+            }
+        }
+        self.samples = sums;
     }
 }
 

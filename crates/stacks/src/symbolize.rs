@@ -185,7 +185,7 @@ impl<'a> Symbolizer<'a> {
         }
         let library = if image.tables().is_some() { String::new() } else { module };
         let add = |(depth, frame): (usize, SourceFrame)| {
-            let SourceFunction { name, file, line, is_ocaml } = frame.function;
+            let SourceFunction { name, file, line, is_ocaml, rank } = frame.function;
             let language = if is_ocaml { Language::Ocaml } else { Language::Native };
             let function = self.profile.add_function(Function {
                 name,
@@ -193,6 +193,7 @@ impl<'a> Symbolizer<'a> {
                 file,
                 line,
                 library: library.clone(),
+                rank,
             });
             self.profile.add_frame(Frame {
                 function,

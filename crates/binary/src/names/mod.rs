@@ -21,6 +21,8 @@ pub struct SourceFunction {
     pub line: u32,
     /// Whether it is OCaml code.
     pub is_ocaml: bool,
+    /// Its place, from 1, among the functions that have its source path, and how many those are.
+    pub rank: Option<(u32, u32)>,
 }
 
 /// A position in a source function.
@@ -36,12 +38,17 @@ pub struct SourceFrame {
 pub struct Namer<'a> {
     image: &'a Image,
     named: FxHashMap<u64, SourceFunction>,
+    /// By the start of a unit's first function: for each source path, the functions that have it.
+    namesakes: FxHashMap<u64, FxHashMap<String, Vec<u64>>>,
+    /// For each function of a unit, the start of the unit's first.
+    units: FxHashMap<u64, u64>,
 }
 
 impl<'a> Namer<'a> {
     /// A namer that has named nothing yet.
     pub fn new(image: &'a Image) -> Namer<'a> {
-        Namer { image, named: FxHashMap::default() }
+        let (named, namesakes, units) = Default::default();
+        Namer { image, named, namesakes, units }
     }
 
     /// The source function that `function` was compiled from.
@@ -49,8 +56,16 @@ impl<'a> Namer<'a> {
         if !self.named.contains_key(&function.start) {
             match self.unit_of(function) {
                 Some(unit) => {
-                    let names = unit::name_unit(self.image, &unit);
-                    self.named.extend(unit.iter().map(|member| member.start).zip(names));
+                    let first = unit.first().map_or(0, |first| first.start);
+                    let namesakes = self.namesakes.entry(first).or_default();
+                    for (code, (path, named)) in unit.iter().zip(unit::name_unit(self.image, &unit))
+                    {
+                        if named.name != path {
+                            namesakes.entry(path).or_default().push(code.start);
+                        }
+                        self.units.insert(code.start, first);
+                        self.named.insert(code.start, named);
+                    }
                 }
                 None => drop(self.named.insert(function.start, self.native(function))),
             }
@@ -94,7 +109,7 @@ impl<'a> Namer<'a> {
             Some(_) => 0,
             None => self.line(function, return_address - 1),
         };
-        let inlined = records.iter().rev().map(inlined_frame);
+        let inlined = records.iter().rev().map(|record| self.inlined_frame(function, record));
         std::iter::once(SourceFrame { function: own, line }).chain(inlined).collect()
     }
 
@@ -134,23 +149,29 @@ impl<'a> Namer<'a> {
             None => String::new(),
         };
         let (file, line) = self.image.line_at(function, function.start).unwrap_or_default();
-        SourceFunction { name, file, line, is_ocaml: self.image.is_ocaml(function) }
+        SourceFunction { name, file, line, is_ocaml: self.image.is_ocaml(function), rank: None }
     }
-}
 
-fn inlined_frame(record: &DebugRecord<'_>) -> SourceFrame {
-    let file = String::from_utf8_lossy(record.file).into_owned();
-    let name = match record.definition.map(symbol::definition_path) {
-        Some(path) => match path.strip_suffix(".(fun)") {
-            Some(parent) => format!("{parent}.(fun:{})", record.line),
-            None => path,
-        },
-        // Before OCaml 4.11 a record has no name.
-        None => format!("[{file}:{}]", record.line),
-    };
-    SourceFrame {
-        function: SourceFunction { name, file, line: 0, is_ocaml: true },
-        line: record.line,
+    /// A record gives a path, which lambdas and shadowed functions share. In `host`'s own unit, we
+    /// know which of them holds the record's line.
+    fn inlined_frame(&self, host: Function, record: &DebugRecord<'_>) -> SourceFrame {
+        let (file, line) = (String::from_utf8_lossy(record.file).into_owned(), record.line);
+        let path = record.definition.map(symbol::definition_path);
+        let namesakes = self.units.get(&host.start).and_then(|unit| self.namesakes.get(unit));
+        let candidates = namesakes.zip(path.as_ref()).and_then(|(all, path)| all.get(path));
+        let defined = (candidates.into_iter().flatten().map(|start| &self.named[start]))
+            .filter(|other| other.file == file && (1..=line).contains(&other.line))
+            .min_by_key(|other| line - other.line);
+        let name = match (&path, path.as_ref().and_then(|path| path.strip_suffix(".(fun)"))) {
+            // The compiler may drop an inlined lambda's own code, so only one on this line is it.
+            (_, Some(parent)) => format!("{parent}.(fun:{line})"),
+            (Some(path), None) => defined.map_or(path, |defined| &defined.name).clone(),
+            // Before OCaml 4.11 a record has no name.
+            (None, None) => format!("[{file}:{line}]"),
+        };
+        let function = defined.filter(|defined| defined.name == name).cloned();
+        let unplaced = SourceFunction { name, file, line: 0, is_ocaml: true, rank: None };
+        SourceFrame { function: function.unwrap_or(unplaced), line }
     }
 }
 

@@ -102,8 +102,8 @@ fn own_path(
     }
 }
 
-/// Names the functions of one unit, which are in the order of their addresses.
-pub(super) fn name_unit(image: &Image, functions: &[Function]) -> Vec<SourceFunction> {
+/// The source paths and names of one unit's functions, which are in the order of their addresses.
+pub(super) fn name_unit(image: &Image, functions: &[Function]) -> Vec<(String, SourceFunction)> {
     let mut members: Vec<Member> = functions.iter().map(|&f| Member::read(image, f)).collect();
     shorten_files(&mut members);
     let scopes = Scopes::new(&members);
@@ -121,10 +121,30 @@ pub(super) fn name_unit(image: &Image, functions: &[Function]) -> Vec<SourceFunc
     };
     let paths: Vec<String> = (0..members.len()).map(path_of).collect();
     let names = tell_apart(&members, &paths);
-    let named = members.into_iter().zip(names);
-    named
-        .map(|(m, name)| SourceFunction { name, file: m.file, line: m.line, is_ocaml: true })
-        .collect()
+    let ranks = ranks(&members, &paths, &names);
+    let named = members.into_iter().zip(names).zip(ranks).map(|((member, name), rank)| {
+        SourceFunction { name, file: member.file, line: member.line, is_ocaml: true, rank }
+    });
+    paths.into_iter().zip(named).collect()
+}
+
+/// Each function's place in the source among those with its path. Unlike its line, this stays
+/// the same when code is added elsewhere.
+fn ranks(members: &[Member], paths: &[String], names: &[String]) -> Vec<Option<(u32, u32)>> {
+    let mut order: Vec<usize> = (0..members.len()).collect();
+    order.sort_by_key(|&index| (&paths[index], members[index].line));
+    let mut ranks = vec![None; members.len()];
+    for group in order.chunk_by(|&a, &b| paths[a] == paths[b]) {
+        let mut places: FxHashMap<&str, u32> = FxHashMap::default();
+        for &index in group {
+            let next = places.len() as u32 + 1;
+            places.entry(&names[index]).or_insert(next);
+        }
+        for &index in group {
+            ranks[index] = Some((places[names[index].as_str()], places.len() as u32));
+        }
+    }
+    ranks
 }
 
 /// Line tables give absolute paths. The debug records' own spelling is the one that we show.

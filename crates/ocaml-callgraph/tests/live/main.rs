@@ -5,6 +5,7 @@ mod arm64;
 mod binaries;
 mod consumers;
 mod dialects;
+mod diff;
 mod estimates;
 mod processes;
 #[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod damage;
+mod diff;
 mod estimates;
 mod formats;
 mod oprofile;

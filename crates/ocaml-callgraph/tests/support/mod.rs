@@ -55,6 +55,12 @@ impl Tool {
         Folded::parse(&outcome.text(), outcome.stderr)
     }
 
+    pub(crate) fn diff(self, words: &str) -> Report {
+        Report(
+            serde_json::from_str(&self.run(&format!("diff --format json {words}")).text()).unwrap(),
+        )
+    }
+
     pub(crate) fn report(self, words: &str) -> Report {
         Report(
             serde_json::from_str(&self.run(&format!("report --format json {words}")).text())

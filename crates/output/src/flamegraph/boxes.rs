@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
-use profile::{Estimated, FunctionId, NodeId, Profile, Reshaped, Step, Tree, Work};
+use profile::{Estimated, FunctionId, NodeId, Profile, Reshaped, Sample, Step, Tree, Work};
 use rustc_hash::FxBuildHasher;
 
 /// More boxes make a file that browsers are slow to zoom.
@@ -16,6 +16,7 @@ const TOO_DEEP_PERCENT: u64 = 3;
 
 #[derive(Clone, Copy)]
 pub(super) struct Box {
+    node: NodeId,
     pub(super) step: Step,
     pub(super) work: Work,
     /// 0 for the root.
@@ -30,18 +31,33 @@ pub(super) struct Box {
 pub(super) struct Boxes {
     /// Each followed by those that it carries, by name.
     pub(super) all: Vec<Box>,
+    /// For each box, its weight in each thread, if that was asked for.
+    pub(super) by_thread: Vec<Vec<u64>>,
     /// What was done to make them fit.
     pub(super) notes: Vec<&'static str>,
 }
 
+/// How to arrange the stacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Plain,
+    /// Each path starts at its sampled frame.
+    Inverted,
+    /// As plain, and with each box weighed for each thread too.
+    ByThread,
+}
+
+/// A path, its estimates, and its thread's index where threads are kept apart.
+type Stack = (NodeId, Estimated, u32);
+
 /// Distinct paths with their weights.
 struct Stacks {
     tree: Tree<Step>,
-    all: IndexMap<(NodeId, Estimated), u64, FxBuildHasher>,
+    all: IndexMap<Stack, u64, FxBuildHasher>,
 }
 
 impl Stacks {
-    fn new(tree: Tree<Step>, stacks: impl Iterator<Item = ((NodeId, Estimated), u64)>) -> Stacks {
+    fn new(tree: Tree<Step>, stacks: impl Iterator<Item = (Stack, u64)>) -> Stacks {
         let mut all: IndexMap<_, u64, FxBuildHasher> = IndexMap::default();
         stacks.for_each(|(stack, weight)| *all.entry(stack).or_default() += weight);
         Stacks { tree, all }
@@ -51,14 +67,17 @@ impl Stacks {
         let carried: Vec<_> = self
             .all
             .iter()
-            .map(|(&(node, run), &weight)| (reshaped.carry(&self.tree, node, run), weight))
+            .map(|(&(node, run, thread), &weight)| {
+                let (node, run) = reshaped.carry(&self.tree, node, run);
+                ((node, run, thread), weight)
+            })
             .collect();
         Stacks::new(reshaped.tree, carried.into_iter())
     }
 
     fn is_too_deep(&self) -> bool {
         let depths = self.tree.depths();
-        let deep = self.all.iter().filter(|((node, _), _)| depths[node.index()] > MAX_ROWS);
+        let deep = self.all.iter().filter(|((node, ..), _)| depths[node.index()] > MAX_ROWS);
         u128::from(deep.map(|(_, weight)| weight).sum::<u64>()) * 100
             > u128::from(self.all.values().sum::<u64>()) * u128::from(TOO_DEEP_PERCENT)
     }
@@ -73,11 +92,11 @@ impl Stacks {
                 if is_outer { node } else { outer_end[self.tree.parent(node).index()] };
         }
         let mut is_any = false;
-        let mut shorten = |(node, run): (NodeId, Estimated)| {
+        let mut shorten = |(node, run, thread): Stack| {
             let Some(removed) =
                 depths[node.index()].checked_sub(MAX_ROWS).filter(|&removed| removed > 0)
             else {
-                return (node, run);
+                return (node, run, thread);
             };
             is_any = true;
             let inner: Vec<Step> = self
@@ -97,7 +116,7 @@ impl Stacks {
                     at.saturating_sub(removed).max(at.min(INNER_ROWS as u32))
                 }
             };
-            (node, Estimated { start: moved(run.start), end: moved(run.end) })
+            (node, Estimated { start: moved(run.start), end: moved(run.end) }, thread)
         };
         let stacks: Vec<_> =
             self.all.iter().map(|(&stack, &weight)| (shorten(stack), weight)).collect();
@@ -114,11 +133,10 @@ struct Weighed {
 }
 
 impl Weighed {
-    /// With `is_inverted`, each path starts at its sampled frame.
-    fn new(stacks: Stacks, is_inverted: bool) -> Weighed {
+    fn new(stacks: &Stacks, is_inverted: bool) -> Weighed {
         let mut tree = if is_inverted { Tree::default() } else { stacks.tree.clone() };
         let (mut own, mut total, mut estimated) = (Vec::new(), Vec::new(), Vec::new());
-        for (&(leaf, run), &weight) in &stacks.all {
+        for (&(leaf, run, _), &weight) in &stacks.all {
             let mut inverted = NodeId::ROOT;
             for (distance, node) in stacks.tree.ancestry(leaf).enumerate() {
                 if is_inverted {
@@ -149,13 +167,16 @@ fn function_of(step: Step) -> Result<FunctionId, Step> {
 }
 
 impl Boxes {
-    pub(super) fn new(profile: &Profile, is_inverted: bool) -> Boxes {
+    pub(super) fn new(profile: &Profile, form: Form) -> Boxes {
+        let is_inverted = form == Form::Inverted;
+        let thread =
+            |sample: &Sample| if form == Form::ByThread { sample.thread.index() as u32 } else { 0 };
         let paths = profile.paths();
         let weights = profile
             .samples
             .iter()
             .zip(&paths.of_sample)
-            .map(|(sample, &path)| ((path, sample.estimated), sample.weight));
+            .map(|(sample, &path)| ((path, sample.estimated, thread(sample)), sample.weight));
         let mut stacks = Stacks::new(paths.tree, weights);
         let reshaped = without_start_up(&stacks, profile);
         stacks = stacks.adopt(reshaped);
@@ -167,7 +188,7 @@ impl Boxes {
         }
         let (stacks, is_shortened) = stacks.shorten();
         notes.extend(is_shortened.then_some("deep stacks shortened"));
-        let weighed = Weighed::new(stacks, is_inverted);
+        let weighed = Weighed::new(&stacks, is_inverted);
         let mut kept: Vec<NodeId> =
             weighed.tree.nodes().filter(|node| weighed.total[node.index()] > 0).collect();
         if kept.len() > MAX_BOXES {
@@ -179,8 +200,24 @@ impl Boxes {
             kept.sort_unstable();
             notes.push("thin boxes left out");
         }
-        Boxes { all: in_drawing_order(profile, &weighed, kept, is_inverted), notes }
+        let all = in_drawing_order(profile, &weighed, kept, is_inverted);
+        let by_thread =
+            if form == Form::ByThread { weigh_by_thread(&stacks, &all) } else { Vec::new() };
+        Boxes { all, by_thread, notes }
     }
+}
+
+fn weigh_by_thread(stacks: &Stacks, boxes: &[Box]) -> Vec<Vec<u64>> {
+    let threads = stacks.all.keys().map(|&(.., thread)| thread as usize + 1).max().unwrap_or(0);
+    let mut box_of = vec![None; stacks.tree.node_count()];
+    boxes.iter().enumerate().for_each(|(index, shown)| box_of[shown.node.index()] = Some(index));
+    let mut weights = vec![vec![0; threads]; boxes.len()];
+    for (&(leaf, _, thread), weight) in &stacks.all {
+        let path = stacks.tree.ancestry(leaf).chain([NodeId::ROOT]);
+        path.filter_map(|node| box_of[node.index()])
+            .for_each(|index| weights[index][thread as usize] += weight);
+    }
+    weights
 }
 
 /// Drops the runtime's first two frames, which every whole stack has, and a command that every stack has.
@@ -227,6 +264,7 @@ fn in_drawing_order(
         let (at, step) = (node.index(), tree.label(node));
         let work = function_of(step).map_or(Work::UNKNOWN, |id| work[id.index()].under(caller));
         all.push(Box {
+            node,
             step,
             work,
             depth,

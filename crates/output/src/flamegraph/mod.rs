@@ -2,21 +2,23 @@
 //! that zooms and searches.
 
 mod boxes;
+mod difference;
 mod palette;
 mod svg;
 
 use std::io::{self, Write};
 
-use boxes::Boxes;
+use boxes::{Boxes, Form};
+pub use difference::write_difference;
 use palette::{Fill, Hue};
 use profile::{Profile, Step};
 use svg::{Look, Picture};
 
-use crate::text::{amount, count, measured, origin, percent, printable, share};
+use crate::text::{amount, count, evidence, measured, origin, percent, printable, share};
 
 /// Writes the profile's flamegraph as SVG. An inverted one hangs each function's callers below it.
 pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::Result<()> {
-    let boxes = Boxes::new(profile, is_inverted);
+    let boxes = Boxes::new(profile, if is_inverted { Form::Inverted } else { Form::Plain });
     let total = profile.total_weight();
     let looks = boxes.all.iter().map(|shown| look(profile, shown, total)).collect();
     let subtitle = [subtitle(profile).as_str()]
@@ -41,41 +43,69 @@ fn title(profile: &Profile, is_inverted: bool) -> String {
 }
 
 fn subtitle(profile: &Profile) -> String {
-    let (shares, total) = (profile.shares(), profile.total_weight());
-    let [observed, estimated, unknown] =
-        [shares.observed, shares.estimated, shares.unknown].map(|s| share(s, total));
-    format!(
-        "{} samples; callers {observed} observed, {estimated} estimated, {unknown} unknown",
-        count(profile.sample_count())
-    )
+    format!("{} samples; callers {}", count(profile.sample_count()), evidence(profile.shares()))
 }
 
 fn look(profile: &Profile, shown: &boxes::Box, total: u64) -> Look {
-    let mut details = vec![
+    let subject = Subject::of(profile, shown);
+    let mut costs = vec![
         format!("{:.2}%", percent(shown.weight, total)),
         amount(shown.weight, profile.event.unit),
     ];
-    let (name, hue) = match shown.step {
-        Step::All => ("all".into(), Hue::Frame),
-        Step::Omitted => ("[frames left out]".into(), Hue::Frame),
-        Step::Command(thread) => (profile.thread(thread).command.clone(), Hue::Frame),
-        Step::Call(id) | Step::Inlined(id) => {
-            details.push(format!("self {:.2}%", percent(shown.own_weight, total)));
-            details.extend(Some(origin(profile.function(id))).filter(|origin| !origin.is_empty()));
-            (profile.label(id), Hue::of(profile.function(id), shown.work.category()))
-        }
-    };
-    let is_inlined = matches!(shown.step, Step::Inlined(_));
-    details.extend(is_inlined.then(|| "inlined".into()));
-    let is_code = !matches!(hue, Hue::Frame | Hue::Unknown);
-    let estimated = if is_code { shown.estimated } else { 0 };
-    details.extend(
-        (estimated > 0).then(|| format!("{} of it estimated", share(estimated, shown.weight))),
+    costs.extend(
+        (subject.hue != Hue::Frame)
+            .then(|| format!("self {:.2}%", percent(shown.own_weight, total))),
     );
-    Look {
-        fill: Fill::new(hue, &name).striped(percent(estimated, shown.weight)),
-        name,
-        details: details.join(", "),
-        is_inlined,
+    let fill = Fill::new(subject.hue, &subject.name);
+    subject.look(fill, costs)
+}
+
+/// What a box stands for, whatever it costs.
+struct Subject<'a> {
+    shown: &'a boxes::Box,
+    name: String,
+    origin: String,
+    hue: Hue,
+}
+
+impl<'a> Subject<'a> {
+    fn of(profile: &Profile, shown: &'a boxes::Box) -> Subject<'a> {
+        let frame = |name: &str| Subject {
+            shown,
+            name: name.into(),
+            origin: String::new(),
+            hue: Hue::Frame,
+        };
+        match shown.step {
+            Step::All => frame("all"),
+            Step::Omitted => frame("[frames left out]"),
+            Step::Command(thread) => frame(&profile.thread(thread).command),
+            Step::Call(id) | Step::Inlined(id) => {
+                let function = profile.function(id);
+                Subject {
+                    shown,
+                    name: profile.label(id),
+                    origin: origin(function),
+                    hue: Hue::of(function, shown.work.category()),
+                }
+            }
+        }
+    }
+
+    fn look(self, fill: Fill, mut details: Vec<String>) -> Look {
+        let Subject { shown, name, origin, hue } = self;
+        details.extend(Some(origin).filter(|origin| !origin.is_empty()));
+        let is_inlined = matches!(shown.step, Step::Inlined(_));
+        details.extend(is_inlined.then(|| "inlined".into()));
+        let estimated = if matches!(hue, Hue::Frame | Hue::Unknown) { 0 } else { shown.estimated };
+        details.extend(
+            (estimated > 0).then(|| format!("{} of it estimated", share(estimated, shown.weight))),
+        );
+        Look {
+            fill: fill.striped(percent(estimated, shown.weight)),
+            name,
+            details: details.join(", "),
+            is_inlined,
+        }
     }
 }

@@ -13,6 +13,11 @@ pub(super) enum Hue {
     Unknown,
     /// The root and the commands.
     Frame,
+    Grew,
+    New,
+    Shrank,
+    Vanished,
+    Unchanged,
 }
 
 impl Hue {
@@ -37,6 +42,11 @@ impl Hue {
             Hue::Kernel => (Some("kernel"), [186, 158, 222]),
             Hue::Unknown => (Some("not in the data"), [176, 176, 176]),
             Hue::Frame => (None, [222, 218, 208]),
+            Hue::Grew => (Some("grew"), [240, 96, 80]),
+            Hue::New => (Some("new"), [232, 108, 200]),
+            Hue::Shrank => (Some("shrank"), [84, 152, 236]),
+            Hue::Vanished => (Some("vanished"), [72, 200, 184]),
+            Hue::Unchanged => (Some("within noise"), [220, 220, 220]),
         }
     }
 }
@@ -57,6 +67,12 @@ impl Fill {
             shade: name.bytes().fold(0_u8, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte)) % 4,
             stripes: 0,
         }
+    }
+
+    /// Paler, the further `strength` is below 1.
+    pub(super) fn graded(hue: Hue, strength: f64) -> Fill {
+        let shade = if hue == Hue::Unchanged { 0 } else { (6.0 * (1.0 - strength)).round() as u8 };
+        Fill { hue, shade, stripes: 0 }
     }
 
     /// With wider stripes, the larger the percentage of the frame's samples that only estimate it.
@@ -80,7 +96,7 @@ impl Fill {
     }
 
     fn pattern_id(self) -> String {
-        format!("e{}{}{}", self.hue as u8, self.shade, self.stripes)
+        format!("e{}-{}{}", self.hue as u8, self.shade, self.stripes)
     }
 
     fn colour(self) -> String {

@@ -158,8 +158,8 @@ impl Picture<'_> {
     fn write_legend(&self, writer: &mut Writer<&mut dyn Write>) -> io::Result<()> {
         let hues: BTreeSet<_> = self.looks.iter().map(|look| look.fill.hue).collect();
         let mut entries: Vec<(&str, String, &str)> = hues
-            .into_iter()
-            .filter_map(|hue| Some((hue.meaning().0?, Fill::new(hue, "").paint(), "")))
+            .iter()
+            .filter_map(|&hue| Some((hue.meaning().0?, Fill::new(hue, "").paint(), "")))
             .collect();
         entries.extend(
             self.looks
@@ -169,7 +169,8 @@ impl Picture<'_> {
         );
         let mut fills: BTreeSet<Fill> = self.looks.iter().map(|look| look.fill).collect();
         if fills.iter().any(|fill| fill.stripes > 0) {
-            let sample = Fill::new(Hue::Ocaml, "").striped(75.0);
+            let hue = if hues.contains(&Hue::Unchanged) { Hue::Unknown } else { Hue::Ocaml };
+            let sample = Fill::new(hue, "").striped(75.0);
             fills.insert(sample);
             entries.push(("estimated (more stripes, more so)", sample.paint(), ""));
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profile::Language;
+use profile::{Language, Shares};
 use serde::Serialize;
 
 use super::calls::Neighbour;
@@ -22,10 +22,25 @@ struct Document<'a> {
 }
 
 #[derive(Serialize)]
-struct Evidence {
+pub(crate) struct Evidence {
     observed: u64,
     estimated: u64,
     unknown: u64,
+}
+
+impl From<Shares> for Evidence {
+    fn from(Shares { observed, estimated, unknown }: Shares) -> Evidence {
+        Evidence { observed, estimated, unknown }
+    }
+}
+
+pub(crate) fn kind(language: Language) -> &'static str {
+    match language {
+        Language::Ocaml => "ocaml",
+        Language::Native => "native",
+        Language::Kernel => "kernel",
+        Language::Marker => "marker",
+    }
 }
 
 #[derive(Serialize)]
@@ -77,12 +92,7 @@ fn entry<'a>(row: &'a Row<'_>, report: &Report<'_>, total: u64) -> Entry<'a> {
     Entry {
         name: &row.name,
         function: row.place.map(|(id, ..)| report.profile.label(id)),
-        kind: function.map(|function| match function.language {
-            Language::Ocaml => "ocaml",
-            Language::Native => "native",
-            Language::Kernel => "kernel",
-            Language::Marker => "marker",
-        }),
+        kind: function.map(|function| kind(function.language)),
         file: function.map(|function| function.file.as_str()).filter(|file| !file.is_empty()),
         line: row.place.map(|(.., line)| line).filter(|&line| line > 0),
         exclusive: row.cost.exclusive,
@@ -107,11 +117,7 @@ pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         unit: profile.event.unit.name(),
         total,
         samples: profile.sample_count(),
-        evidence: Evidence {
-            observed: shares.observed,
-            estimated: shares.estimated,
-            unknown: shares.unknown,
-        },
+        evidence: shares.into(),
         by: report.by.name(),
         functions: report.rows.iter().map(|row| entry(row, report, total)).collect(),
     };

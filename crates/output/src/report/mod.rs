@@ -2,7 +2,7 @@
 
 mod calls;
 mod csv;
-mod json;
+pub(crate) mod json;
 mod rows;
 mod table;
 

@@ -44,14 +44,17 @@ impl Style {
     }
 
     /// A name and a note after numbers that take `used` columns. A terminal cuts their starts.
-    fn tail(self, used: usize, name: &str, name_width: usize, note: &str) -> String {
+    pub(crate) fn tail(self, used: usize, name: &str, name_width: usize, note: &str) -> String {
         let room = self.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(12));
         let name_width = name_width.min(if note.is_empty() { room } else { room / 3 * 2 });
         let name =
             keep_end(&printable(name), if self.width.is_some() { name_width } else { usize::MAX });
+        if note.is_empty() {
+            return name;
+        }
         let padding = " ".repeat(name_width.saturating_sub(name.width()) + 2);
         let note = keep_end(&printable(note), room.saturating_sub(name_width + 2));
-        if note.is_empty() { name } else { format!("{name}{padding}{}", self.paint("2", &note)) }
+        format!("{name}{padding}{}", self.paint("2", &note))
     }
 }
 

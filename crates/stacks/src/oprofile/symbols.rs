@@ -137,6 +137,7 @@ impl Placed {
             let library = if is_library { binary.into() } else { String::new() };
             (
                 profile::Function {
+                    rank: None,
                     name,
                     language,
                     file: symbol.file.clone(),

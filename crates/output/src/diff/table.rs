@@ -1,0 +1,192 @@
+//! The comparison for people: in a terminal, or in a pull request.
+
+use std::io::{self, Write};
+
+use profile::compare::{Change, Verdict};
+
+use super::{Diff, Scale, basis, headline, status, verdict};
+use crate::report::Style;
+use crate::text::{count, printable};
+
+const COLUMNS: [&str; 5] = ["before", "after", "change", "±", "verdict"];
+/// On a narrower terminal, names get the room of the inclusive costs before and after.
+const ROOM_FOR_ALL: usize = 130;
+
+struct Row {
+    name: String,
+    /// `new` or `vanished`, which stands in for a verdict beyond noise.
+    status: Option<&'static str>,
+    changes: Vec<Change>,
+}
+
+struct Table {
+    subject: &'static str,
+    /// What each of a row's changes is of.
+    measures: &'static [&'static str],
+    rows: Vec<Row>,
+    omitted: usize,
+}
+
+fn tables(diff: &Diff<'_>) -> [Table; 2] {
+    let comparison = diff.comparison;
+    let functions = diff.functions().map(|function| Row {
+        name: comparison.functions.label(function.id),
+        status: status(function),
+        changes: vec![function.exclusive, function.inclusive],
+    });
+    let functions: Vec<Row> = functions.collect();
+    let categories = comparison.categories.iter().map(|&(category, change)| Row {
+        name: category.name().into(),
+        status: None,
+        changes: vec![change],
+    });
+    let omitted = comparison.compared.len() - functions.len();
+    [
+        Table {
+            subject: "function",
+            measures: &["exclusive", "inclusive"],
+            rows: functions,
+            omitted,
+        },
+        Table {
+            subject: "category",
+            measures: &["exclusive"],
+            rows: categories.collect(),
+            omitted: 0,
+        },
+    ]
+}
+
+fn cells(scale: Scale, change: Change, status: Option<&str>) -> [String; 5] {
+    if change.before + change.after == 0.0 {
+        return ["-", "-", "", "", ""].map(String::from);
+    }
+    let verdict = status.filter(|_| change.verdict() != Verdict::Noise).unwrap_or(verdict(change));
+    [
+        scale.cost(change.before),
+        scale.cost(change.after),
+        scale.delta(change),
+        scale.cost(change.margin),
+        verdict.into(),
+    ]
+}
+
+fn preamble(diff: &Diff<'_>) -> Vec<String> {
+    let shares = diff.comparison.compares_shares.then(|| "The rows are shares of a run".to_owned());
+    [basis(diff.comparison)].into_iter().chain(shares).collect()
+}
+
+/// Writes the comparison as aligned text.
+pub fn write_text(diff: &Diff<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    let colour = |change: Change, text: &str| match change.verdict() {
+        Verdict::Grew => style.paint("31", text),
+        Verdict::Shrank => style.paint("32", text),
+        Verdict::Noise => text.to_owned(),
+    };
+    writeln!(out, "{}", colour(diff.comparison.whole, &printable(&headline(diff.comparison))))?;
+    preamble(diff).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    let scale = Scale::of(diff.comparison);
+    let is_narrow = style.width.is_some_and(|width| width < ROOM_FOR_ALL);
+    for table in tables(diff) {
+        let rows = table.rows.iter().map(|row| {
+            row.changes.iter().map(|&change| cells(scale, change, row.status)).collect()
+        });
+        let heading = vec![COLUMNS.map(String::from); table.measures.len()];
+        let lines: Vec<Vec<[String; 5]>> = [heading].into_iter().chain(rows).collect();
+        let width = |measure: usize, column: usize| {
+            lines.iter().map(|line| line[measure][column].chars().count()).max().unwrap_or(0)
+        };
+        let widths: Vec<[usize; 5]> = (0..table.measures.len())
+            .map(|measure| std::array::from_fn(|column| width(measure, column)))
+            .collect();
+        let block = |measure: usize, cells: &[String; 5]| -> String {
+            let shown = cells.iter().zip(widths[measure]).skip(if is_narrow && measure > 0 {
+                2
+            } else {
+                0
+            });
+            shown.map(|(cell, width)| format!("{cell:>width$} ")).chain([" ".into()]).collect()
+        };
+        let spans: Vec<usize> = lines[0]
+            .iter()
+            .enumerate()
+            .map(|(measure, cells)| block(measure, cells).chars().count())
+            .collect();
+        let titles: String = table
+            .measures
+            .iter()
+            .zip(&spans)
+            .map(|(title, span)| format!("{:─^1$}  ", format!(" {title} "), span - 2))
+            .collect();
+        let columns: String =
+            lines[0].iter().enumerate().map(|(measure, cells)| block(measure, cells)).collect();
+        writeln!(
+            out,
+            "\n{}\n{}",
+            titles.trim_end(),
+            style.paint("1", &format!("{columns}{}", table.subject))
+        )?;
+        for (row, line) in table.rows.iter().zip(&lines[1..]) {
+            let blocks = row
+                .changes
+                .iter()
+                .zip(line)
+                .enumerate()
+                .map(|(measure, (&change, cells))| colour(change, &block(measure, cells)));
+            writeln!(
+                out,
+                "{}{}",
+                blocks.collect::<String>(),
+                style.tail(spans.iter().sum(), &row.name, usize::MAX, "")
+            )?;
+        }
+        if table.omitted > 0 {
+            writeln!(out, "… and {} more; --limit 0 shows all", count(table.omitted as u64))?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes the comparison as GitHub's Markdown.
+pub fn write_markdown(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "**{}**", escaped(&headline(diff.comparison)))?;
+    let caveats = diff.caveats.iter().map(|caveat| format!("Warning: {caveat}"));
+    for line in diff.gate_line().into_iter().chain(preamble(diff)).chain(caveats) {
+        writeln!(out, "\n{}.", escaped(&line))?;
+    }
+    let scale = Scale::of(diff.comparison);
+    for table in tables(diff) {
+        let columns = table
+            .measures
+            .iter()
+            .map(|measure| format!(" {measure} before | after | change | verdict |"));
+        writeln!(out, "\n| {} |{}", table.subject, columns.collect::<String>())?;
+        writeln!(out, "|---|{}", "--:|--:|--:|---|".repeat(table.measures.len()))?;
+        for row in &table.rows {
+            write!(out, "| {} |", escaped(&row.name))?;
+            for &change in &row.changes {
+                let [before, after, delta, margin, verdict] = cells(scale, change, row.status);
+                let bold = if change.verdict() == Verdict::Noise { "" } else { "**" };
+                let delta = if delta.is_empty() { delta } else { format!("{delta} ± {margin}") };
+                write!(out, " {before} | {after} | {delta} | {bold}{verdict}{bold} |")?;
+            }
+            writeln!(out)?;
+        }
+        if table.omitted > 0 {
+            writeln!(out, "\n{} smaller changes are left out.", count(table.omitted as u64))?;
+        }
+    }
+    Ok(())
+}
+
+/// Text that Markdown shows as it is. OCaml's operators are made of its markup.
+fn escaped(text: &str) -> String {
+    let escape = |c: char| match c {
+        '<' => "&lt;".into(),
+        '>' => "&gt;".into(),
+        '&' => "&amp;".into(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' | '@' | '!' => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    printable(text).chars().map(escape).collect()
+}

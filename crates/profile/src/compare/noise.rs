@@ -1,0 +1,219 @@
+//! Telling a change from noise.
+//!
+//! All intervals of a comparison hold together with 95% confidence. The 5% is shared out by
+//! Bonferroni's rule, and in proportion to each cost, so that thousands of tiny functions do not
+//! blunt the test of the few that matter.
+
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+
+use crate::{Profile, Unit};
+
+/// The parts of the 5% that each family of tests gets.
+pub(super) mod risk {
+    pub(crate) const WHOLE: f64 = 0.01;
+    pub(crate) const EXCLUSIVE: f64 = 0.02;
+    pub(crate) const INCLUSIVE: f64 = 0.015;
+    pub(crate) const CATEGORIES: f64 = 0.005;
+}
+
+/// What a change amounts to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The cost rose by more than noise explains.
+    Grew,
+    /// It fell by more than that.
+    Shrank,
+    /// Noise could explain it.
+    Noise,
+}
+
+/// One cost on both sides: the mean weight of a run, or the mean percentage of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Change {
+    /// On the old side.
+    pub before: f64,
+    /// On the new side.
+    pub after: f64,
+    /// How far from `after - before` the true change may be.
+    pub margin: f64,
+}
+
+impl Change {
+    /// After less before.
+    pub fn delta(self) -> f64 {
+        self.after - self.before
+    }
+
+    /// Whether its interval leaves out zero, and on which side.
+    pub fn verdict(self) -> Verdict {
+        match self.delta() {
+            delta if delta > self.margin => Verdict::Grew,
+            delta if delta < -self.margin => Verdict::Shrank,
+            _ => Verdict::Noise,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Run {
+    total: f64,
+    /// The weight of one sample.
+    quantum: f64,
+}
+
+/// Judges costs that are given for each run, the old side's first.
+#[derive(Debug)]
+pub(super) struct Judge {
+    runs: Vec<Run>,
+    old_runs: usize,
+    compares_shares: bool,
+    /// By rounded risk: the quantiles of the normal distribution and of Student's.
+    quantiles: Mutex<FxHashMap<i32, (f64, f64)>>,
+}
+
+impl Judge {
+    pub(super) fn new(sides: &[Vec<Profile>; 2], compares_shares: bool) -> Judge {
+        let run = |profile: &Profile| Run {
+            total: profile.total_weight() as f64,
+            quantum: quantum(profile),
+        };
+        let runs = sides.iter().flatten().map(run).collect();
+        Judge { runs, old_runs: sides[0].len(), compares_shares, quantiles: Mutex::default() }
+    }
+
+    /// What a unit of this run's weight adds to its side's mean.
+    pub(super) fn scale(&self, run: usize) -> f64 {
+        let runs =
+            if run < self.old_runs { self.old_runs } else { self.runs.len() - self.old_runs };
+        self.unit(run) / runs as f64
+    }
+
+    fn unit(&self, run: usize) -> f64 {
+        if self.compares_shares { 100.0 / self.runs[run].total.max(1.0) } else { 1.0 }
+    }
+
+    /// The changes of a family of costs, which share `risk`.
+    pub(super) fn family(
+        &self,
+        count: usize,
+        weight: impl Fn(usize, usize) -> f64,
+        risk: f64,
+    ) -> Vec<Change> {
+        let size = |cost: usize| {
+            (0..self.runs.len()).map(|run| weight(cost, run) * self.scale(run)).sum::<f64>()
+        };
+        let sizes: Vec<f64> = (0..count).map(size).collect();
+        let all: f64 = sizes.iter().sum();
+        let judge = |(cost, size): (usize, f64)| match size > 0.0 {
+            true => self.change(|run| weight(cost, run), risk * size / all),
+            false => Change::default(),
+        };
+        sizes.into_iter().enumerate().map(judge).collect()
+    }
+
+    /// The margin is the wider of two: from the variation between runs, and from sampling. A few
+    /// runs can agree by luck more closely than their samples allow.
+    fn change(&self, weight: impl Fn(usize) -> f64, risk: f64) -> Change {
+        let sides = [0..self.old_runs, self.old_runs..self.runs.len()];
+        let means =
+            sides.clone().map(|runs| runs.map(|run| weight(run) * self.scale(run)).sum::<f64>());
+        let (mut squares, mut sampling) = (0.0, 0.0);
+        for (runs, mean) in sides.clone().into_iter().zip(means) {
+            for run in runs {
+                let Run { total, quantum } = self.runs[run];
+                squares += (weight(run) * self.unit(run) - mean).powi(2);
+                // A count of samples is Poisson, and a share of them binomial.
+                let rest =
+                    if self.compares_shares { 1.0 - weight(run) / total.max(1.0) } else { 1.0 };
+                sampling += (weight(run) * rest).max(quantum) * quantum * self.scale(run).powi(2);
+            }
+        }
+        let freedom = (self.runs.len() - 2).max(1) as f64;
+        let between =
+            squares / freedom * sides.map(|runs| 1.0 / runs.len() as f64).iter().sum::<f64>();
+        let (normal, student) = self.quantiles(risk, freedom);
+        let margin = (student * between.sqrt()).max(normal * sampling.sqrt());
+        Change { before: means[0], after: means[1], margin }
+    }
+
+    /// The risk is rounded down, since each quantile takes a search.
+    fn quantiles(&self, risk: f64, freedom: f64) -> (f64, f64) {
+        const STEPS_TO_HALVE: f64 = 4.0;
+        let step = (risk.max(1e-12).log2() * STEPS_TO_HALVE).floor();
+        let mut known = self.quantiles.lock().unwrap_or_else(PoisonError::into_inner);
+        *known.entry(step as i32).or_insert_with(|| {
+            let tail = (step / STEPS_TO_HALVE).exp2() / 2.0;
+            let student =
+                StudentsT::new(0.0, 1.0, freedom).map_or(f64::MAX, |t| -t.inverse_cdf(tail));
+            (-Normal::standard().inverse_cdf(tail), student)
+        })
+    }
+}
+
+/// The weight of one sample. Folded stacks do not say whether their numbers count samples or
+/// periods, and taking nanoseconds for samples would make every change look certain.
+fn quantum(profile: &Profile) -> f64 {
+    const MOST_SAMPLES: u64 = 10_000_000;
+    let (total, count) = (profile.total_weight(), profile.sample_count());
+    if profile.event.unit != Unit::Samples || !profile.event.name.is_empty() {
+        return total as f64 / count.max(1) as f64;
+    }
+    if total <= MOST_SAMPLES {
+        return 1.0;
+    }
+    let mut weights: Vec<u64> = profile.samples.iter().map(|sample| sample.weight).collect();
+    let period = weights.iter().copied().fold(0, greatest_common_divisor);
+    if total / period <= MOST_SAMPLES {
+        return period as f64;
+    }
+    // Periods that vary, as those of cycles do. Many stacks are seen only once.
+    weights.sort_unstable();
+    weights[weights.len() / 4] as f64
+}
+
+fn greatest_common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judged(old: &[u64], new: &[u64], risk: f64) -> Change {
+        let runs = |weights: &[u64]| {
+            weights.iter().map(|&weight| Profile::of(&[("f", weight), ("g", 1)])).collect()
+        };
+        let weights = [old, new].concat();
+        Judge::new(&[runs(old), runs(new)], false).change(|run| weights[run] as f64, risk)
+    }
+
+    #[test]
+    fn several_runs_give_students_interval() {
+        // Both variances are 250,000 / 3, and tables give 3.707 for 1% and 6 degrees of freedom.
+        let change = judged(&[750, 750, 1250, 1250], &[1750, 1750, 2250, 2250], 0.0101);
+        let expected = 3.707 * (250_000.0_f64 / 3.0 / 2.0).sqrt();
+        assert!((0.99..1.03).contains(&(change.margin / expected)), "{change:?}");
+        assert_eq!((change.delta(), change.verdict()), (1000.0, Verdict::Grew));
+    }
+
+    #[test]
+    fn one_run_a_side_gives_the_sampling_error() {
+        let change = judged(&[1000], &[1100], 0.0101);
+        assert!((0.99..1.03).contains(&(change.margin / (2.576 * 2100_f64.sqrt()))), "{change:?}");
+        assert_eq!(change.verdict(), Verdict::Noise);
+    }
+
+    #[test]
+    fn runs_that_agree_by_luck_prove_nothing() {
+        assert_eq!(judged(&[3, 3], &[6, 6], 0.05).verdict(), Verdict::Noise);
+    }
+
+    #[test]
+    fn folded_periods_are_not_taken_for_samples() {
+        assert_eq!(quantum(&Profile::of(&[("f", 750_000), ("g", 10_000_000)])), 250_000.0);
+        assert_eq!(quantum(&Profile::of(&[("f", 700), ("g", 300)])), 1.0);
+    }
+}
