@@ -178,13 +178,26 @@ impl Comparison {
                 .filter(|&percent| change.verdict() == Verdict::Grew && percent > limit)
         };
         let whole = growth(self.whole).filter(|_| !self.compares_shares);
+        let function = |compared: &Compared| self.functions.function(compared.id);
+        let has_c_grown = self
+            .categories
+            .iter()
+            .any(|&(category, change)| category != Category::Ocaml && growth(change).is_some());
+        // Another compiler's runtime does the same work under other names.
+        let is_renamed = |f: &Compared| {
+            function(f).language == Language::Native && f.inclusive.before == 0.0 && !has_c_grown
+        };
         let code = || {
             self.compared
                 .iter()
-                .filter(|f| self.functions.function(f.id).language != Language::Marker)
+                .filter(|f| function(f).language != Language::Marker && !is_renamed(f))
         };
         let own = code().filter_map(|f| Some((Some(f.id), growth(f.exclusive)?)));
-        let callers = code().filter(|f| self.has_like_evidence() && growth(f.exclusive).is_none());
+        let callers = code().filter(|f| {
+            self.has_like_evidence()
+                && growth(f.exclusive).is_none()
+                && !function(f).name.starts_with("caml_")
+        });
         let with_callees = callers.filter_map(|f| Some((Some(f.id), growth(f.inclusive)?)));
         let all = whole.map(|percent| (None, percent)).into_iter().chain(own).chain(with_callees);
         all.map(|(function, percent)| Regression { function, percent }).collect()
