@@ -4,61 +4,23 @@
 //! Recordings are kept in `target/bench`; remove that for fresh ones.
 
 mod estimates;
+mod recorder;
 mod regressions;
 mod unwinding;
 
-use lab::{Compiler, Workload};
-
-/// Its name, and what prints it with or without explanations.
-type Table = (&'static str, fn(bool));
+use lab::Workload;
+use lab::workloads::{compiling, compiling_other, coq, own};
 
 fn main() {
-    let arguments: Vec<String> =
-        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let explain = arguments.iter().any(|word| word == "explain");
-    let tables: &[Table] = &[
-        ("unwinding", unwinding::print),
-        ("cut", estimates::print_cut),
-        ("ocaml5", estimates::print_ocaml_5),
-        ("flat", estimates::print_flat),
-        ("regressions", regressions::print),
-    ];
-    let is_any_named = tables.iter().any(|(name, _)| arguments.iter().any(|word| word == name));
-    for (name, print) in tables {
-        if !is_any_named || arguments.iter().any(|word| word == name) {
-            print(explain);
-            println!();
-        }
-    }
-}
-
-fn own(compiler: Compiler, name: &str, arguments: &[&str]) -> Workload {
-    Workload::own(
-        compiler,
-        &lab::bench_directory(&format!("{name}-{}", compiler.name())),
-        name,
-        arguments,
-    )
-}
-
-fn compiling(compiler: Compiler) -> Workload {
-    let directory = lab::bench_directory(&format!("ocamlopt-{}", compiler.name()));
-    Workload::compiling(compiler, &directory, &["camlinternalFormat", "format", "scanf"], 5)
-}
-
-fn coq() -> Workload {
-    Workload::coq(&lab::bench_directory("coqc"))
-}
-
-/// The compiler on other code, which takes other paths through it.
-fn compiling_other(compiler: Compiler) -> Workload {
-    let directory = lab::bench_directory(&format!("ocamlopt-other-{}", compiler.name()));
-    Workload::compiling(
-        compiler,
-        &directory,
-        &["map", "set", "arg", "list", "ephemeron", "filename"],
-        12,
-    )
+    let explain = std::env::args().any(|word| word == "explain");
+    lab::print_tables(&[
+        ("unwinding", &|| unwinding::print(explain)),
+        ("cut", &|| estimates::print_cut(explain)),
+        ("ocaml5", &|| estimates::print_ocaml_5(explain)),
+        ("flat", &|| estimates::print_flat(explain)),
+        ("regressions", &|| regressions::print(explain)),
+        ("recorder", &recorder::print),
+    ]);
 }
 
 fn held_out(workload: Workload) -> Workload {

@@ -77,6 +77,9 @@ impl Compiler {
         String::from_utf8_lossy(&printed).trim().into()
     }
 
+    /// What links the Unix library.
+    pub const UNIX: &[&str] = &["-I", "+unix", "unix.cmxa"];
+
     /// Builds `testdata/programs/NAME.ml`, with its C stubs, as `directory/NAME`.
     pub fn build(self, directory: &Path, name: &str, flags: &[&str]) -> PathBuf {
         let programs = crate::repository().join("testdata/programs");

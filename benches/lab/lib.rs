@@ -4,9 +4,11 @@
 mod compiler;
 pub mod measure;
 pub mod perf;
+pub mod recorder;
 pub mod release;
 pub mod samples;
 mod workload;
+pub mod workloads;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -46,6 +48,23 @@ pub fn run(command: &mut Command) -> Vec<u8> {
     output.stdout
 }
 
+/// Prints the tables that the arguments name, or all of them.
+pub fn print_tables(tables: &[(&str, &dyn Fn())]) {
+    let is_named = |name: &str| std::env::args().skip(1).any(|word| word == name);
+    let is_any_named = tables.iter().any(|(name, _)| is_named(name));
+    for (_, print) in tables.iter().filter(|(name, _)| !is_any_named || is_named(name)) {
+        print();
+        println!();
+    }
+}
+
+/// Builds `testdata/programs/NAME.c` as `directory/NAME`.
+pub fn build_c(directory: &Path, name: &str) -> PathBuf {
+    let source = repository().join(format!("testdata/programs/{name}.c"));
+    run(tool("gcc").args(["-O2", "-g", "-pthread", "-o"]).arg(directory.join(name)).arg(source));
+    directory.join(name)
+}
+
 /// A directory under `target/` in which a benchmark keeps its recordings between runs.
 pub fn bench_directory(name: &str) -> PathBuf {
     let directory = repository().join("target/bench").join(name);
@@ -53,9 +72,14 @@ pub fn bench_directory(name: &str) -> PathBuf {
     directory
 }
 
-/// The release build of the tool, which `make bench` makes first, to run in `directory`.
+/// The release build of the tool, which `make bench` makes first.
+pub fn release_build() -> PathBuf {
+    repository().join("target/release/ocaml-callgraph")
+}
+
+/// That build, to run in `directory`.
 pub fn ours(directory: &Path) -> Command {
-    let mut command = Command::new(repository().join("target/release/ocaml-callgraph"));
+    let mut command = Command::new(release_build());
     command.current_dir(directory).env("PERF_BUILDID_DIR", directory.join("cache"));
     command
 }

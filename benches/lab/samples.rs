@@ -64,13 +64,24 @@ pub fn options(recording: &Path, event: Option<&str>, withheld: Withheld) -> Opt
     }
 }
 
-/// Our samples of a perf.data or a text.
+/// Our samples of any input.
 pub fn ours(input: &Path, options: &Options) -> Vec<Sample> {
     let loaded = stacks::load(
         &mut Source::open(input).and_then(Source::read).expect("the input is sound"),
         options,
     );
     of_profile(&loaded.expect("the input has samples").profile)
+}
+
+/// Gives the OCaml frames of a saved profile the names that perf's have.
+pub fn name_by_symbols(samples: &mut [Sample], program: &Path) {
+    let image = Image::open(program).expect("the program is there");
+    let frames = samples.iter_mut().flat_map(|sample| sample.frames.iter_mut().enumerate());
+    for (depth, frame) in frames.filter(|(_, frame)| frame.is_ocaml) {
+        let function = image.function_at(frame.address - u64::from(depth > 0));
+        frame.name =
+            function.and_then(|function| image.symbol(function)).unwrap_or_default().into();
+    }
 }
 
 fn of_profile(profile: &Profile) -> Vec<Sample> {
@@ -96,7 +107,9 @@ fn of_profile(profile: &Profile) -> Vec<Sample> {
             frames: frames.collect(),
         }
     };
-    profile.samples.iter().map(convert).collect()
+    let repeated =
+        |sample: &profile::Sample| std::iter::repeat_n(convert(sample), sample.count as usize);
+    profile.samples.iter().flat_map(repeated).collect()
 }
 
 /// perf's own stacks for the samples of one event, or of all. `max_frames` is 127 by default.

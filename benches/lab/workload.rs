@@ -28,7 +28,7 @@ impl Workload {
         Workload::new(
             compiler,
             directory,
-            built.unwrap_or_else(|| compiler.build(directory, name, &[])),
+            built.unwrap_or_else(|| compiler.build(directory, name, Compiler::UNIX)),
             arguments,
         )
     }

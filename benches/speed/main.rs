@@ -3,6 +3,7 @@
 //! It measures `target/release/ocaml-callgraph`, which `make bench` builds first. Recordings are
 //! kept in `target/bench`; remove that for fresh ones.
 
+mod recorder;
 mod timing;
 
 use std::path::Path;
@@ -13,6 +14,14 @@ use timing::Race;
 const DENSE: &[&str] = &["-e", "cpu-clock", "-c", "40000", "-m", "64M", "--call-graph", "dwarf"];
 
 fn main() {
+    lab::print_tables(&[
+        ("reading", &print_reading),
+        ("slowdown", &recorder::print_slowdown),
+        ("size", &recorder::print_size),
+    ]);
+}
+
+fn print_reading() {
     let coq = Workload::coq(&lab::bench_directory("coqc"));
     let directory = lab::bench_directory("ocamlopt-5.3");
     let compiler = Workload::compiling(

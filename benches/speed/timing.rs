@@ -8,6 +8,18 @@ const ROUNDS: usize = 3;
 /// The seconds and megabytes of each entrant.
 type Round = Vec<(f64, f64)>;
 
+pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+pub(crate) fn seconds(command: &mut std::process::Command) -> f64 {
+    let start = Instant::now();
+    lab::run(command);
+    start.elapsed().as_secs_f64()
+}
+
 pub(crate) struct Race {
     directory: PathBuf,
     entrants: Vec<(String, String)>,
@@ -28,9 +40,7 @@ impl Race {
     fn measure(&self, command: &str) -> (f64, f64) {
         let mut time = lab::tool("time");
         time.current_dir(&self.directory).env("PERF_BUILDID_DIR", self.directory.join("cache"));
-        let start = Instant::now();
-        lab::run(time.args(["-f", "%M", "-o", "peak", "sh", "-c", command]));
-        let seconds = start.elapsed().as_secs_f64();
+        let seconds = seconds(time.args(["-f", "%M", "-o", "peak", "sh", "-c", command]));
         let peak = std::fs::read_to_string(self.directory.join("peak")).expect("time wrote it");
         (seconds, peak.trim().parse::<f64>().expect("kilobytes") / 1000.0)
     }
@@ -39,11 +49,7 @@ impl Race {
         let round = |_| self.entrants.iter().map(|(_, command)| self.measure(command)).collect();
         // The first round only fills the page cache.
         let rounds: Vec<Round> = (0..=ROUNDS).map(round).collect::<Vec<_>>().split_off(1);
-        let median = |value: &dyn Fn(&Round) -> f64| {
-            let mut values: Vec<f64> = rounds.iter().map(value).collect();
-            values.sort_by(f64::total_cmp);
-            values[ROUNDS / 2]
-        };
+        let median = |value: &dyn Fn(&Round) -> f64| median(rounds.iter().map(value));
         println!("| Command | Seconds | Against the first | Peak MB |\n|---|--:|--:|--:|");
         for (index, (name, _)) in self.entrants.iter().enumerate() {
             let ratio = median(&|round| round[index].0 / round[0].0);

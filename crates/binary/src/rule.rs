@@ -51,6 +51,8 @@ pub enum OcamlFrame {
     At(Value),
     /// The caller's stack pointer is this, and the return address is in the link register.
     InLink(Value),
+    /// An exception has moved the stack pointer to its trap, whose handler is in one of the next two words.
+    AtTrap,
     /// An exception or an effect has already moved the stack pointer away.
     Abandoned,
     /// The code does not say.

@@ -1,9 +1,11 @@
 //! The commands and their options. These are a promise: they may grow, but not change.
 
+use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use regex::Regex;
 
 use crate::filters::Filters;
@@ -46,6 +48,11 @@ pub(crate) enum Command {
         after_help = "Example:\n  ocaml-callgraph diff old.pb.gz perf.data -o diff.svg\n  ocaml-callgraph diff old-runs/ new-runs/ --format markdown --fail-above 5"
     )]
     Diff(Diff),
+    /// Run a program, or attach to one, and take exact stacks without perf
+    #[command(
+        after_help = "Example:\n  ocaml-callgraph record -- ./my_program.exe args\n  ocaml-callgraph record --pid 1234 --duration 10 -o flame.svg"
+    )]
+    Record(Record),
     /// Show what a binary offers: OCaml version, frame tables, frame pointers, debug information
     #[command(after_help = "Example:\n  ocaml-callgraph inspect ./my_program.exe")]
     Inspect {
@@ -207,6 +214,36 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
     number
         .filter(|number| number.is_finite() && *number >= 0.0)
         .ok_or("give a percentage, such as 5")
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Record {
+    /// The program to run, and its arguments
+    #[arg(trailing_var_arg = true, required_unless_present = "pid")]
+    pub(crate) command: Vec<OsString>,
+    /// Attach to a running process instead
+    #[arg(short, long, conflicts_with = "command", value_parser = value_parser!(u32).range(1..1 << 31))]
+    pub(crate) pid: Option<u32>,
+    /// The profile to save; FILE.svg gets the flamegraph [default: profile.pb.gz]
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+    /// Samples a second of processor time
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 499, value_parser = value_parser!(u32).range(1..=10_000))]
+    pub(crate) frequency: u32,
+    /// Stop recording after this long; the program runs on
+    #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
+    pub(crate) duration: Option<Duration>,
+    /// Print nothing but errors
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse::<f64>().ok();
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("give a number of seconds, such as 10 or 0.5")
 }
 
 /// How to read a profile.

@@ -18,7 +18,7 @@ use crate::sources::Sources;
 use crate::{diff, filters, inspect, load};
 
 const DEFAULT_FLAMEGRAPH: &str = "flamegraph.svg";
-const ROWS_WITH_FLAMEGRAPH: usize = 15;
+const TOP_ROWS: usize = 15;
 const ROWS_ON_TERMINAL: usize = 40;
 
 pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
@@ -28,6 +28,12 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(Command::Annotate(arguments)) => annotate(&arguments)?,
         Some(Command::Export(arguments)) => export(&arguments)?,
         Some(Command::Diff(arguments)) => return diff::run(&arguments),
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+        Some(Command::Record(arguments)) => return crate::recorder::run(&arguments),
+        #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+        Some(Command::Record(_)) => {
+            bail!("record needs Linux on x86-64; use `perf record --call-graph dwarf` instead")
+        }
         Some(Command::Inspect { binary }) => inspect::run(&binary)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -62,6 +68,12 @@ fn run_job(
     })
 }
 
+/// The top of the table, for a result that went to a file.
+pub(crate) fn write_top(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    let request = Request { limit: Some(TOP_ROWS), ..Request::default() };
+    report::write_text(&report::Report::new(profile, &request), style, out)
+}
+
 fn flamegraph(mut arguments: Flamegraph) -> Result<()> {
     let shows_table = is_for_terminal(&arguments.job);
     if shows_table {
@@ -70,11 +82,7 @@ fn flamegraph(mut arguments: Flamegraph) -> Result<()> {
     run_job(&arguments.job, |profile, destination, _| {
         destination.write(|out| output::flamegraph::write(profile, arguments.inverted, out))?;
         if shows_table {
-            let top = report::Report::new(
-                profile,
-                &Request { limit: Some(ROWS_WITH_FLAMEGRAPH), ..Request::default() },
-            );
-            report::write_text(&top, style(true), &mut io::stdout())?;
+            write_top(profile, style(true), &mut io::stdout())?;
             writeln!(io::stdout(), "\nThe flamegraph is in {DEFAULT_FLAMEGRAPH}")?;
         }
         Ok(())

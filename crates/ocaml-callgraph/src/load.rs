@@ -39,14 +39,15 @@ pub(crate) fn one(
     messages: &Messages,
 ) -> Result<Loaded> {
     let loaded = read(path, reading, options, messages).with_context(|| display(path))?;
+    warnings(&loaded).for_each(|warning| messages.warn(&format!("{}: {warning}", display(path))));
+    Ok(loaded)
+}
+
+pub(crate) fn warnings(loaded: &Loaded) -> impl Iterator<Item = &str> {
     let profile = &loaded.profile;
     let is_bytecode =
         profile.function_ids().any(|id| profile.function(id).name == "caml_interprete");
-    for warning in loaded.warnings.iter().map(String::as_str).chain(is_bytecode.then_some(BYTECODE))
-    {
-        messages.warn(&format!("{}: {warning}", display(path)));
-    }
-    Ok(loaded)
+    loaded.warnings.iter().map(String::as_str).chain(is_bytecode.then_some(BYTECODE))
 }
 
 /// Refuses two inputs whose weights mean different things.

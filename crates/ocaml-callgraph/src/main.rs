@@ -9,6 +9,8 @@ mod inspect;
 mod load;
 mod messages;
 mod progress;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod recorder;
 mod sources;
 
 use std::io;

@@ -93,8 +93,8 @@ fn remedy(loaded: &Loaded) -> Option<&'static str> {
             "Stacks were cut short; for whole ones use `perf record --call-graph dwarf,65528` and read its perf.data",
         ),
         _ => Some(
-            "On OCaml 5 perf copies only one of a thread's stacks; for exact ones use `perf record -g` \
-             on a compiler built with frame pointers",
+            "On OCaml 5 perf copies only one of a thread's stacks; for exact ones use \
+             `ocaml-callgraph record -- ./program`",
         ),
     }
 }

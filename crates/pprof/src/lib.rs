@@ -35,7 +35,7 @@ pub mod mapping {
 
 /// The field of a profile that holds its samples. They are most of its bytes, so they are
 /// written and read one at a time, and [`Profile`] leaves them out.
-const SAMPLE_FIELD: u32 = 2;
+pub const SAMPLE_FIELD: u32 = 2;
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Profile {

@@ -80,6 +80,11 @@ impl AddressSpace {
         (region.start <= address).then(|| region.load())
     }
 
+    /// Every mapping, each loaded as it is reached.
+    pub(crate) fn all(&self) -> impl Iterator<Item = Mapped<'_>> {
+        self.0.iter().map(Region::load)
+    }
+
     /// The mappings whose binaries are loaded already.
     pub(crate) fn loaded(&self) -> impl Iterator<Item = Mapped<'_>> {
         self.0.iter().filter(|region| region.bias.get().is_some()).map(Region::load)

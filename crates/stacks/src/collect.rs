@@ -76,6 +76,8 @@ pub(crate) struct Collector {
     /// Whether neighbours in `samples` were neighbours in time.
     pub(crate) is_in_order: bool,
     estimates: bool,
+    /// Where samples are added up: the index of each thread's sample with each stack.
+    sums: Option<FxHashMap<(u32, NodeId), usize>>,
 }
 
 impl Collector {
@@ -88,7 +90,13 @@ impl Collector {
             last_stacks,
             is_in_order: true,
             estimates: !options.exact_only,
+            sums: None,
         }
+    }
+
+    /// One that adds up the samples of each stack, which leaves nothing to estimate from.
+    pub(crate) fn summing(options: &Options) -> Collector {
+        Collector { sums: Some(FxHashMap::default()), estimates: false, ..Collector::new(options) }
     }
 
     /// Adds a sample whose frames are innermost first.
@@ -140,6 +148,14 @@ impl Collector {
         for &frame in frames.iter().rev().skip(shared) {
             leaf = self.forest.child(leaf, frame);
             last.frames.push((frame, leaf));
+        }
+        if let Some(sums) = &mut self.sums
+            && let Some(sum) =
+                self.samples.get_mut(*sums.entry((tag.thread, leaf)).or_insert(index))
+        {
+            sum.tag.weight += tag.weight;
+            sum.tag.count += tag.count;
+            return;
         }
         if let Some(fragment) = last.fragment {
             match self.fragments.get_mut(fragment as usize) {

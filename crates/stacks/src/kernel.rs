@@ -24,6 +24,9 @@ const MAX_FUNCTION_SIZE: u64 = 1 << 18;
 
 impl Kernel {
     pub(crate) fn symbols(&self, options: &Options) -> KernelSymbols {
+        if self.anchor.is_none() {
+            return KernelSymbols::default();
+        }
         let cached = self.build_id.as_ref().and_then(|id| locate::cache_entry(options, id));
         let notes = std::fs::read("/sys/kernel/notes").unwrap_or_default();
         let is_running =

@@ -12,6 +12,7 @@ mod events;
 mod folded;
 mod forest;
 mod kernel;
+mod live;
 mod locate;
 mod modules;
 mod oprofile;
@@ -28,6 +29,7 @@ use std::path::PathBuf;
 
 pub use collect::Shortfall;
 use input::Input;
+pub use live::{Charge, CodeMapping, LiveProfile, Reach};
 use profile::Profile;
 pub use recording::from_perf_script_and_data;
 

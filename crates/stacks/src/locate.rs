@@ -27,6 +27,8 @@ pub(crate) enum Absence {
     NotFound,
     /// The file that should have been it, and what is wrong with that.
     Refused(PathBuf, String),
+    /// A running process has it, but this kept us from reading it.
+    Unreadable(String),
 }
 
 pub(crate) fn path_of(bytes: &[u8]) -> &Path {
@@ -82,7 +84,7 @@ fn candidates(options: &Options, path: &Path, build_id: Option<&[u8]>) -> Vec<(P
 }
 
 /// Looks for a stripped image's separate debug file, where gdb and perf do.
-fn with_debug_file(
+pub(crate) fn with_debug_file(
     mut image: Image,
     found_at: &Path,
     recorded_at: &Path,

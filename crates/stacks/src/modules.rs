@@ -150,7 +150,7 @@ impl Modules {
         id
     }
 
-    pub(crate) fn get(&self, id: ModuleId) -> &Module {
+    pub(crate) fn get(&self, id: ModuleId) -> &Arc<Module> {
         &self.all[id.0 as usize]
     }
 
@@ -231,7 +231,8 @@ impl Modules {
                 None => {}
                 Some(Err(Absence::NotFound)) => missing.push(path.to_string()),
                 Some(Err(Absence::Refused(file, why))) => warnings.push(refusal(file, why)),
-                Some(Ok(_)) if module.image().is_none() => {
+                Some(Err(Absence::Unreadable(why))) => warnings.push(format!("cannot read {path}: {why}; its functions have no names. Make it readable, and record again")),
+Some(Ok(_)) if module.image().is_none() => {
                     let why =
                         "the sampled addresses are not its instructions, so it is another build";
                     warnings.push(refusal(&module.path, why));

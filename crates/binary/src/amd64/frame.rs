@@ -67,8 +67,13 @@ struct Walk<'a> {
 }
 
 pub(super) fn frame_at(image: &Image, function: Function, address: u64) -> OcamlFrame {
-    if !image.is_ocaml(function) && has_left_its_stack(image, function, address) {
-        return OcamlFrame::Abandoned;
+    let stub = image.symbol(function).filter(|_| !image.is_ocaml(function)).unwrap_or_default();
+    if stub.contains("raise") && has_left_its_stack(image, function, address) {
+        return if stub.ends_with("_exn") {
+            raising(image, function, address)
+        } else {
+            OcamlFrame::Abandoned
+        };
     }
     let [rsp, rbx, rbp] = [RSP, RBX, RBP].map(|register| Some(Value::new(register, 0)));
     let mut walk = Walk { image, function, pending: vec![(address, State { rsp, rbx, rbp })] };
@@ -149,18 +154,34 @@ impl Walk<'_> {
     }
 }
 
-/// Whether a stub that raises or switches fibers has already loaded `rsp` on its way here.
+/// In `caml_raise_exn`, `rsp` is at the trap, unless it is still to be loaded again. Then OCaml 5
+/// is taking a backtrace on the C stack, and keeps the fiber's `rsp` in `r13`.
+fn raising(image: &Image, function: Function, address: u64) -> OcamlFrame {
+    const R13: u8 = 13;
+    let mut rest = instructions(image, address, function.end)
+        .take_while(|i| i.flow_control() != FlowControl::Return);
+    let saves_rsp = |i: Instruction| register_move(&i) == Some((Register::R13, Register::RSP));
+    match rest.any(|instruction| loads_rsp(&instruction)) {
+        false => OcamlFrame::AtTrap,
+        true if instructions(image, function.start, address).any(saves_rsp) => {
+            OcamlFrame::At(Value::new(R13, if image.has_frame_pointers() { 16 } else { 8 }))
+        }
+        true => OcamlFrame::Abandoned,
+    }
+}
+
+fn loads_rsp(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Mov && instruction.op0_register() == Register::RSP
+}
+
+/// Whether a stub that raises has already loaded `rsp` on its way here.
 fn has_left_its_stack(image: &Image, function: Function, address: u64) -> bool {
     instructions(image, function.start, address).fold(false, |has_left, instruction| {
         match instruction.flow_control() {
             FlowControl::Return
             | FlowControl::UnconditionalBranch
             | FlowControl::IndirectBranch => false,
-            _ => {
-                has_left
-                    || (instruction.mnemonic() == Mnemonic::Mov
-                        && instruction.op0_register() == Register::RSP)
-            }
+            _ => has_left || loads_rsp(&instruction),
         }
     })
 }

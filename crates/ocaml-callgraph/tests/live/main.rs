@@ -7,7 +7,9 @@ mod consumers;
 mod dialects;
 mod diff;
 mod estimates;
+mod harm;
 mod processes;
+mod record;
 #[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]
 #[path = "../support/mod.rs"]
 mod support;
@@ -15,6 +17,7 @@ mod versions;
 
 use std::path::{Path, PathBuf};
 
+use lab::recorder::{self, Rights};
 use lab::{Compiler, Workload, perf};
 
 const DWARF: &[&str] = &["-e", "cpu-clock", "-F", "2000", "-m", "4M", "--call-graph", "dwarf"];
@@ -26,6 +29,14 @@ fn record(compiler: Compiler, program: &Path, arguments: &[&str], flags: &[&str]
         "perf.data",
         flags,
     )
+}
+
+const TOOL: &str = env!("CARGO_BIN_EXE_ocaml-callgraph");
+
+/// Records with our own recorder, and gives what the program printed.
+#[track_caller]
+fn run_recorder(rights: Rights, flags: &[&str], workload: &Workload) -> Vec<u8> {
+    lab::run(&mut recorder::command(TOOL.as_ref(), rights, flags, workload))
 }
 
 #[track_caller]

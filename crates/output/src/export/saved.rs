@@ -8,8 +8,9 @@ use profile::{FrameId, Language, NodeId, Profile, Unit};
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
-/// Samples that are encoded and compressed as one piece of parallel work.
+/// The most samples, and the most frames, that are encoded as one piece of parallel work.
 const CHUNK: usize = 2048;
+const CHUNK_FRAMES: usize = 1 << 20;
 
 #[derive(Default)]
 struct Strings(IndexSet<String, FxBuildHasher>);
@@ -106,9 +107,11 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         });
         bytes
     };
-    for batch in samples.chunks(8 * CHUNK) {
+    let deepest = profile.tree.depths().into_iter().max().unwrap_or(0) as usize;
+    let chunk = (CHUNK_FRAMES / deepest.max(1)).clamp(1, CHUNK);
+    for batch in samples.chunks(8 * chunk) {
         batch
-            .par_chunks(CHUNK)
+            .par_chunks(chunk)
             .map(encode)
             .collect::<Vec<Vec<u8>>>()
             .iter()

@@ -28,6 +28,8 @@ const MAX_FRAME_SIZE: u64 = 1 << 20;
 
 /// What has been worked out about the code so far. One for each thread of ours.
 pub(crate) struct Unwinder {
+    /// A walk gives up once it has more frames than this.
+    pub(crate) max_frames: usize,
     withheld: Withheld,
     estimates: bool,
     plans: FxHashMap<Site, Plan>,
@@ -54,12 +56,15 @@ struct Walk<'a, M> {
     memory: M,
     /// The mapping of the last lookup, which the next one mostly needs again.
     recent: Option<Mapped<'a>>,
+    /// OCaml 5: the C frame of the outermost callback so far on this fiber, or of one about to begin.
+    callback: Option<u64>,
 }
 
 impl Unwinder {
     pub(crate) fn new(options: &Options) -> Unwinder {
         let (plans, edges, starts_stack) = Default::default();
         Unwinder {
+            max_frames: MAX_FRAMES,
             withheld: options.withheld,
             estimates: !options.exact_only,
             plans,
@@ -76,10 +81,16 @@ impl Unwinder {
         memory: impl Memory,
         trace: &mut Trace,
     ) {
-        let mut walk = Walk { unwinder: self, space, memory, recent: None };
+        let limit = trace.frames.len() + self.max_frames;
+        let mut walk =
+            Walk { unwinder: self, space, memory, recent: None, callback: Some(registers.sp()) };
         let mut callee = Site::Unmapped;
         let mut callee_registers = None;
         trace.end = loop {
+            if !registers.has_callee_saved() {
+                callee =
+                    walk.ocaml_frames(&mut registers, &mut trace.frames, limit).unwrap_or(callee);
+            }
             let mut frame = Frame::from(walk.site(&registers));
             let own_registers = if walk.unwinder.estimates && registers.has_callee_saved() {
                 Some(registers)
@@ -94,7 +105,7 @@ impl Unwinder {
             trace.frames.push(frame);
             callee = frame.site;
             match step {
-                _ if trace.frames.len() > MAX_FRAMES => break End::Lost,
+                _ if trace.frames.len() > limit => break End::Lost,
                 Step::Caller => {}
                 Step::Leap => trace.push(Site::Marker(profile::Marker::Gap)),
                 Step::Done(End::OnCStack) => {
@@ -129,6 +140,37 @@ impl<'a, M: Memory> Walk<'a, M> {
         let mapped = self.mapped(return_address.wrapping_sub(1))?;
         let (image, bias) = mapped.image?;
         Some(Code { module: mapped.module, image, address: return_address.wrapping_sub(bias) })
+    }
+
+    /// Takes a run of plain OCaml frames of one binary, which is most of most stacks, with one
+    /// lookup each. Gives the last one's site, and leaves whatever ends the run to [`Self::step`].
+    fn ocaml_frames(
+        &mut self,
+        registers: &mut Registers,
+        frames: &mut Vec<Frame>,
+        limit: usize,
+    ) -> Option<Site> {
+        let code = self.code(registers.pc).filter(|_| registers.is_return)?;
+        let (tables, bias) = (code.image.tables()?, registers.pc.wrapping_sub(code.address));
+        let (mut descriptor, mut sp) = (tables.get(code.address)?, registers.sp());
+        let mut last = None;
+        while !descriptor.returns_to_c() && descriptor.frame_size() > 0 && frames.len() < limit {
+            let end = sp.wrapping_add(descriptor.frame_size());
+            let Some(address) = (self.memory)(end.wrapping_sub(8)).map(|pc| pc.wrapping_sub(bias))
+            else {
+                break;
+            };
+            let is_recursion = address == descriptor.return_address;
+            let Some(caller) = (if is_recursion { Some(descriptor) } else { tables.get(address) })
+            else {
+                break;
+            };
+            let site = Site::Return(code.module, descriptor.return_address);
+            frames.push(Frame { site, address: end });
+            (descriptor, sp, last) = (caller, end, Some(site));
+        }
+        registers.return_to(descriptor.return_address.wrapping_add(bias), sp);
+        last
     }
 
     /// Leaves the frame that `registers` are in, and notes its address. `callee` is the frame before.
@@ -186,6 +228,9 @@ impl<'a, M: Memory> Walk<'a, M> {
                 Ok(_) => Step::Stuck,
                 Err(step) => step,
             },
+            Plan::AtTrap => {
+                self.enter_handler(registers).map_or(Step::Done(End::Lost), |()| Step::Caller)
+            }
             Plan::Abandoned => Step::Done(End::Lost),
             Plan::Root => Step::Done(End::Whole),
             Plan::Search => Step::Stuck,

@@ -5,6 +5,7 @@ use binary::{Function, Image, OcamlFrame, Rule, Saved, Value};
 use crate::Withheld;
 
 const ARM64_LINK: u8 = 30;
+const AMD64_R13: u8 = 13;
 
 #[derive(Clone, Debug)]
 pub(super) enum Plan {
@@ -15,6 +16,8 @@ pub(super) enum Plan {
     Cfi(Rule),
     /// As `Cfi`, but the code must bear out the caller that it gives.
     DoubtfulCfi(Rule),
+    /// An exception is about to enter its handler, which is all that is left of the callers.
+    AtTrap,
     /// The function's callers are no longer on the stack.
     Abandoned,
     /// The process began here.
@@ -37,6 +40,7 @@ impl Plan {
         let by_code = |function: Function| match image.ocaml_frame(function, address) {
             OcamlFrame::At(frame) => Some(Plan::Ocaml(frame)),
             OcamlFrame::InLink(frame) => Some(Plan::OcamlLeaf(frame)),
+            OcamlFrame::AtTrap => Some(Plan::AtTrap),
             OcamlFrame::Abandoned => Some(Plan::Abandoned),
             OcamlFrame::Unknown => None,
         };
@@ -49,7 +53,10 @@ impl Plan {
                 if image.is_runtime_stub(function)
                     && cfi().is_none_or(|rule| rule.frame_address.then_load.is_none()) =>
             {
-                let plan = (!is_return).then(|| by_code(function)).flatten();
+                // After a call, only a frame that was put aside for that call is known.
+                let is_put_aside =
+                    |plan: &Plan| matches!(plan, Plan::Ocaml(end) if end.register == AMD64_R13);
+                let plan = by_code(function).filter(|plan| !is_return || is_put_aside(plan));
                 plan.or_else(|| cfi().map(Plan::DoubtfulCfi))
             }
             // The dynamic loader's entry has no CFI to say that it is the outermost.

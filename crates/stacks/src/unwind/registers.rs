@@ -35,6 +35,12 @@ impl Registers {
         registers.get(abi.stack_pointer).map(|_| registers)
     }
 
+    pub(crate) fn amd64(pc: u64, general: [u64; 16]) -> Registers {
+        let mut values = [0; 32];
+        values[..16].copy_from_slice(&general);
+        Registers { pc, is_return: false, abi: &AMD64, values, known: 0xFFFF }
+    }
+
     pub(crate) fn sp(&self) -> u64 {
         self.values[usize::from(self.abi.stack_pointer)]
     }

@@ -13,6 +13,9 @@ const LINK_SLOT: u64 = 16;
 const CALLBACK_FRAME_SIZE: u64 = 32;
 /// OCaml 5: from the `sp` of a fiber's marker to its parent's `stack_info`, which starts with its `sp`.
 const PARENT_SLOT: u64 = 56;
+/// OCaml 5: no `caml_callback*_exn` has a larger frame.
+const CALLBACK_C_FRAME_SIZE: u64 = 256;
+const CONTINUATION_TAG: u8 = 245;
 
 impl<M: Memory> Walk<'_, M> {
     pub(super) fn cross_marker(
@@ -25,7 +28,9 @@ impl<M: Memory> Walk<'_, M> {
         let Some(runtime) = image.runtime() else { return Step::Done(End::Lost) };
         let slot = |offset: u64| registers.sp().wrapping_add(offset);
         if runtime.fiber_marker == Some(marker) {
-            let parent_sp = (self.memory)(slot(PARENT_SLOT)).and_then(&self.memory);
+            let callback = self.callback.take();
+            let parent = (self.memory)(slot(PARENT_SLOT)).filter(|&parent| parent != 0);
+            let parent_sp = parent.or_else(|| self.hidden_parent(callback?)).and_then(&self.memory);
             return self
                 .resume(registers, parent_sp)
                 .map_or(Step::Done(End::Fiber), |()| Step::Caller);
@@ -45,7 +50,10 @@ impl<M: Memory> Walk<'_, M> {
         let caller = frame_end
             .and_then(|end| registers.restore(&registers.abi.entry_rule(), end, &self.memory));
         match (caller, runtime.stack_model) {
-            (Some(caller), _) => self.move_to(registers, caller),
+            (Some(caller), _) => {
+                self.callback = Some(caller.sp());
+                self.move_to(registers, caller)
+            }
             (None, StackModel::Shared) => Step::Done(End::Cut),
             // The C frames are on another stack, but the OCaml code that called them is right here.
             (None, StackModel::Fibers) => match self.resume(registers, Some(interrupted_sp)) {
@@ -54,6 +62,37 @@ impl<M: Memory> Walk<'_, M> {
                 None => Step::Done(End::Lost),
             },
         }
+    }
+
+    /// A trap is the address of the trap before it, which may have been popped, and of its handler.
+    pub(super) fn enter_handler(&mut self, registers: &mut Registers) -> Option<()> {
+        [8, 16].into_iter().find_map(|size| {
+            let sp = registers.sp().checked_add(size)?;
+            let handler = (self.memory)(sp - 8)?;
+            let code = self.code(handler)?;
+            code.image
+                .function_at(code.address)
+                .filter(|&function| code.image.is_ocaml(function))?;
+            registers.return_to(handler, sp);
+            registers.is_return = false;
+            Some(())
+        })
+    }
+
+    /// For the length of a callback, the runtime moves the fiber's parent into a continuation.
+    /// The C frame at `frame` registers that as a root: one table of one value, and its address.
+    fn hidden_parent(&self, frame: u64) -> Option<u64> {
+        let slots = frame..frame.saturating_add(CALLBACK_C_FRAME_SIZE);
+        slots.clone().step_by(8).find_map(|roots| {
+            let [tables, items, root] =
+                [0, 8, 16].map(|offset| (self.memory)(roots.wrapping_add(offset)));
+            let root =
+                root.filter(|root| tables == Some(1) && items == Some(1) && slots.contains(root))?;
+            let continuation = (self.memory)(root)?;
+            (self.memory)(continuation.wrapping_sub(8))
+                .filter(|&header| header as u8 == CONTINUATION_TAG)?;
+            (self.memory)(continuation)?.checked_sub(1)
+        })
     }
 
     /// Goes on from a stack pointer that OCaml 5's runtime saved. The return address is there, or

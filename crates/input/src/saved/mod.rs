@@ -1,26 +1,25 @@
 //! pprof files: our saved profiles, and other tools'.
 
-use std::io::Read;
+mod stream;
 
 use pprof::{Message, comment, label, mapping};
 use profile::{
-    Estimated, Event, Frame, FrameId, Function, Language, NodeId, Profile, Sample, Thread, Unit,
+    Estimated, Event, Frame, FrameId, Function, Language, NodeId, Profile, Sample, Thread, Tree,
+    Unit,
 };
 use rustc_hash::FxHashMap;
 
-use crate::{Error, MAX_DEPTH, MAX_WEIGHT};
-
-/// The most bytes, after decompression.
-const MAX_SIZE: u64 = 256 << 20;
-/// An empty message takes 2 bytes in the file and many times that in memory.
-const MAX_ENTRIES: usize = 8 << 20;
-/// The most bytes of one sample, whose locations take a byte each at least.
-const MAX_SAMPLE_SIZE: usize = 8 * MAX_DEPTH;
+use crate::{Error, MAX_WEIGHT};
 
 /// A pprof file.
+#[derive(Default)]
 pub struct Pprof {
-    bytes: Vec<u8>,
     tables: pprof::Profile,
+    /// The samples, still encoded, without their locations.
+    samples: Vec<u8>,
+    /// For each sample, its path in `locations`.
+    stacks: Vec<NodeId>,
+    locations: Tree<u64>,
 }
 
 /// Whether these first bytes are fields of a pprof profile, which no text is for long.
@@ -47,24 +46,6 @@ fn damaged(what: &str) -> Error {
 }
 
 impl Pprof {
-    /// Reads a decompressed file.
-    pub(crate) fn read(source: impl Read) -> Result<Pprof, Error> {
-        let mut bytes = Vec::new();
-        source.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
-        let is_too_large =
-            |(field, contents): (u32, &[u8])| field <= 4 && contents.len() > MAX_SAMPLE_SIZE;
-        if bytes.len() as u64 > MAX_SIZE
-            || pprof::fields(&bytes).nth(MAX_ENTRIES).is_some()
-            || pprof::fields(&bytes).any(is_too_large)
-        {
-            let why = "it is a pprof file past the limits of 256 MiB, 8 million entries and 8 MB a sample; split it";
-            return Err(Error::Unusable(why.into()));
-        }
-        let tables =
-            pprof::Profile::decode(&bytes[..]).map_err(|error| damaged(&error.to_string()))?;
-        Ok(Pprof { bytes, tables })
-    }
-
     fn string(&self, index: i64) -> Result<String, Error> {
         let bytes =
             usize::try_from(index).ok().and_then(|index| self.tables.string_table.get(index));
@@ -130,7 +111,15 @@ impl Pprof {
         let nowhere =
             profile.add_function(Function { name: "[unknown]".into(), ..Function::default() });
         let nowhere = profile.add_frame(Frame { function: nowhere, ..Frame::default() });
-        for sample in pprof::samples(&self.bytes) {
+        let mut nodes = vec![NodeId::ROOT; self.locations.node_count()];
+        for node in self.locations.nodes() {
+            let frames = locations
+                .get(&self.locations.label(node))
+                .ok_or_else(|| damaged("a location is missing"))?;
+            let caller = nodes[self.locations.parent(node).index()];
+            nodes[node.index()] = profile.tree.extend(caller, frames.iter().copied());
+        }
+        for (sample, stack) in pprof::samples(&self.samples).zip(&self.stacks) {
             let sample = sample.ok_or_else(|| damaged("a sample cannot be read"))?;
             let value = |index: usize| {
                 sample
@@ -140,17 +129,7 @@ impl Pprof {
                     .filter(|&v| v <= MAX_WEIGHT << 8)
             };
             let weight = value(event).ok_or(Error::Unusable("a sample's value is missing or negative, as in a difference of profiles; give one of them".into()))?;
-            let mut stack = NodeId::ROOT;
-            for id in sample.location_id.iter().rev() {
-                stack = profile.tree.extend(
-                    stack,
-                    locations
-                        .get(id)
-                        .ok_or_else(|| damaged("a location is missing"))?
-                        .iter()
-                        .copied(),
-                );
-            }
+            let stack = nodes[stack.index()];
             let stack =
                 if stack == NodeId::ROOT { profile.tree.child(stack, nowhere) } else { stack };
             let (thread, estimated) = self.labels(&sample)?;

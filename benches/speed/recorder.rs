@@ -1,0 +1,115 @@
+//! What `record` costs the program, and itself.
+
+use lab::Compiler::{V4_14, V5_3};
+use lab::recorder::{self, Rights, printed_truth};
+use lab::workloads::{compiling, own};
+use lab::{Workload, perf};
+
+use crate::timing::{median, seconds};
+
+const ROUNDS: usize = 7;
+
+pub(crate) fn plain(workload: &Workload) -> std::process::Command {
+    let mut command = std::process::Command::new(&workload.program);
+    workload
+        .compiler
+        .activate(&mut command)
+        .current_dir(&workload.directory)
+        .args(&workload.arguments);
+    command
+}
+
+pub(crate) fn recording(
+    rights: Rights,
+    flags: &[&str],
+    workload: &Workload,
+) -> std::process::Command {
+    recorder::command(&lab::release_build(), rights, flags, workload)
+}
+
+/// The seconds that the program itself takes, without the recorder's start and end.
+pub(crate) fn own_seconds(
+    workload: &Workload,
+    run: impl Fn(&Workload) -> std::process::Command,
+) -> f64 {
+    let mut timed =
+        Workload { program: lab::tool("time").get_program().into(), ..workload.clone() };
+    let flags =
+        ["-f", "%e", "-o", "elapsed", &workload.program.to_string_lossy()].map(String::from);
+    timed.arguments.splice(0..0, flags);
+    lab::run(&mut run(&timed));
+    let elapsed =
+        std::fs::read_to_string(workload.directory.join("elapsed")).expect("time wrote it");
+    elapsed.trim().parse().expect("seconds")
+}
+
+fn under_perf(workload: &Workload) -> std::process::Command {
+    let mut perf = perf::command(&workload.directory);
+    workload
+        .compiler
+        .activate(&mut perf)
+        .args("record -q -N -o overhead.data -e cpu-clock --call-graph dwarf --".split(' '));
+    perf.arg(&workload.program).args(&workload.arguments);
+    perf
+}
+
+pub(crate) fn print_slowdown() {
+    println!(
+        "| Program | Seconds | `record` as root | As a user | Without perf events | `perf record --call-graph dwarf` |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|");
+    let smaller = |compiler: lab::Compiler| {
+        let directory = lab::bench_directory(&format!("ocamlopt-small-{}", compiler.name()));
+        Workload::compiling(compiler, &directory, &["camlinternalFormat", "format", "scanf"], 2)
+    };
+    let deep = |compiler| own(compiler, "deep", &["100000", "8"]);
+    for workload in
+        [smaller(V5_3), smaller(V4_14), own(V5_3, "scheduler", &["30"]), deep(V5_3), deep(V4_14)]
+    {
+        let round = |_| {
+            let alone = own_seconds(&workload, plain);
+            let [root, user, timer] = Rights::WORKING
+                .map(|rights| own_seconds(&workload, |w| recording(rights, &[], w)) / alone);
+            [alone, root, user, timer, own_seconds(&workload, under_perf) / alone]
+        };
+        let rounds: Vec<[f64; 5]> = (0..ROUNDS).map(round).collect();
+        let medians: [String; 5] = std::array::from_fn(|at| {
+            format!("{:.2}", median(rounds.iter().map(|round| round[at])))
+        });
+        println!("| {} | {} |", workload.name, medians.join(" | "));
+    }
+    println!("\n| Depth | Median pause, µs | 99th percentile | Longest |\n|--:|--:|--:|--:|");
+    for depth in ["100", "100000", "10000000"] {
+        let printed = lab::run(&mut recording(Rights::Ours, &[], &own(V5_3, "pauses", &[depth])));
+        let pauses: Vec<String> =
+            printed_truth(&printed).iter().map(|(_, pause)| pause.to_string()).collect();
+        println!("| {depth} | {} |", pauses.join(" | "));
+    }
+}
+
+pub(crate) fn print_size() {
+    println!("| Program | Seconds | Recorder's peak MB | Saved MB |\n|---|--:|--:|--:|");
+    let compiler = compiling(V5_3);
+    let once = format!("{} {}", compiler.program.display(), compiler.arguments.join(" "));
+    let steady = own(V5_3, "scheduler", &[]);
+    let runs = [
+        (&compiler, once.clone()),
+        (&compiler, format!("timeout 60 sh -c 'while {once}; do :; done'")),
+    ];
+    let steady_runs =
+        [3, 30].map(|seconds| (&steady, format!("timeout {seconds} ./scheduler 1000000")));
+    for (workload, script) in runs.into_iter().chain(steady_runs) {
+        let script = format!("{script}; grep VmHWM /proc/$PPID/status | tr -dc 0-9 > peak");
+        let shell = Workload::new(V5_3, &workload.directory, "sh".into(), &["-c", &script]);
+        let elapsed = seconds(&mut recording(Rights::Ours, &[], &shell));
+        let read =
+            |name: &str| std::fs::read(workload.directory.join(name)).expect("the run wrote it");
+        let peak: f64 = String::from_utf8_lossy(&read("peak")).parse().expect("kilobytes");
+        println!(
+            "| {} | {elapsed:.0} | {:.0} | {:.2} |",
+            workload.name,
+            peak / 1e3,
+            read("profile.pb.gz").len() as f64 / 1e6
+        );
+    }
+}

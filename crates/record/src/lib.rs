@@ -1,0 +1,136 @@
+//! Sampling live processes on x86-64 Linux. `docs/record.md` says how, and what a program can notice.
+//!
+//! Internal to `ocaml-callgraph`; this API may change in any release.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod command;
+mod event;
+mod memory;
+mod meter;
+mod proc;
+mod sampler;
+mod signals;
+mod syscalls;
+mod thread;
+mod tracer;
+
+use std::ffi::OsString;
+use std::io;
+use std::time::Duration;
+
+pub use command::{Running, exit_like};
+use signals::Signals;
+use stacks::Loaded;
+use tracer::Tracer;
+
+/// What to record.
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// A program to run, with its arguments.
+    Command(OsString, Vec<OsString>),
+    /// A running process.
+    Process(u32),
+}
+
+/// What to weigh stacks by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// Processor time.
+    Time,
+}
+
+/// How to record.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// What to weigh stacks by.
+    pub measure: Measure,
+    /// Samples a second.
+    pub frequency: u32,
+    /// When to stop, if the target runs that long.
+    pub duration: Option<Duration>,
+}
+
+/// What a recording left.
+pub struct Recording {
+    /// The profile, or why there is none.
+    pub profile: Result<Loaded, Error>,
+    /// The command that we started. It may still be running.
+    pub command: Option<Running>,
+}
+
+/// Why nothing was recorded.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The command did not start.
+    #[error("cannot run {}: {}; check its path and that it is executable", .0.display(), .1.kind())]
+    Start(OsString, io::Error),
+    /// The process is not there.
+    #[error("there is no process {0}; give --pid the id of a running one")]
+    NoProcess(u32),
+    /// The system does not let us trace the process, with the reason and the remedy.
+    #[error("cannot trace process {0}: {1}")]
+    Trace(u32, String),
+    /// The measure needs perf events, which the system denies.
+    #[error(
+        "cannot open a perf event: {0}. Run `sudo sysctl kernel.perf_event_paranoid=2`; \
+         in a container, add `--cap-add PERFMON`"
+    )]
+    PerfEvent(io::Error),
+    /// Nothing was sampled, and why that may be.
+    #[error("no samples were taken, so nothing was written; {0}")]
+    NoSamples(String),
+    /// Any other failure of the system.
+    #[error("cannot record: {0}")]
+    System(#[from] io::Error),
+}
+
+impl From<nix::Error> for Error {
+    fn from(error: nix::Error) -> Error {
+        Error::System(error.into())
+    }
+}
+
+/// Records until the target ends, the time is up or, for a process that we did not start, we are
+/// told to stop. It must be called before any thread is started, as it takes over signals.
+pub fn record(target: &Target, settings: Settings) -> Result<Recording, Error> {
+    let meter = meter::new(settings)?;
+    let signals = Signals::take_over()?;
+    // The tracer has a thread of its own, whose end releases every tracee. Detaching from them
+    // one by one would interrupt those that are blocked.
+    let trace = |attach: &mut (dyn FnMut(&mut Tracer<'_>) -> Result<(), Error> + Send)| {
+        let mut tracer = Tracer::new(meter, &signals);
+        attach(&mut tracer)?;
+        Ok::<_, Error>(tracer.run(settings.duration))
+    };
+    match target {
+        Target::Process(pid) => {
+            let traced = std::thread::scope(|scope| {
+                join(scope.spawn(|| trace(&mut |tracer| tracer.attach(*pid))))
+            })?;
+            Ok(Recording { profile: traced.profile(), command: None })
+        }
+        Target::Command(program, arguments) => {
+            let (launch, gate) = command::prepare(program, arguments, &signals)?;
+            let (traced, child) = std::thread::scope(|scope| {
+                let tracing = scope.spawn(move || {
+                    let mut gate = gate;
+                    trace(&mut |tracer| {
+                        gate.open_after(|pid| tracer.adopt(pid))?;
+                        tracer.await_exec();
+                        Ok(())
+                    })
+                });
+                let child = launch.spawn();
+                (join(tracing), child)
+            });
+            let traced = traced?;
+            let pid = child.map_err(|error| Error::Start(program.clone(), error))?;
+            let command = Some(Running::new(pid, traced.status, signals));
+            Ok(Recording { profile: traced.profile(), command })
+        }
+    }
+}
+
+fn join<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

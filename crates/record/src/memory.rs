@@ -1,0 +1,94 @@
+//! The memory of a stopped thread's process.
+
+use std::cell::RefCell;
+use std::io::IoSliceMut;
+
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+
+use crate::thread::Thread;
+
+pub(crate) const PAGE: u64 = 4096;
+/// A stack is read in pieces that double up to this size, which stays in the cache.
+const MAX_PIECE: usize = 128 << 10;
+/// A walk goes back and forth between the C stack and a fiber or two.
+const PIECES: usize = 4;
+
+/// Fills as much of `bytes` as is mapped, and says how much that was.
+pub(crate) fn read(thread: Thread, address: u64, bytes: &mut [u8]) -> usize {
+    let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
+    process_vm_readv(thread.id(), &mut [IoSliceMut::new(bytes)], &[remote]).unwrap_or(0)
+}
+
+pub(crate) fn word(thread: Thread, address: u64) -> Option<u64> {
+    let mut bytes = [0; 8];
+    (read(thread, address, &mut bytes) == bytes.len()).then(|| u64::from_le_bytes(bytes))
+}
+
+#[derive(Default)]
+struct Piece {
+    start: u64,
+    length: usize,
+    buffer: Vec<u8>,
+}
+
+impl Piece {
+    #[inline]
+    fn word(&self, address: u64) -> Option<u64> {
+        let bytes = self.buffer[..self.length].get(address.wrapping_sub(self.start) as usize..)?;
+        Some(u64::from_le_bytes(*bytes.first_chunk()?))
+    }
+}
+
+/// What has been read during one stop, the latest first.
+#[derive(Default)]
+pub(crate) struct Snapshot(RefCell<[Piece; PIECES]>);
+
+impl Snapshot {
+    /// A reader of words for a new stop.
+    pub(crate) fn of(&mut self, thread: Thread) -> impl Fn(u64) -> Option<u64> {
+        self.0.get_mut().iter_mut().for_each(|piece| piece.length = 0);
+        let pieces = &self.0;
+        move |address| {
+            let mut pieces = pieces.borrow_mut();
+            pieces[0].word(address).or_else(|| fetch(&mut pieces, thread, address))
+        }
+    }
+}
+
+#[cold]
+fn fetch(pieces: &mut [Piece; PIECES], thread: Thread, address: u64) -> Option<u64> {
+    let known = pieces.iter().position(|piece| piece.word(address).is_some());
+    let is_next = |piece: &Piece| address.wrapping_sub(piece.start) < 2 * piece.length as u64;
+    let continued = pieces.iter().position(is_next);
+    pieces[..=known.or(continued).unwrap_or(PIECES - 1)].rotate_right(1);
+    let piece = &mut pieces[0];
+    if known.is_none() {
+        let size =
+            continued.map_or(PAGE as usize, |_| (2 * piece.length).clamp(PAGE as usize, MAX_PIECE));
+        piece.buffer.resize(piece.buffer.len().max(size), 0);
+        // A frame's registers and a block's header lie just below what is asked for first.
+        piece.start = address.saturating_sub(256).max(address & !(PAGE - 1));
+        piece.length = read(thread, piece.start, &mut piece.buffer[..size]);
+    }
+    piece.word(address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_are_right_in_any_order() {
+        let words: Vec<u64> = (0..200_000).map(|index| index * 7).collect();
+        let ours = Thread::find(std::process::id()).unwrap();
+        let mut snapshot = Snapshot::default();
+        let memory = snapshot.of(ours);
+        let mut random = fastrand::Rng::with_seed(1);
+        for index in
+            (0..words.len()).step_by(3).chain((0..2000).map(|_| random.usize(..words.len())))
+        {
+            assert_eq!(memory(&raw const words[index] as u64), Some(index as u64 * 7));
+        }
+        assert_eq!(memory(8), None);
+    }
+}

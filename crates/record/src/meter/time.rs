@@ -1,0 +1,270 @@
+//! Sampling by processor time.
+//!
+//! A perf event ticks with the thread's own clock, and is used as far as the system allows. For
+//! the rest we probe: on our own clock, we interrupt the threads that are running.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use stacks::Charge;
+
+use super::{Cause, Measured, Meter};
+use crate::event::{Entry, Event, Log, SIGNAL, Scope, Trigger};
+use crate::memory;
+use crate::proc::{Schedule, Usage};
+use crate::sampler::Sampler;
+use crate::thread::{Registers, Thread, syscall};
+
+/// A thread that needs no probes, or has been idle for `IDLE_AFTER` ticks, is looked at once in this many.
+const SLOW_TICKS: u64 = 8;
+const IDLE_AFTER: u64 = 500;
+/// How many periods of unsampled time a thread carries along, where its event samples user space.
+const MAX_ARREARS: u64 = 16;
+/// The processor sets this flag when an instruction faults, and when it breaks off a `rep`.
+const RESUME_FLAG: u64 = 1 << 16;
+const REP_PREFIX: u8 = 0xF3;
+
+pub(super) struct Time {
+    /// Nanoseconds.
+    period: u64,
+    threads: FxHashMap<Thread, Clock>,
+    ticks: u64,
+    failure: Option<std::io::Error>,
+}
+
+/// How much of a thread's time an event samples.
+enum Coverage {
+    All(Event, Log),
+    User(Event),
+    None,
+}
+
+struct Clock {
+    coverage: Coverage,
+    has_fired: bool,
+    is_muted: bool,
+    schedule: Schedule,
+    /// Up to where its time is in the profile.
+    sampled: u64,
+    /// As of our last look.
+    usage: Usage,
+    was_runnable: bool,
+    /// The last ticks at which it had run, and at which its event stopped it.
+    active_at: u64,
+    heard_at: u64,
+    probe: Option<Probe>,
+}
+
+#[derive(Clone, Copy)]
+struct Probe {
+    tick: u64,
+    /// It has slept lately, so it may be runnable without having run since.
+    may_have_woken: bool,
+}
+
+impl Time {
+    pub(super) fn new(frequency: u32) -> Time {
+        let period = 1_000_000_000 / u64::from(frequency);
+        Time { period, threads: FxHashMap::default(), ticks: 0, failure: None }
+    }
+}
+
+impl Meter for Time {
+    fn start(&mut self, thread: Thread, _: &mut Sampler) {
+        let schedule = match Schedule::open(thread) {
+            Ok(schedule) => schedule,
+            Err(_) if !thread.file("stat").exists() => return,
+            Err(error) => return self.failure = Some(error),
+        };
+        // A first period of any length gives a short-lived thread its due chance.
+        let open =
+            |scope| Event::open(thread, Trigger::Clock, scope, fastrand::u64(1..=self.period));
+        let coverage = open(Scope::UserAndKernel)
+            .and_then(|event| event.log().map(|log| Coverage::All(event, log)))
+            .or_else(|_| open(Scope::User).map(Coverage::User))
+            .unwrap_or(Coverage::None);
+        let usage = schedule.usage().unwrap_or_default();
+        let clock = Clock {
+            coverage,
+            has_fired: false,
+            is_muted: false,
+            schedule,
+            sampled: usage.nanoseconds,
+            usage,
+            was_runnable: true,
+            active_at: self.ticks,
+            heard_at: self.ticks,
+            probe: None,
+        };
+        self.threads.insert(thread, clock);
+    }
+
+    fn forget(&mut self, thread: Thread) {
+        self.threads.remove(&thread);
+    }
+
+    fn on_stop(
+        &mut self,
+        thread: Thread,
+        cause: Cause,
+        registers: &Registers,
+        sampler: &mut Sampler,
+    ) {
+        let (period, now) = (self.period, self.ticks);
+        let Some(clock) = self.threads.get_mut(&thread) else { return };
+        let probe = clock.probe.take();
+        let mut charges =
+            clock.fired(cause, registers, period).map(|ticks| (ticks * period, ticks));
+        clock.heard_at = if cause == Cause::Event { now } else { clock.heard_at };
+        if cause != Cause::Event && !matches!(clock.coverage, Coverage::All(..)) {
+            let probe = probe
+                .or((cause == Cause::Unmuted).then_some(Probe { tick: 0, may_have_woken: false }));
+            let in_kernel = is_in_kernel(thread, registers);
+            let weight =
+                probe.map_or(0, |probe| clock.probed(probe, registers, in_kernel, period, now));
+            charges[usize::from(in_kernel)] = (weight, weight.min(1));
+        }
+        let weight = charges[0].0 + charges[1].0;
+        clock.sampled += weight;
+        if weight > 0
+            && let Some(mut stack) = sampler.stack(thread, registers)
+        {
+            stack.charge(Charge::Own, charges[0].0, charges[0].1);
+            stack.charge(Charge::Kernel, charges[1].0, charges[1].1);
+        }
+    }
+
+    fn set_muted(&mut self, thread: Thread, is_muted: bool) {
+        if let Some(clock) = self.threads.get_mut(&thread) {
+            clock.is_muted = is_muted;
+            if let Coverage::All(event, _) = &clock.coverage {
+                event.set_muted(is_muted);
+            }
+        }
+    }
+
+    fn tick(&mut self) -> Duration {
+        let is_probed = |clock: &Clock| !matches!(clock.coverage, Coverage::All(..));
+        let step = if self.threads.values().any(is_probed) { 1 } else { SLOW_TICKS };
+        self.ticks += step;
+        for (&thread, clock) in &mut self.threads {
+            let is_slow_turn = (self.ticks + u64::from(thread.tid)) % SLOW_TICKS < step;
+            if !clock.is_muted
+                && (is_slow_turn || is_probed(clock) && self.ticks - clock.active_at < IDLE_AFTER)
+            {
+                clock.look(thread, self.ticks, self.period);
+            }
+        }
+        // The jitter keeps probes out of step with the program, and with its events.
+        Duration::from_nanos(step * fastrand::u64(self.period / 2..=self.period * 3 / 2))
+    }
+
+    fn finish(self: Box<Self>) -> Measured {
+        let warning = self.failure.map(|error| {
+            format!("some threads were not sampled: {error}; raise the limit on open files with `ulimit -n`")
+        });
+        Measured {
+            event: profile::Event::new("cpu-clock", true),
+            warnings: warning.into_iter().collect(),
+            if_empty: "let the program work for longer, or raise the rate with -F",
+        }
+    }
+}
+
+impl Clock {
+    /// How often its event has fired since the last stop, in user space and in the kernel.
+    fn fired(&mut self, cause: Cause, registers: &Registers, period: u64) -> [u64; 2] {
+        let mut ticks = [0; 2];
+        let event = match (&self.coverage, cause) {
+            (Coverage::All(event, log), Cause::Event | Cause::Unmuted) => {
+                log.drain(|entry| match entry {
+                    Entry::Fired { in_kernel } => ticks[usize::from(in_kernel)] += 1,
+                    Entry::Lost(count) => ticks[1] += count,
+                });
+                event
+            }
+            (Coverage::User(event), Cause::Event) => {
+                ticks[0] = 1;
+                event
+            }
+            _ => return ticks,
+        };
+        if !std::mem::replace(&mut self.has_fired, true) {
+            event.set_period(period);
+            ticks = ticks.map(|count| count.min(1));
+        }
+        // The signal was blocked until this call, and those ticks were somewhere else.
+        if syscall(registers).is_some() {
+            ticks[0] = 0;
+        }
+        ticks
+    }
+
+    /// The weight of a stop that we asked for.
+    fn probed(
+        &self,
+        probe: Probe,
+        registers: &Registers,
+        in_kernel: bool,
+        period: u64,
+        now: u64,
+    ) -> u64 {
+        let Some(usage) = self.schedule.usage() else { return 0 };
+        let has_waited = usage.turns != self.usage.turns;
+        let arrears = usage.nanoseconds.saturating_sub(self.sampled);
+        match self.coverage {
+            // It stands where it slept, which is not where its time went.
+            _ if probe.may_have_woken && has_waited && syscall(registers).is_some() => 0,
+            Coverage::None if arrears >= period / 2 => arrears,
+            // A long call takes several of our ticks to return.
+            Coverage::User(_) if in_kernel && usage.nanoseconds + 2 * period > self.sampled => {
+                (period * (now - probe.tick)).min(arrears).max(period)
+            }
+            _ => 0,
+        }
+    }
+
+    fn look(&mut self, thread: Thread, now: u64, period: u64) {
+        let Some(usage) = self.schedule.usage() else { return };
+        let before = self.usage;
+        if usage.nanoseconds != before.nanoseconds {
+            self.active_at = now;
+            let is_silent =
+                now - self.heard_at > SLOW_TICKS && usage.nanoseconds > self.sampled + 2 * period;
+            if is_silent && !matches!(self.coverage, Coverage::None) {
+                self.heard_at = now;
+                if thread.blocks(SIGNAL) {
+                    self.coverage = Coverage::None;
+                }
+            }
+        }
+        // Any stop cancels an interrupt, and not every stop comes to us.
+        if let Some(probe) = self.probe {
+            if now - probe.tick > 1 {
+                thread.interrupt();
+            }
+            return;
+        }
+        self.usage = usage;
+        if !matches!(self.coverage, Coverage::None) {
+            self.sampled = self.sampled.max(usage.nanoseconds.saturating_sub(MAX_ARREARS * period));
+        }
+        if !matches!(self.coverage, Coverage::All(..)) {
+            let is_runnable = self.schedule.is_runnable();
+            // Our own stops and ticks account for four turns.
+            let may_have_woken = !self.was_runnable || usage.turns > before.turns + 4;
+            self.was_runnable = is_runnable;
+            if is_runnable {
+                self.probe = Some(Probe { tick: now, may_have_woken });
+                thread.interrupt();
+            }
+        }
+    }
+}
+
+/// Whether the thread was in a system call or a page fault when it was told to stop.
+fn is_in_kernel(thread: Thread, registers: &Registers) -> bool {
+    let is_repeating =
+        || memory::word(thread, registers.rip).is_some_and(|code| code as u8 == REP_PREFIX);
+    syscall(registers).is_some() || registers.eflags & RESUME_FLAG != 0 && !is_repeating()
+}

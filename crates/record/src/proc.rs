@@ -1,0 +1,177 @@
+//! What `/proc` says of a process and its threads.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use binary::{Image, OpenError};
+use stacks::CodeMapping;
+
+use crate::memory;
+use crate::thread::Thread;
+
+/// One line of `maps`.
+pub(crate) struct Mapping {
+    pub(crate) addresses: Range<u64>,
+    is_executable: bool,
+    offset: u64,
+    pub(crate) inode: u64,
+    pub(crate) path: PathBuf,
+}
+
+impl Mapping {
+    /// `start-end perms offset device inode   path`
+    fn parse(line: &[u8]) -> Option<Mapping> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut text = || str::from_utf8(fields.next()?).ok();
+        let hex = |text: &str| u64::from_str_radix(text, 16).ok();
+        let (start, end) = text()?.split_once('-')?;
+        let (is_executable, offset) = (text()?.contains('x'), hex(text()?)?);
+        let inode = text().and_then(|_| text())?.parse().ok()?;
+        let path = fields.next().unwrap_or_default().trim_ascii_start();
+        let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
+        Some(Mapping { addresses: hex(start)?..hex(end)?, is_executable, offset, inode, path })
+    }
+}
+
+pub(crate) fn threads_of(pid: u32) -> Vec<Thread> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| Some(Thread { pid, tid: entry.file_name().to_str()?.parse().ok()? }))
+        .collect()
+}
+
+/// A field of a thread's `status`.
+pub(crate) fn status(tid: u32, field: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().into()))
+}
+
+pub(crate) fn setting(name: &str) -> Option<i32> {
+    fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).ok()?.trim().parse().ok()
+}
+
+impl Thread {
+    pub(crate) fn find(tid: u32) -> Option<Thread> {
+        Some(Thread { pid: status(tid, "Tgid")?.parse().ok()?, tid })
+    }
+
+    /// Under its own id, since the process's first thread may have ended.
+    pub(crate) fn file(self, name: &str) -> PathBuf {
+        format!("/proc/{0}/task/{0}/{name}", self.tid).into()
+    }
+
+    pub(crate) fn name(self) -> Option<String> {
+        let name = fs::read(self.file("comm")).ok()?;
+        Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+    }
+
+    pub(crate) fn blocks(self, signal: i32) -> bool {
+        let mask = status(self.tid, "SigBlk").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+        mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+    }
+
+    pub(crate) fn mappings(self) -> Vec<Mapping> {
+        let maps = fs::read(self.file("maps")).unwrap_or_default();
+        maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect()
+    }
+
+    pub(crate) fn code(self) -> Vec<CodeMapping> {
+        let code = self.mappings().into_iter().filter(|mapping| mapping.is_executable);
+        code.map(|Mapping { addresses, offset, inode, path, .. }| CodeMapping {
+            addresses,
+            offset,
+            path,
+            inode,
+        })
+        .collect()
+    }
+
+    /// The very file that is mapped, though it was replaced since or is in a container.
+    pub(crate) fn open_code(self, mapping: &CodeMapping) -> Result<Image, OpenError> {
+        let Range { start, end } = mapping.addresses;
+        if mapping.path == Path::new("[vdso]") {
+            let mut bytes = vec![0; (end - start) as usize];
+            memory::read(self, start, &mut bytes);
+            return Image::from_bytes(bytes);
+        }
+        let in_root =
+            self.file("root").join(mapping.path.strip_prefix("/").map_err(|_| OpenError::NotElf)?);
+        let by_address = PathBuf::from(format!("/proc/{}/map_files/{start:x}-{end:x}", self.tid));
+        let is_it =
+            |file: &PathBuf| file.metadata().is_ok_and(|found| found.ino() == mapping.inode);
+        // Only root may open `map_files`. On overlayfs, inode numbers may differ for one file.
+        let is_in_place = fs::read_link(&by_address).is_ok_and(|link| link == mapping.path);
+        let exact = [in_root.clone(), self.file("exe")].into_iter().find(is_it);
+        Image::open(&exact.or(is_in_place.then_some(in_root)).unwrap_or(by_address))
+    }
+}
+
+/// The scheduler's account of a thread, which is read many times a second.
+pub(crate) struct Schedule {
+    times: File,
+    state: File,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Usage {
+    /// On a processor. For a thread that is on one now, this lags by a few milliseconds.
+    pub(crate) nanoseconds: u64,
+    /// How often it has been given a processor.
+    pub(crate) turns: u64,
+}
+
+impl Schedule {
+    pub(crate) fn open(thread: Thread) -> std::io::Result<Schedule> {
+        Ok(Schedule {
+            times: File::open(thread.file("schedstat"))?,
+            state: File::open(thread.file("stat"))?,
+        })
+    }
+
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        let mut line = [0; 80];
+        let length = self.times.read_at(&mut line, 0).ok()?;
+        let mut numbers = str::from_utf8(&line[..length]).ok()?.split_whitespace().map(str::parse);
+        Some(Usage { nanoseconds: numbers.next()?.ok()?, turns: numbers.nth(1)?.ok()? })
+    }
+
+    /// Whether it is on a processor or waits for one.
+    pub(crate) fn is_runnable(&self) -> bool {
+        // `tid (name) state`, and only the name can hold a parenthesis.
+        let mut line = [0; 64];
+        let _ = self.state.read_at(&mut line, 0);
+        line.iter()
+            .rposition(|&byte| byte == b')')
+            .is_some_and(|end| line.get(end + 2) == Some(&b'R'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapping_keeps_the_spaces_in_its_path() {
+        let line = b"5581a000-5581c000 r-xp 00002000 fe:00 1837      /srv/my demo/a.exe (deleted)";
+        let mapping = Mapping::parse(line).unwrap();
+        assert_eq!(
+            (mapping.addresses, mapping.offset, mapping.inode),
+            (0x5581a000..0x5581c000, 0x2000, 1837)
+        );
+        assert_eq!((mapping.is_executable, mapping.path), (true, "/srv/my demo/a.exe".into()));
+    }
+
+    #[test]
+    fn our_own_code_is_among_our_mappings() {
+        let ours = Thread::find(std::process::id()).unwrap();
+        let address = threads_of as fn(u32) -> Vec<Thread> as usize as u64;
+        let mapping =
+            ours.code().into_iter().find(|code| code.addresses.contains(&address)).unwrap();
+        assert_eq!(mapping.path, std::env::current_exe().unwrap());
+    }
+}

@@ -1,0 +1,127 @@
+//! A traced thread: `ptrace` and `waitpid`.
+//!
+//! A thread can be killed at any moment, so most failures here only mean that it is gone, which
+//! `waitpid` then reports. nix's own wrappers cannot name real-time signals.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use nix::errno::Errno;
+use nix::sys::ptrace::{self, Options};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::Pid;
+
+pub(crate) type Registers = libc::user_regs_struct;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Thread {
+    pub(crate) pid: u32,
+    pub(crate) tid: u32,
+}
+
+/// What `waitpid` says of a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Change {
+    Ended(ExitStatus),
+    /// It is about to get this signal.
+    Signal(i32),
+    /// Its process was stopped, as by Ctrl-Z.
+    Paused,
+    /// We interrupted it, it is new, or it goes on after a pause.
+    Interrupted,
+    /// It has made a thread or a process.
+    Spawned,
+    Exec,
+    /// It enters or leaves a system call, as we asked to be told.
+    Syscall,
+}
+
+/// A change of that process, or of any child or tracee, if one is waiting.
+pub(crate) fn next_change(pid: Option<u32>) -> nix::Result<Option<(u32, Change)>> {
+    let (wanted, mut status) = (pid.map_or(-1, |pid| pid as i32), 0);
+    // SAFETY: `status` outlives the call.
+    let tid =
+        Errno::result(unsafe { libc::waitpid(wanted, &mut status, libc::WNOHANG | libc::__WALL) })?;
+    let change = match (status >> 16, libc::WSTOPSIG(status)) {
+        _ if !libc::WIFSTOPPED(status) => Change::Ended(ExitStatus::from_raw(status)),
+        (0, signal) if signal == libc::SIGTRAP | 0x80 => Change::Syscall,
+        (0, signal) => Change::Signal(signal),
+        (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Change::Interrupted,
+        (libc::PTRACE_EVENT_STOP, _) => Change::Paused,
+        (libc::PTRACE_EVENT_EXEC, _) => Change::Exec,
+        _ => Change::Spawned,
+    };
+    Ok((tid > 0).then_some((tid as u32, change)))
+}
+
+/// Waits for the tracee's next change, without taking it, and says whether that is not its end.
+pub(crate) fn will_stop(pid: u32) -> bool {
+    let flags = WaitPidFlag::WEXITED | WaitPidFlag::WSTOPPED | WaitPidFlag::WNOWAIT;
+    !matches!(
+        waitid(Id::Pid(Pid::from_raw(pid as i32)), flags),
+        Ok(WaitStatus::Exited(..) | WaitStatus::Signaled(..)) | Err(Errno::ECHILD)
+    )
+}
+
+impl Thread {
+    pub(crate) fn id(self) -> Pid {
+        Pid::from_raw(self.tid as i32)
+    }
+
+    /// Starts to trace it, and all that it makes, without stopping it.
+    pub(crate) fn seize(self) -> nix::Result<()> {
+        let children = Options::PTRACE_O_TRACECLONE
+            | Options::PTRACE_O_TRACEFORK
+            | Options::PTRACE_O_TRACEVFORK;
+        ptrace::seize(
+            self.id(),
+            children | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACESYSGOOD,
+        )
+    }
+
+    pub(crate) fn interrupt(self) {
+        let _ = ptrace::interrupt(self.id());
+    }
+
+    /// Lets it run on and take `signal`, unless that is 0.
+    pub(crate) fn resume(self, signal: i32, stops_at_syscalls: bool) {
+        self.request(
+            if stops_at_syscalls { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT },
+            signal,
+        );
+    }
+
+    /// Leaves it paused until it gets `SIGCONT`.
+    pub(crate) fn stay_paused(self) {
+        self.request(libc::PTRACE_LISTEN, 0);
+    }
+
+    fn request(self, request: libc::c_uint, signal: i32) {
+        // SAFETY: these requests take no pointers.
+        unsafe { libc::ptrace(request as _, self.tid, 0_usize, signal as usize) };
+    }
+
+    pub(crate) fn registers(self) -> Option<Registers> {
+        ptrace::getregs(self.id()).ok()
+    }
+
+    pub(crate) fn set_registers(self, registers: Registers) {
+        let _ = ptrace::setregs(self.id(), registers);
+    }
+
+    /// Whether the signal that it is about to get was sent for a file, as our events send theirs.
+    pub(crate) fn is_signal_for_file(self) -> bool {
+        const POLL_CODES: std::ops::RangeInclusive<i32> = 1..=6;
+        ptrace::getsiginfo(self.id()).is_ok_and(|info| POLL_CODES.contains(&info.si_code))
+    }
+
+    /// After an exec, the id that it had before. It takes the process's, if that was another.
+    pub(crate) fn former_id(self) -> Option<u32> {
+        ptrace::getevent(self.id()).ok().map(|tid| tid as u32)
+    }
+}
+
+/// The number of the system call that a stopped thread is in, or has just made.
+pub(crate) fn syscall(registers: &Registers) -> Option<i64> {
+    Some(registers.orig_rax as i64).filter(|&number| number >= 0)
+}
