@@ -4,6 +4,7 @@
 //! Recordings are kept in `target/bench`; remove that for fresh ones.
 
 mod estimates;
+mod memory;
 mod recorder;
 mod regressions;
 mod unwinding;
@@ -20,6 +21,7 @@ fn main() {
         ("flat", &|| estimates::print_flat(explain)),
         ("regressions", &|| regressions::print(explain)),
         ("recorder", &recorder::print),
+        ("memory", &memory::print),
     ]);
 }
 

@@ -1,11 +1,11 @@
 //! How true the stacks and shares of `record` are.
 
 use lab::Compiler::{V4_14, V5_3, V5_3Fp};
+use lab::Workload;
 use lab::measure::{Errors, inclusive_shares};
 use lab::recorder::{self, Rights, printed_truth};
 use lab::samples::{self, Sample};
 use lab::workloads::{compiling, own};
-use lab::{Workload, perf};
 use serde_json::Value;
 
 /// Records the workload, and gives the truth that it printed and our report.

@@ -18,6 +18,7 @@ fn main() {
         ("reading", &print_reading),
         ("slowdown", &recorder::print_slowdown),
         ("size", &recorder::print_size),
+        ("allocation", &recorder::print_allocation),
     ]);
 }
 

@@ -9,7 +9,7 @@ use crate::timing::{median, seconds};
 
 const ROUNDS: usize = 7;
 
-pub(crate) fn plain(workload: &Workload) -> std::process::Command {
+fn plain(workload: &Workload) -> std::process::Command {
     let mut command = std::process::Command::new(&workload.program);
     workload
         .compiler
@@ -19,19 +19,12 @@ pub(crate) fn plain(workload: &Workload) -> std::process::Command {
     command
 }
 
-pub(crate) fn recording(
-    rights: Rights,
-    flags: &[&str],
-    workload: &Workload,
-) -> std::process::Command {
+fn recording(rights: Rights, flags: &[&str], workload: &Workload) -> std::process::Command {
     recorder::command(&lab::release_build(), rights, flags, workload)
 }
 
 /// The seconds that the program itself takes, without the recorder's start and end.
-pub(crate) fn own_seconds(
-    workload: &Workload,
-    run: impl Fn(&Workload) -> std::process::Command,
-) -> f64 {
+fn own_seconds(workload: &Workload, run: impl Fn(&Workload) -> std::process::Command) -> f64 {
     let mut timed =
         Workload { program: lab::tool("time").get_program().into(), ..workload.clone() };
     let flags =
@@ -111,5 +104,26 @@ pub(crate) fn print_size() {
             peak / 1e3,
             read("profile.pb.gz").len() as f64 / 1e6
         );
+    }
+}
+
+pub(crate) fn print_allocation() {
+    println!("| Program | GB a second | Seconds | With `record --alloc` |\n|---|--:|--:|--:|");
+    let programs = [("steady", "5000"), ("allocating", "600")];
+    for workload in
+        programs.into_iter().flat_map(|(name, size)| [V4_14, V5_3].map(|c| own(c, name, &[size])))
+    {
+        let bytes =
+            printed_truth(&lab::run(&mut plain(&workload))).last().map_or(0.0, |(_, bytes)| *bytes);
+        let round = |_| {
+            let alone = own_seconds(&workload, plain);
+            (alone, own_seconds(&workload, |w| recording(Rights::User, &["--alloc"], w)) / alone)
+        };
+        let rounds: Vec<(f64, f64)> = (0..3).map(round).collect();
+        let (alone, ratio) = (
+            median(rounds.iter().map(|round| round.0)),
+            median(rounds.iter().map(|round| round.1)),
+        );
+        println!("| {} | {:.2} | {alone:.2} | {ratio:.2} |", workload.name, bytes / alone / 1e9);
     }
 }

@@ -242,11 +242,22 @@ impl Elf {
 
     /// The value of the data or label symbol called `name`.
     pub(crate) fn label(&self, name: &str) -> Option<u64> {
+        self.find_symbol(name, false)
+    }
+
+    /// The address of any symbol.
+    pub(crate) fn address_of(&self, name: &str) -> Option<u64> {
+        self.find_symbol(name, true)
+    }
+
+    fn find_symbol(&self, name: &str, may_be_function: bool) -> Option<u64> {
         let is_wanted = |offset: usize| {
             let rest = self.bytes.get(offset..).and_then(|at| at.strip_prefix(name.as_bytes()));
             rest.is_some_and(|rest| rest.first() == Some(&0))
         };
-        let mut labels = self.symbols().filter(|(symbol, _)| symbol.st_type() != elf::STT_FUNC);
+        let mut labels = self
+            .symbols()
+            .filter(|(symbol, _)| may_be_function || symbol.st_type() != elf::STT_FUNC);
         labels.find(|&(_, name)| is_wanted(name)).map(|(symbol, _)| symbol.st_value(LittleEndian))
     }
 }

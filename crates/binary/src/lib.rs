@@ -3,6 +3,7 @@
 //! Every address here is a link-time address. Internal to `ocaml-callgraph`; this API may change
 //! in any release.
 
+mod allocator;
 mod amd64;
 mod arm64;
 mod bytes;
@@ -20,6 +21,7 @@ mod runtime;
 mod symbols;
 mod tables;
 
+pub use allocator::{Allocator, Counter, MajorEntry, MinorHeap, TriggerFields};
 pub use callers::Callers;
 pub use calls::{Call, Callee, Exits};
 pub use elf::{Arch, OpenError};

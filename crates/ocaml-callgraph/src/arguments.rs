@@ -230,6 +230,12 @@ pub(crate) struct Record {
     /// Samples a second of processor time
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 499, value_parser = value_parser!(u32).range(1..=10_000))]
     pub(crate) frequency: u32,
+    /// Measure the bytes allocated in OCaml's heaps, and not time
+    #[arg(long)]
+    pub(crate) alloc: bool,
+    /// Measure the bytes first touched, by kind of memory, and not time
+    #[arg(long, conflicts_with_all = ["alloc", "frequency"])]
+    pub(crate) faults: bool,
     /// Stop recording after this long; the program runs on
     #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub(crate) duration: Option<Duration>,

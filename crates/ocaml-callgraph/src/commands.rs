@@ -111,7 +111,10 @@ fn report(arguments: &Report) -> Result<()> {
     let is_shown =
         is_for_terminal(&arguments.job) && matches!(arguments.format, ReportFormat::Text);
     let limit = arguments.limit.or(is_shown.then_some(ROWS_ON_TERMINAL)).filter(|&limit| limit > 0);
-    run_job(&arguments.job, |profile, destination, _| {
+    run_job(&arguments.job, |profile, destination, messages| {
+        if by == Grouping::Line {
+            messages.warn_of_missing_lines(profile);
+        }
         let functions = arguments
             .function
             .as_ref()
@@ -135,6 +138,7 @@ fn annotate(arguments: &Annotate) -> Result<()> {
     }
     run_job(&arguments.job, |profile, destination, messages| {
         let functions = filters::functions(profile, &arguments.function)?;
+        messages.warn_of_missing_lines(profile);
         let mut sources = Sources::new(&arguments.source_dir, &profile.directories);
         let style = style(is_for_terminal(&arguments.job));
         destination.write(|out| {

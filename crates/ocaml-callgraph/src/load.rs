@@ -18,6 +18,8 @@ use crate::messages::Messages;
 const DEFAULT_RECORDING: &str = "perf.data";
 const BYTECODE: &str = "OCaml bytecode was running, and its functions do not show; build the \
     program natively (with dune, its .exe target) and record that";
+const NO_ADDRESSES: &str = "these page faults have no addresses, so they are counted and not sorted \
+    into kinds of memory; record with `perf record -e page-faults -c 1 -d --call-graph dwarf`, and read its perf.data";
 const STDIN: &str = "-";
 
 impl Reading {
@@ -47,7 +49,9 @@ pub(crate) fn warnings(loaded: &Loaded) -> impl Iterator<Item = &str> {
     let profile = &loaded.profile;
     let is_bytecode =
         profile.function_ids().any(|id| profile.function(id).name == "caml_interprete");
-    loaded.warnings.iter().map(String::as_str).chain(is_bytecode.then_some(BYTECODE))
+    let lacks_addresses = profile.event.is_page_fault() && !profile.event.is_growth();
+    let ours = [is_bytecode.then_some(BYTECODE), lacks_addresses.then_some(NO_ADDRESSES)];
+    loaded.warnings.iter().map(String::as_str).chain(ours.into_iter().flatten())
 }
 
 /// Refuses two inputs whose weights mean different things.

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::sync::Mutex;
 
 use output::text::{count, evidence, printable};
+use profile::{Frame, FunctionId, Language, Profile};
 use rayon::prelude::*;
 use stacks::{Loaded, Shortfall};
 
@@ -57,6 +58,28 @@ impl Messages {
 
     pub(crate) fn warn(&self, message: &str) {
         self.note(&format!("warning: {message}"));
+    }
+
+    /// For results that are about lines: what the binary could not say of them.
+    pub(crate) fn warn_of_missing_lines(&self, profile: &Profile) {
+        let is_own = |id: FunctionId| {
+            profile.function(id).language == Language::Ocaml && !profile.function(id).is_standard()
+        };
+        let (with_line, without): (Vec<Frame>, Vec<Frame>) = profile
+            .frames()
+            .filter(|frame| is_own(frame.function) && frame.address != 0)
+            .partition(|frame| frame.line > 0);
+        if 2 * without.len() > with_line.len() {
+            self.warn(
+                "much of the program's own code has no lines; build it with -g, as dune does",
+            );
+        }
+        let has_collected =
+            profile.function_ids().any(|id| profile.function(id).name == "caml_call_gc");
+        if has_collected && profile.function_ids().all(|id| profile.blocks_of(id).next().is_none())
+        {
+            self.note("no block sizes are known: they need OCaml 4.11 or later, its binary, and stacks through the collector");
+        }
     }
 
     /// How well the stacks are known, and when that is poor, what would mend it.

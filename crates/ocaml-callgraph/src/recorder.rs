@@ -30,11 +30,13 @@ pub(crate) fn run(arguments: &Record) -> Result<ExitCode> {
             "standard output cannot take the profile here; name a file with -o, such as {DEFAULT_PROFILE}"
         );
     }
-    let settings = Settings {
-        measure: Measure::Time,
-        frequency: arguments.frequency,
-        duration: arguments.duration,
+    let measure = match (arguments.alloc, arguments.faults) {
+        (true, _) => Measure::Allocation,
+        (_, true) => Measure::Faults,
+        _ => Measure::Time,
     };
+    let settings =
+        Settings { measure, frequency: arguments.frequency, duration: arguments.duration };
     let recording = record::record(&target, settings)?;
     let messages = Messages::new(arguments.quiet);
     let saved = match recording.profile {
@@ -71,6 +73,9 @@ fn save(
         let _ = commands::write_top(profile, style, &mut io::LineWriter::new(io::stderr()));
     }
     load::warnings(loaded).for_each(|warning| messages.warn(warning));
+    if profile.event.unit == profile::Unit::Bytes {
+        messages.warn_of_missing_lines(profile);
+    }
     let name = path.display();
     messages.note(&match is_svg(path) {
         true => format!("the flamegraph is in {name}"),

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use indexmap::IndexSet;
-use profile::{Cost, FunctionId, Profile};
+use profile::{Cost, FunctionId, NodeId, Profile};
 
 use crate::report::Style;
-use crate::text::{origin, percent, printable};
+use crate::text::{blocks, origin, percent, printable};
 
 /// Lines shown on either side of one that has a cost.
 const CONTEXT: u32 = 3;
@@ -23,9 +23,14 @@ pub fn write(
     let mut keys: IndexSet<(FunctionId, u32)> = IndexSet::new();
     let groups: Vec<usize> =
         profile.frames().map(|frame| keys.insert_full((frame.function, frame.line)).0).collect();
-    let costs = profile.costs(keys.len(), |node| groups[profile.tree.label(node).index()]);
-    let lines: BTreeMap<(FunctionId, u32), Cost> =
-        keys.into_iter().zip(costs).filter(|(_, cost)| cost.inclusive > 0).collect();
+    let group_of = |node: NodeId| groups[profile.tree.label(node).index()];
+    let (costs, caused) = rayon::join(
+        || profile.costs(keys.len(), group_of),
+        || profile.caused(keys.len(), group_of),
+    );
+    let with_gc = costs.into_iter().zip(caused.into_iter().map(|caused| caused.gc));
+    let lines: BTreeMap<(FunctionId, u32), (Cost, u64)> =
+        keys.into_iter().zip(with_gc).filter(|(_, (cost, _))| cost.inclusive > 0).collect();
     let (totals, total) = (profile.function_costs(), profile.total_weight());
     let mut functions: Vec<FunctionId> =
         functions.iter().copied().filter(|id| totals[id.index()].inclusive > 0).collect();
@@ -43,7 +48,7 @@ pub fn write(
         );
         writeln!(
             out,
-            "{}\nexclusive inclusive estimated   line",
+            "{}\nexclusive inclusive estimated        gc   line",
             style.paint("1", &printable(&heading))
         )?;
         let text = Some(&function.file)
@@ -51,7 +56,7 @@ pub fn write(
             .and_then(|file| source(file))
             .unwrap_or_default();
         let text: Vec<&str> = text.lines().collect();
-        let mut shown: BTreeMap<u32, Cost> =
+        let mut shown: BTreeMap<u32, (Cost, u64)> =
             lines.range((id, 0)..=(id, u32::MAX)).map(|(&(_, line), &cost)| (line, cost)).collect();
         for line in shown
             .keys()
@@ -65,14 +70,14 @@ pub fn write(
                 .for_each(|near| _ = shown.entry(near).or_default());
         }
         let mut previous = None;
-        for (line, cost) in shown {
+        for (line, (cost, gc)) in shown {
             if previous.replace(line).is_some_and(|previous| previous > 0 && previous + 1 < line)
                 && !text.is_empty()
             {
-                writeln!(out, "{:>36}", "…")?;
+                writeln!(out, "{:>46}", "…")?;
             }
-            let [exclusive, inclusive, estimated] =
-                [cost.exclusive, cost.inclusive, cost.estimated].map(|part| {
+            let [exclusive, inclusive, estimated, gc] =
+                [cost.exclusive, cost.inclusive, cost.estimated, gc].map(|part| {
                     if cost.inclusive == 0 { " ".repeat(9) } else { style.share(part, total, 9) }
                 });
             let (number, code) = match line.checked_sub(1) {
@@ -82,10 +87,13 @@ pub fn write(
                 None => ("?".into(), "(the binary gives no line)"),
             };
             let row = format!(
-                "{exclusive} {inclusive} {estimated} {number:>6}  {}",
+                "{exclusive} {inclusive} {estimated} {gc} {number:>6}  {}",
                 printable(&code.replace('\t', "    "))
             );
-            writeln!(out, "{}", row.trim_end())?;
+            let sizes = Some(blocks(profile.blocks(id, line))).filter(|sizes| !sizes.is_empty());
+            let sizes =
+                sizes.map_or(String::new(), |sizes| style.paint("2", &format!("  ← {sizes}")));
+            writeln!(out, "{}{sizes}", row.trim_end())?;
         }
         writeln!(out)?;
     }

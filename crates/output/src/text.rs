@@ -73,8 +73,15 @@ pub(crate) fn measured(profile: &Profile) -> String {
     if profile.event.name.is_empty() {
         total
     } else {
-        format!("{}: {total}", printable(&profile.event.name))
+        let touched = if profile.event.is_growth() { " first touched" } else { "" };
+        format!("{}: {total}{touched}", printable(&profile.event.name))
     }
+}
+
+/// Such as `blocks of 16, 24 bytes`; empty if there are none.
+pub(crate) fn blocks(sizes: &[u32]) -> String {
+    let sizes: Vec<String> = sizes.iter().map(u32::to_string).collect();
+    if sizes.is_empty() { String::new() } else { format!("blocks of {} bytes", sizes.join(", ")) }
 }
 
 /// `command pid/tid`, or as much of that as is known.

@@ -141,6 +141,9 @@ pub struct Function {
     /// Ours, which other readers skip: its place among its namesakes, and their number.
     #[prost(uint32, repeated, tag = "100")]
     pub rank: Vec<u32>,
+    /// Ours too: pairs of a line that allocates and the bytes of a block.
+    #[prost(uint32, repeated, tag = "101")]
+    pub blocks: Vec<u32>,
 }
 
 impl Sample {

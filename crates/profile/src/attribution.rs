@@ -33,12 +33,13 @@ impl Profile {
         let mut last_seen = vec![usize::MAX; groups];
         for (index, sample) in self.samples.iter().enumerate() {
             let category = |node: NodeId| categories[node.index()];
-            if matches!(category(sample.stack), Category::Ocaml | Category::Stubs) {
+            let running = self.running(sample.stack);
+            if matches!(category(running), Category::Ocaml | Category::Stubs) {
                 continue;
             }
             let mut frames = self
                 .tree
-                .ancestry(sample.stack)
+                .ancestry(running)
                 .skip_while(|&node| category(node) == Category::Kernel)
                 .peekable();
             let is_gc = frames.peek().is_some_and(|&node| category(node).is_gc());
@@ -79,7 +80,7 @@ impl Profile {
         let mut observed = vec![0; groups];
         let mut last_seen = vec![usize::MAX; groups];
         for (index, sample) in self.samples.iter().enumerate() {
-            costs[group_of(sample.stack)].exclusive += sample.weight;
+            costs[group_of(self.running(sample.stack))].exclusive += sample.weight;
             weights[sample.stack.index()] += sample.weight;
             let estimated = adjust(sample.estimated);
             if estimated.is_empty() {

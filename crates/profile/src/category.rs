@@ -1,6 +1,6 @@
 //! What kind of work a frame does. The kinds mean the same on OCaml 4 and 5.
 
-use crate::{Function, Language, NodeId, Profile};
+use crate::{Function, Language, Memory, NodeId, Profile};
 
 /// A kind of work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -23,6 +23,8 @@ pub enum Category {
     OtherC,
     /// The kernel.
     Kernel,
+    /// In a profile of page faults, the kind of memory takes the place of the kind of work.
+    Memory(Memory),
 }
 
 /// How much a name says. A function takes its caller's category unless its own says as much.
@@ -79,7 +81,7 @@ const RUNTIME: [(Category, Certainty, &str); 9] = [
 ];
 
 impl Category {
-    pub(crate) const ALL: [Category; 9] = [
+    pub(crate) const ALL: [Category; 14] = [
         Category::Ocaml,
         Category::MinorGc,
         Category::MajorGc,
@@ -89,6 +91,11 @@ impl Category {
         Category::Waiting,
         Category::OtherC,
         Category::Kernel,
+        Category::Memory(Memory::MajorHeap),
+        Category::Memory(Memory::MinorHeap),
+        Category::Memory(Memory::Malloc),
+        Category::Memory(Memory::Stacks),
+        Category::Memory(Memory::Files),
     ];
 
     /// Its name in reports.
@@ -103,6 +110,7 @@ impl Category {
             Category::Waiting => "waiting on other domains",
             Category::OtherC => "other C",
             Category::Kernel => "kernel",
+            Category::Memory(kind) => kind.name(),
         }
     }
 
@@ -145,6 +153,8 @@ impl Work {
             .find(is_it)
             .filter(|_| prefixed.is_some() || in_runtime && function.language == Language::Native);
         match (function.language, known) {
+            (Language::Marker, _) => Memory::marked_by(function)
+                .map_or(Work::UNKNOWN, |kind| Work(Category::Memory(kind), Certainty::Sure)),
             (Language::Kernel, _) => Work(Category::Kernel, Certainty::Sure),
             (_, Some(&(category, certainty, _))) => Work(category, certainty),
             (Language::Ocaml, None) => Work(Category::Ocaml, Certainty::Sure),
@@ -188,9 +198,12 @@ impl Profile {
     /// In the order of [`Category::ALL`].
     pub(crate) fn weight_by_category(&self) -> [u64; Category::ALL.len()] {
         let (categories, mut weights) = (self.categories(), [0; Category::ALL.len()]);
-        self.samples
-            .iter()
-            .for_each(|sample| weights[categories[sample.stack.index()] as usize] += sample.weight);
+        for sample in &self.samples {
+            let place = Category::ALL
+                .iter()
+                .position(|&category| category == categories[sample.stack.index()]);
+            place.into_iter().for_each(|place| weights[place] += sample.weight);
+        }
         weights
     }
 }

@@ -46,6 +46,16 @@ impl Event {
         event
     }
 
+    /// Whether it fires when a page is first touched.
+    pub fn is_page_fault(&self) -> bool {
+        matches!(self.plain_name(), "page-faults" | "faults" | "minor-faults" | "major-faults")
+    }
+
+    /// Whether it measures the bytes first touched.
+    pub fn is_growth(&self) -> bool {
+        self.unit == Unit::Bytes && self.is_page_fault()
+    }
+
     /// The name without perf's modifiers and terms: `cycles` for `cycles:uP` or `cpu/cycles/u`.
     pub fn plain_name(&self) -> &str {
         let name = self.name.as_str();

@@ -2,6 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::Memory;
+
 /// A function of a [`Profile`](crate::Profile).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FunctionId(u32);
@@ -27,7 +29,7 @@ pub enum Language {
     Marker,
 }
 
-/// A frame that stands for frames that we do not have.
+/// A frame that is no code. Most stand for frames that we do not have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Marker {
     /// The root of every stack whose outer end is missing.
@@ -36,6 +38,8 @@ pub enum Marker {
     Fiber,
     /// Frames are missing between the caller and the callee on either side.
     Gap,
+    /// The innermost frame of a page fault: what the page is for.
+    Memory(Memory),
 }
 
 impl Marker {
@@ -45,6 +49,7 @@ impl Marker {
             Marker::UnknownCaller => "[unknown caller]",
             Marker::Fiber => "[fiber]",
             Marker::Gap => "[missing frames]",
+            Marker::Memory(kind) => kind.marker_name(),
         }
     }
 }

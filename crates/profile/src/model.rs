@@ -1,5 +1,7 @@
 //! The profile and its parts.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use crate::function::Functions;
@@ -79,6 +81,8 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     /// The directories of the OCaml binaries, near which their sources may be.
     pub directories: Vec<String>,
+    /// By function and line: the bytes of the blocks that the allocations seen there make, sorted.
+    blocks: BTreeMap<(FunctionId, u32), Vec<u32>>,
     functions: Functions,
     frames: FxIndexSet<Frame>,
     threads: FxIndexSet<Thread>,
@@ -114,6 +118,25 @@ impl Profile {
     /// The id of the thread, added if it is new.
     pub fn add_thread(&mut self, thread: Thread) -> ThreadId {
         ThreadId(self.threads.insert_full(thread).0 as u32)
+    }
+
+    /// Notes that this line allocates a block of so many bytes, its header included.
+    pub fn add_block(&mut self, function: FunctionId, line: u32, bytes: u32) {
+        let sizes = self.blocks.entry((function, line)).or_default();
+        if let Err(place) = sizes.binary_search(&bytes) {
+            sizes.insert(place, bytes);
+        }
+    }
+
+    /// The distinct sizes of the blocks that the line is known to allocate.
+    pub fn blocks(&self, function: FunctionId, line: u32) -> &[u32] {
+        self.blocks.get(&(function, line)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Each line of the function that allocates, with each of its sizes.
+    pub fn blocks_of(&self, function: FunctionId) -> impl Iterator<Item = (u32, u32)> {
+        let lines = self.blocks.range((function, 0)..=(function, u32::MAX));
+        lines.flat_map(|(&(_, line), sizes)| sizes.iter().map(move |&bytes| (line, bytes)))
     }
 
     /// The function with this id.
@@ -168,6 +191,9 @@ impl Profile {
         self.directories.extend(new.cloned().collect::<Vec<String>>());
         let functions: Vec<FunctionId> =
             other.function_ids().map(|id| self.add_function(other.function(id).clone())).collect();
+        for (theirs, &ours) in other.function_ids().zip(&functions) {
+            other.blocks_of(theirs).for_each(|(line, bytes)| self.add_block(ours, line, bytes));
+        }
         let frames: Vec<FrameId> = (other.frames.iter())
             .map(|&f| self.add_frame(Frame { function: functions[f.function.index()], ..f }))
             .collect();

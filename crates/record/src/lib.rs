@@ -8,6 +8,8 @@ mod event;
 mod memory;
 mod meter;
 mod proc;
+mod refusal;
+mod root;
 mod sampler;
 mod signals;
 mod syscalls;
@@ -37,6 +39,10 @@ pub enum Target {
 pub enum Measure {
     /// Processor time.
     Time,
+    /// Bytes allocated in OCaml's heaps.
+    Allocation,
+    /// Bytes first touched.
+    Faults,
 }
 
 /// How to record.

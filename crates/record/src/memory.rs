@@ -1,9 +1,9 @@
 //! The memory of a stopped thread's process.
 
 use std::cell::RefCell;
-use std::io::IoSliceMut;
+use std::io::{IoSlice, IoSliceMut};
 
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 
 use crate::thread::Thread;
 
@@ -22,6 +22,11 @@ pub(crate) fn read(thread: Thread, address: u64, bytes: &mut [u8]) -> usize {
 pub(crate) fn word(thread: Thread, address: u64) -> Option<u64> {
     let mut bytes = [0; 8];
     (read(thread, address, &mut bytes) == bytes.len()).then(|| u64::from_le_bytes(bytes))
+}
+
+pub(crate) fn write(thread: Thread, address: u64, bytes: &[u8]) -> bool {
+    let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
+    process_vm_writev(thread.id(), &[IoSlice::new(bytes)], &[remote]) == Ok(bytes.len())
 }
 
 #[derive(Default)]

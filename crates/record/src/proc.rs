@@ -18,7 +18,7 @@ pub(crate) struct Mapping {
     pub(crate) addresses: Range<u64>,
     is_executable: bool,
     offset: u64,
-    pub(crate) inode: u64,
+    inode: u64,
     pub(crate) path: PathBuf,
 }
 

@@ -1,10 +1,11 @@
 //! From a stopped thread to a sample of the profile.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use binary::Image;
 use rustc_hash::FxHashMap;
-use stacks::{Charge, LiveProfile};
+use stacks::{Backing, Charge, LiveProfile};
 
 use crate::memory::Snapshot;
 use crate::thread::{Registers, Thread};
@@ -64,6 +65,22 @@ impl Sampler {
         self.profile.runtime(thread.pid)
     }
 
+    /// For page faults: notes a mapping that has just been made.
+    pub(crate) fn mapped(&mut self, pid: u32, addresses: Range<u64>, backing: Backing) {
+        self.file();
+        self.profile.map(pid, addresses, backing, true);
+    }
+
+    /// For page faults: learns what is at the address, if it was mapped before we looked.
+    pub(crate) fn cover(&mut self, thread: Thread, address: u64) {
+        if !self.profile.is_mapped(thread.pid, address) {
+            for mapping in thread.mappings() {
+                let backing = Backing::of(mapping.path.as_os_str().as_encoded_bytes());
+                self.profile.map(thread.pid, mapping.addresses, backing, false);
+            }
+        }
+    }
+
     /// Unwinds a stopped thread. `None` if it is not the turn of a stack as deep as this one.
     pub(crate) fn stack(&mut self, thread: Thread, registers: &Registers) -> Option<Stack<'_>> {
         self.file();
@@ -115,7 +132,7 @@ impl Sampler {
         self.file();
         self.threads.remove(&thread.tid);
         if thread.pid == thread.tid {
-            self.profile.forget_code(thread.pid);
+            self.profile.forget(thread.pid);
         }
     }
 

@@ -5,24 +5,29 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{self, Signal};
-use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 use stacks::{LiveProfile, Loaded};
 
 use crate::meter::{Cause, Measured, Meter};
+use crate::refusal::refusal;
+use crate::root::{Root, SAME_SENDING};
 use crate::sampler::Sampler;
-use crate::signals::{Sent, Signals};
+use crate::signals::Signals;
 use crate::syscalls::{self, Followed};
 use crate::thread::{self, Change, Registers, Thread};
 use crate::{Error, event, proc};
 
-/// If the command gets a signal this close to our getting it, one sender sent both.
-const SAME_SENDING: Duration = Duration::from_millis(100);
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
 
+/// We spin for so long after a stop, and for so long without a look at our signals.
+const SPIN_GAP: Duration = Duration::from_millis(3);
+const SPIN_SPELL: Duration = Duration::from_millis(20);
+/// A thread that stopped this lately counts as wanting a processor.
+const ACTIVE_FOR: Duration = Duration::from_millis(50);
+
 pub(crate) struct Tracer<'a> {
+    processors: usize,
     /// `None` once the recording is over.
     meter: Option<Box<dyn Meter>>,
     signals: &'a Signals,
@@ -34,20 +39,7 @@ pub(crate) struct Tracer<'a> {
 struct Traced {
     thread: Thread,
     followed: Option<Followed>,
-}
-
-/// The process that was asked for.
-#[derive(Default)]
-struct Root {
-    pid: u32,
-    /// We started it, and so stand in for it towards the shell.
-    is_command: bool,
-    status: Option<ExitStatus>,
-    is_paused: bool,
-    last_signal: Option<(i32, Instant)>,
-    /// What we were sent and it was not, and when.
-    to_pass_on: Vec<(Signal, Instant)>,
-    asked_to_pause: Option<Instant>,
+    stopped_at: Option<Instant>,
 }
 
 pub(crate) struct Finished {
@@ -67,15 +59,16 @@ impl Finished {
 impl<'a> Tracer<'a> {
     pub(crate) fn new(meter: Box<dyn Meter>, signals: &'a Signals) -> Tracer<'a> {
         let (sampler, threads, root) = Default::default();
-        Tracer { meter: Some(meter), signals, sampler, threads, root }
+        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        Tracer { processors, meter: Some(meter), signals, sampler, threads, root }
     }
 
     /// Traces our own child, which is sampled once it has begun its program.
     pub(crate) fn adopt(&mut self, pid: u32) -> Result<(), Error> {
         let thread = Thread { pid, tid: pid };
         thread.seize().map_err(|error| refusal(pid, error, true))?;
-        self.threads.insert(pid, Traced { thread, followed: None });
-        self.root = Root { pid, is_command: true, ..Root::default() };
+        self.threads.insert(pid, Traced { thread, followed: None, stopped_at: None });
+        self.root = Root::new(pid, true);
         Ok(())
     }
 
@@ -95,7 +88,7 @@ impl<'a> Tracer<'a> {
 
     pub(crate) fn attach(&mut self, pid: u32) -> Result<(), Error> {
         let given = Thread::find(pid).ok_or(Error::NoProcess(pid))?;
-        self.root.pid = given.pid;
+        self.root = Root::new(given.pid, false);
         // The tables are read now, so that no thread has to wait for that.
         self.sampler.runtime(given);
         given.seize().map_err(|error| refusal(pid, error, false))?;
@@ -112,7 +105,7 @@ impl<'a> Tracer<'a> {
     }
 
     fn start(&mut self, thread: Thread) {
-        self.threads.insert(thread.tid, Traced { thread, followed: None });
+        self.threads.insert(thread.tid, Traced { thread, followed: None, stopped_at: None });
         // Each thread takes a few files. By now the command has inherited the old limit.
         if self.threads.len() == 1
             && let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE)
@@ -148,7 +141,8 @@ impl<'a> Tracer<'a> {
             }
             self.root.stand_in(now);
             let wake = end.map_or(next_tick, |end| end.min(next_tick)).min(now + SAME_SENDING);
-            match self.signals.wait(Some(wake.saturating_duration_since(now))) {
+            self.spin(wake.min(now + SPIN_SPELL));
+            match self.signals.wait(Some(wake.saturating_duration_since(Instant::now()))) {
                 Ok(Some(sent)) if self.root.is_command => self.root.hear(sent, Instant::now()),
                 Ok(Some(sent)) if sent.asks_to_end() && self.meter.is_some() => end = Some(now),
                 _ => {}
@@ -156,6 +150,32 @@ impl<'a> Tracer<'a> {
         }
         let measured = measured.or_else(|| self.meter.take().map(|meter| meter.finish()));
         Finished { status: self.root.status, profile: self.sampler.into_profile(), measured }
+    }
+
+    /// Waking us takes as long as all the rest of a stop. So while stops follow each other
+    /// closely and a processor is to spare, we stay awake.
+    fn spin(&mut self, until: Instant) {
+        let mut now = Instant::now();
+        let is_active =
+            |traced: &&Traced| traced.stopped_at.is_some_and(|at| now - at < ACTIVE_FOR);
+        if !self.meter.as_ref().is_some_and(|meter| meter.stops_often())
+            || !(1..self.processors).contains(&self.threads.values().filter(is_active).count())
+        {
+            return;
+        }
+        let mut last_change = now;
+        while now < until && now - last_change < SPIN_GAP {
+            match thread::next_change(None) {
+                Ok(Some((tid, change))) => {
+                    self.on_change(tid, change);
+                    self.sampler.file();
+                    last_change = now;
+                }
+                Ok(None) => std::thread::yield_now(),
+                Err(_) => return,
+            }
+            now = Instant::now();
+        }
     }
 
     /// Deals with the threads that are waiting for us, and says whether any are left to trace.
@@ -218,6 +238,7 @@ impl<'a> Tracer<'a> {
         let mut cause = is_event
             .then_some(Cause::Event)
             .or((change == Change::Interrupted).then_some(Cause::Interrupt));
+        traced.stopped_at = Some(Instant::now());
         let was_muted = traced.followed == Some(Followed::Read);
         if change == Change::Syscall {
             traced.followed.take_if(|followed| followed.is_over(&registers));
@@ -236,57 +257,4 @@ impl<'a> Tracer<'a> {
         }
         traced.followed.is_some()
     }
-}
-
-impl Root {
-    fn observe(&mut self, change: Change, signal: i32) {
-        self.is_paused = change == Change::Paused;
-        if signal != 0 {
-            self.last_signal = Some((signal, Instant::now()));
-            self.to_pass_on.retain(|&(sent, _)| sent as i32 != signal);
-        }
-    }
-
-    fn hear(&mut self, sent: Sent, now: Instant) {
-        let has_it = |&(signal, at): &(i32, Instant)| {
-            signal == sent.signal as i32 && now - at < SAME_SENDING
-        };
-        if !sent.is_from_terminal && !self.last_signal.as_ref().is_some_and(has_it) {
-            self.to_pass_on.push((sent.signal, now));
-        }
-        self.asked_to_pause = self.asked_to_pause.or(sent.asks_to_pause().then_some(now));
-    }
-
-    /// Passes on what was sent to us alone, and pauses with the command so that the shell goes on.
-    fn stand_in(&mut self, now: Instant) {
-        for (sent, _) in self.to_pass_on.extract_if(.., |&mut (_, at)| now - at >= SAME_SENDING) {
-            if self.status.is_none() {
-                let _ = signal::kill(Pid::from_raw(self.pid as i32), sent);
-            }
-        }
-        if self.is_paused && self.asked_to_pause.take().is_some() {
-            let _ = signal::raise(Signal::SIGSTOP);
-            let _ = signal::kill(Pid::from_raw(self.pid as i32), Signal::SIGCONT);
-        }
-    }
-}
-
-fn refusal(pid: u32, error: Errno, is_child: bool) -> Error {
-    let tracer = proc::status(pid, "TracerPid").filter(|tracer| tracer != "0");
-    let scope = proc::setting("yama/ptrace_scope").filter(|&scope| scope > i32::from(is_child));
-    let is_ours = std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok();
-    let has_ended = proc::status(pid, "State").is_none_or(|state| state.starts_with('Z'));
-    let why = match (tracer, scope) {
-        _ if has_ended => return Error::NoProcess(pid),
-        _ if pid == std::process::id() => "it is the recorder itself; give another".into(),
-        (Some(tracer), _) => {
-            format!("process {tracer} traces it already; end that debugger or recorder first")
-        }
-        _ if !is_ours => "it is another user's; record as that user or as root".into(),
-        (_, Some(scope)) => format!(
-            "kernel.yama.ptrace_scope is {scope}; run `sudo sysctl kernel.yama.ptrace_scope=0`"
-        ),
-        _ => format!("{}; in a container, add `--cap-add SYS_PTRACE`", error.desc()),
-    };
-    Error::Trace(pid, why)
 }

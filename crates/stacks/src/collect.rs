@@ -1,6 +1,6 @@
 //! Gathering traces into a forest, in the order of their times.
 
-use profile::{Estimated, Marker, NodeId};
+use profile::{Estimated, Marker, Memory, NodeId};
 use rustc_hash::FxHashMap;
 
 use crate::Options;
@@ -35,6 +35,8 @@ pub(crate) struct Tag {
     pub(crate) weight: u64,
     /// How many samples it stands for.
     pub(crate) count: u64,
+    /// For a page fault, what the page is for.
+    pub(crate) memory: Option<Memory>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +69,9 @@ struct LastStack {
     fragment: Option<u32>,
 }
 
+/// A thread, a stack, and the kind of memory touched.
+type SumKey = (u32, NodeId, Option<Memory>);
+
 pub(crate) struct Collector {
     pub(crate) forest: Forest,
     pub(crate) samples: Vec<Collected>,
@@ -76,8 +81,8 @@ pub(crate) struct Collector {
     /// Whether neighbours in `samples` were neighbours in time.
     pub(crate) is_in_order: bool,
     estimates: bool,
-    /// Where samples are added up: the index of each thread's sample with each stack.
-    sums: Option<FxHashMap<(u32, NodeId), usize>>,
+    /// Where samples are added up: the index of each sum.
+    sums: Option<FxHashMap<SumKey, usize>>,
 }
 
 impl Collector {
@@ -151,7 +156,7 @@ impl Collector {
         }
         if let Some(sums) = &mut self.sums
             && let Some(sum) =
-                self.samples.get_mut(*sums.entry((tag.thread, leaf)).or_insert(index))
+                self.samples.get_mut(*sums.entry((tag.thread, leaf, tag.memory)).or_insert(index))
         {
             sum.tag.weight += tag.weight;
             sum.tag.count += tag.count;

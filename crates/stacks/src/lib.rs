@@ -9,6 +9,7 @@ mod collect;
 mod edges;
 mod estimate;
 mod events;
+mod faults;
 mod folded;
 mod forest;
 mod kernel;
@@ -28,6 +29,7 @@ mod unwind;
 use std::path::PathBuf;
 
 pub use collect::Shortfall;
+pub use faults::Backing;
 use input::Input;
 pub use live::{Charge, CodeMapping, LiveProfile, Reach};
 use profile::Profile;

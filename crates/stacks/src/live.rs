@@ -11,11 +11,12 @@ use rustc_hash::FxHashMap;
 
 use crate::address_space::AddressSpace;
 use crate::collect::{Collector, Tag};
+use crate::faults::{Backing, Owners, Pages};
 use crate::kernel::Kernel;
 use crate::locate::{self, Absence};
 use crate::modules::{ModuleId, Modules};
 use crate::symbolize::{self, Sources};
-use crate::trace::{End, Site, Trace};
+use crate::trace::{End, Frame, Site, Trace};
 use crate::unwind::{Registers, Unwinder};
 use crate::{Error, FxIndexSet, Loaded, Options};
 
@@ -39,6 +40,10 @@ pub enum Charge {
     Own,
     /// What the kernel did for it.
     Kernel,
+    /// A block that it allocated. Of a merged allocation, the one that has the byte at this offset.
+    Allocation(u64),
+    /// A fault at this address, unless the page was touched before.
+    Fault(u64),
 }
 
 /// How far a stack could be followed.
@@ -61,12 +66,15 @@ pub struct LiveProfile {
     collector: Collector,
     /// The stack that was unwound last.
     trace: Trace,
+    registers: Option<Registers>,
+    pages: Pages,
+    owners: Owners,
 }
 
 impl Default for LiveProfile {
     fn default() -> LiveProfile {
         let options = Options { exact_only: true, ..Options::default() };
-        let (files, spaces, threads) = Default::default();
+        let (files, spaces, threads, registers, pages, owners) = Default::default();
         LiveProfile {
             modules: Modules::new(&options),
             unwinder: Unwinder::new(&options),
@@ -76,6 +84,9 @@ impl Default for LiveProfile {
             files,
             spaces,
             threads,
+            registers,
+            pages,
+            owners,
         }
     }
 }
@@ -112,8 +123,20 @@ impl LiveProfile {
     }
 
     /// For a process that has ended, or runs another program.
-    pub fn forget_code(&mut self, pid: u32) {
+    pub fn forget(&mut self, pid: u32) {
         self.spaces.remove(&pid);
+        self.pages.forget(pid);
+        self.owners.forget(pid);
+    }
+
+    /// For page faults: says what is behind some addresses, and whether they were just mapped.
+    pub fn map(&mut self, pid: u32, addresses: Range<u64>, backing: Backing, is_new: bool) {
+        self.pages.map(pid, addresses, backing, is_new);
+    }
+
+    /// Whether [`map`](Self::map) has covered the address.
+    pub fn is_mapped(&self, pid: u32, address: u64) -> bool {
+        self.pages.is_mapped(pid, address)
     }
 
     /// The binary that holds the process's OCaml runtime, and what to add to its addresses.
@@ -134,7 +157,8 @@ impl LiveProfile {
         let space = self.spaces.entry(pid).or_default();
         self.trace.frames.clear();
         self.unwinder.max_frames = max_depth;
-        self.unwinder.unwind(space, Registers::amd64(pc, registers), memory, &mut self.trace);
+        let registers = *self.registers.insert(Registers::amd64(pc, registers));
+        self.unwinder.unwind(space, registers, memory, &mut self.trace);
         let mut is_whole = self.trace.end == End::Whole;
         for frame in &mut self.trace.frames {
             is_whole &= !matches!(frame.site, Site::Unmapped | Site::Marker(_));
@@ -146,17 +170,29 @@ impl LiveProfile {
 
     /// Adds a sample with the stack that was unwound last.
     pub fn add(&mut self, thread: &Thread, charge: Charge, weight: u64, count: u64) {
+        let Trace { frames, end, .. } = &mut self.trace;
+        let mut memory = None;
+        // How many inner frames to leave out, and what to put in their place.
+        let (replaced, leaf) = match charge {
+            Charge::Own => (0, None),
+            Charge::Kernel => (0, Some(Site::Kernel(0))),
+            Charge::Allocation(offset) => allocating_site(frames, offset, &self.modules),
+            Charge::Fault(address) => {
+                let Some(touch) = self.pages.touch(thread.pid.unwrap_or_default(), address, false)
+                else {
+                    return;
+                };
+                memory =
+                    Some(self.owners.kind(&touch, frames, self.registers.as_ref(), &self.modules));
+                (0, None)
+            }
+        };
         let known = self.threads.get_index_of(thread);
         let thread = known.unwrap_or_else(|| self.threads.insert_full(thread.clone()).0) as u32;
-        let tag = Tag { thread, event: 0, time: 0, weight, count };
-        let Trace { frames, end, .. } = &mut self.trace;
-        let leaf = match charge {
-            Charge::Own => return self.collector.add(tag, frames, *end, Estimated::NONE),
-            Charge::Kernel => Site::Kernel(0),
-        };
-        frames.insert(0, leaf.into());
+        let tag = Tag { thread, event: 0, time: 0, weight, count, memory };
+        let inner: Vec<Frame> = frames.splice(..replaced, leaf.map(Frame::from)).collect();
         self.collector.add(tag, frames, *end, Estimated::NONE);
-        frames.remove(0);
+        frames.splice(..usize::from(leaf.is_some()), inner);
     }
 
     /// Names the frames. The weights were of `event`.
@@ -173,4 +209,32 @@ impl LiveProfile {
         warnings.extend(self.modules.warnings());
         Loaded::finished(profile, warnings, &Options::default())
     }
+}
+
+/// The code that asked the runtime for a block, and how many frames there are up to and with it.
+/// That is the innermost OCaml frame, unless a C stub of the program's own lies in between.
+fn allocating_site(frames: &[Frame], offset: u64, modules: &Modules) -> (usize, Option<Site>) {
+    let functions = frames.iter().map(|frame| modules.function_at(frame.site));
+    let in_c = functions
+        .take_while(|found| !found.is_some_and(|(image, function)| image.is_ocaml(function)));
+    let symbols: Vec<_> = in_c
+        .map(|found| found.and_then(|(image, f)| image.symbol(f)).unwrap_or_default())
+        .collect();
+    let is_way_in = |symbol: &str| symbol.starts_with("caml_c_call");
+    let runtime =
+        symbols.iter().rposition(|symbol| symbol.starts_with("caml_") && !is_way_in(symbol));
+    let after = runtime.map_or(0, |outermost| outermost + 1);
+    let at = after + symbols[after..].iter().take_while(|symbol| is_way_in(symbol)).count();
+    let Some(&Frame { site: Site::Return(module, address), .. }) = frames.get(at) else {
+        return (0, None);
+    };
+    let sizes =
+        modules.get(module).image().map(|image| image.block_sizes(address)).unwrap_or_default();
+    let mut ends = sizes.iter().scan(0, |end, &bytes| {
+        *end += u64::from(bytes);
+        Some(*end)
+    });
+    let block =
+        ends.position(|end| offset < end).map(|block| Site::Block(module, address, block as u8));
+    (at + 1, block.or(Some(Site::Return(module, address))))
 }

@@ -5,12 +5,13 @@ use std::time::SystemTime;
 
 use input::perf_data::{Batch, Header, Mapping, PerfData, Record, Sample, Stacks};
 use input::perf_script::PerfScript;
-use profile::{Estimated, Event};
+use profile::{Estimated, Event, Unit};
 use rayon::prelude::*;
 
 use crate::address_space::AddressSpace;
 use crate::chain::{Binaries, ChainChecker, Method};
 use crate::collect::{Collector, Tag};
+use crate::faults::{Backing, Owners, PAGE, Pages, Touch};
 use crate::kernel::Kernel;
 use crate::modules::{Identity, Modules};
 use crate::processes::Processes;
@@ -53,29 +54,37 @@ fn read(
         modules: Modules::new(options),
         processes: Processes::default(),
         kernel: Kernel::default(),
+        pages: None,
+        in_bytes: Vec::new(),
         is_done: false,
     };
     let workers: Vec<Mutex<Worker>> =
         (0..rayon::current_num_threads()).map(|_| Mutex::new(Worker::new(options))).collect();
     let mut collector = Collector::new(options);
+    let mut owners = Owners::default();
     let mut unwound: Vec<Unwound> = Vec::new();
     let mut next = data.next_batch()?;
     while let Some(batch) = next.filter(|_| !replay.is_done) {
         let jobs = replay.jobs(&batch, &data.header)?;
         let unwind = || jobs.par_chunks(CHUNK).map(|jobs| Unwound::new(jobs, &workers)).collect();
-        let collect = || unwound.iter().for_each(|chunk| chunk.add_to(&mut collector));
+        let collect = || {
+            unwound
+                .iter()
+                .for_each(|chunk| chunk.add_to(&mut collector, &mut owners, &replay.modules))
+        };
         let (read, (chunks, ())) =
             rayon::join(|| data.next_batch(), || rayon::join(unwind, collect));
         (next, unwound) = (read?, chunks);
     }
-    unwound.iter().for_each(|chunk| chunk.add_to(&mut collector));
+    unwound.iter().for_each(|chunk| chunk.add_to(&mut collector, &mut owners, &replay.modules));
     drop(workers);
     if let Some((missing, total)) =
         replay.selection.map(|s| s.missing()).zip(total).filter(|&(missing, _)| missing > 0)
     {
         return Err(Error::OtherRecording { missing, total });
     }
-    let events = data.header.events();
+    let mut events = data.header.events();
+    replay.in_bytes.iter().for_each(|&event| events[event].unit = Unit::Bytes);
     let (event, other_events) = events::choose(&events, options.event.as_deref(), &mut collector)?;
     replay.modules.disprove(collector.forest.sites.iter().copied());
     replay.kernel.build_id = data.header.build_ids.get(KERNEL).cloned().or(replay.kernel.build_id);
@@ -105,6 +114,10 @@ struct Replay<'a> {
     modules: Modules,
     processes: Processes,
     kernel: Kernel,
+    /// Kept only if some event is a page fault.
+    pages: Option<Pages>,
+    /// The events whose samples are touches of pages.
+    in_bytes: Vec<usize>,
     is_done: bool,
 }
 
@@ -114,11 +127,15 @@ struct Job<'a> {
     stacks: Stacks,
     space: Arc<AddressSpace>,
     thread: u32,
+    touch: Option<Touch>,
 }
 
 impl Replay<'_> {
     fn jobs<'a>(&mut self, batch: &'a Batch, header: &Header) -> Result<Vec<Job<'a>>, Error> {
         let events: Vec<Event> = header.events();
+        if events.iter().any(Event::is_page_fault) {
+            self.pages.get_or_insert_default();
+        }
         let mut jobs = Vec::new();
         for record in batch.records() {
             match record? {
@@ -132,21 +149,20 @@ impl Replay<'_> {
                         .is_none_or(|selection| selection.take(&sample, event))
                         && !events::is_unwanted(event, self.options.event.as_deref())
                     {
-                        let thread = self.processes.thread(sample.pid, sample.tid);
-                        let space = self.processes.space(sample.pid);
-                        jobs.push(Job {
-                            sample,
-                            stacks: batch.stacks(sample.event),
-                            space,
-                            thread,
-                        });
+                        jobs.extend(self.job(sample, event, batch.stacks(sample.event)));
                     }
                 }
                 Record::Map(mapping) => self.map(&mapping, header),
                 Record::Name { pid, tid, name, is_exec } => {
+                    self.pages.iter_mut().filter(|_| is_exec).for_each(|pages| pages.forget(pid));
                     self.processes.rename(pid, tid, name, is_exec)
                 }
                 Record::Fork { pid, tid, parent_pid, parent_tid } => {
+                    if let Some((pages, parent)) =
+                        self.pages.as_mut().zip(parent_pid.filter(|&parent| parent != pid))
+                    {
+                        pages.fork(parent, pid);
+                    }
                     self.processes.fork(pid, tid, parent_pid, parent_tid)
                 }
                 Record::Exit => {}
@@ -155,12 +171,37 @@ impl Replay<'_> {
         Ok(jobs)
     }
 
+    /// `None` for a fault on a page that was touched before.
+    fn job<'a>(
+        &mut self,
+        mut sample: Sample<'a>,
+        event: &Event,
+        stacks: Stacks,
+    ) -> Option<Job<'a>> {
+        let mut touch = None;
+        if let Some((pages, address)) =
+            self.pages.as_mut().zip(sample.data_address).filter(|_| event.is_page_fault())
+        {
+            if !self.in_bytes.contains(&sample.event) {
+                self.in_bytes.push(sample.event);
+            }
+            // Where only some faults are sampled, a repeat stands for others that were not.
+            touch = Some(pages.touch(sample.pid, address, sample.period > 1)?);
+            sample.period = sample.period.min(u32::MAX.into()) * PAGE;
+        }
+        let thread = self.processes.thread(sample.pid, sample.tid);
+        Some(Job { sample, stacks, space: self.processes.space(sample.pid), thread, touch })
+    }
+
     fn map(&mut self, mapping: &Mapping<'_>, header: &Header) {
         let build_id = mapping
             .build_id
             .map(<[u8]>::to_vec)
             .or_else(|| header.build_ids.get(mapping.path).cloned());
         if let Some(pid) = mapping.pid {
+            if let Some(pages) = &mut self.pages {
+                pages.map(pid, mapping.start..mapping.end, Backing::of(mapping.path), true);
+            }
             let mapped = mapping.offset..mapping.offset.saturating_add(mapping.end - mapping.start);
             let identity = Identity { build_id, mapped, recorded_at: self.recorded_at };
             self.processes.map(pid, mapping, identity, &mut self.modules);
@@ -241,19 +282,38 @@ struct Unwound {
     trace: Trace,
     /// Each with the number of its frames.
     samples: Vec<(Tag, usize, End, Estimated)>,
+    /// Of those that are page faults, each with its index.
+    touches: Vec<(usize, Touch, Option<Registers>)>,
 }
 
 impl Unwound {
     fn new(jobs: &[Job<'_>], workers: &[Mutex<Worker>]) -> Unwound {
         let worker = &workers[rayon::current_thread_index().unwrap_or(0) % workers.len()];
         let mut worker = worker.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut unwound = Unwound { trace: Trace::new(), samples: Vec::with_capacity(jobs.len()) };
+        let mut unwound = Unwound {
+            trace: Trace::new(),
+            samples: Vec::with_capacity(jobs.len()),
+            touches: Vec::new(),
+        };
         for job in jobs {
             let before = unwound.trace.frames.len();
             worker.trace(job, &mut unwound.trace);
             let Sample { event, time, period, .. } = job.sample;
-            let tag =
-                Tag { thread: job.thread, event: event as u32, time, weight: period, count: 1 };
+            let tag = Tag {
+                thread: job.thread,
+                event: event as u32,
+                time,
+                weight: period,
+                count: 1,
+                memory: None,
+            };
+            if let Some(touch) = job.touch.clone() {
+                unwound.touches.push((
+                    unwound.samples.len(),
+                    touch,
+                    job.sample.registers.and_then(Registers::from_perf),
+                ));
+            }
             let estimated = unwound.trace.take_estimated(before);
             unwound.samples.push((
                 tag,
@@ -265,12 +325,16 @@ impl Unwound {
         unwound
     }
 
-    fn add_to(&self, collector: &mut Collector) {
-        let mut rest = &self.trace.frames[..];
-        for &(tag, length, end, estimated) in &self.samples {
+    fn add_to(&self, collector: &mut Collector, owners: &mut Owners, modules: &Modules) {
+        let (mut rest, mut touches) = (&self.trace.frames[..], self.touches.iter().peekable());
+        for (index, &(tag, length, end, estimated)) in self.samples.iter().enumerate() {
             let frames;
             (frames, rest) = rest.split_at(length);
-            collector.add(tag, frames, end, estimated);
+            let memory =
+                (touches.next_if(|touch| touch.0 == index)).map(|(_, touch, registers)| {
+                    owners.kind(touch, frames, registers.as_ref(), modules)
+                });
+            collector.add(Tag { memory, ..tag }, frames, end, estimated);
         }
     }
 }

@@ -78,7 +78,7 @@ pub(crate) fn to_profile(
             nodes[node.index()] = (stack, depth);
         }
         let distance = |node: NodeId| depth - nodes[node.index()].1;
-        let estimated = match (sample.last_observed, sample.observed_again) {
+        let mut estimated = match (sample.last_observed, sample.observed_again) {
             (NodeId::ROOT, _) => Estimated::NONE,
             (last, _) if forest.caller(last) == forest.unknown => Estimated::NONE,
             (last, NodeId::ROOT) => Estimated::beyond(distance(forest.caller(last))),
@@ -87,6 +87,14 @@ pub(crate) fn to_profile(
             }
         };
         let (profile, tag) = (&mut symbolizer.profile, sample.tag);
+        if let Some(kind) = tag.memory {
+            let marker = profile.add_marker(Marker::Memory(kind));
+            stack = profile.tree.child(stack, marker);
+            if !estimated.is_empty() {
+                estimated =
+                    Estimated { start: estimated.start + 1, end: estimated.end.saturating_add(1) };
+            }
+        }
         let thread = *threads[tag.thread as usize].get_or_insert_with(|| {
             profile.add_thread(sources.threads[tag.thread as usize].clone())
         });
@@ -116,14 +124,14 @@ impl<'a> Symbolizer<'a> {
         let named =
             |name: &str, language| Function { name: name.into(), language, ..Function::default() };
         let (function, inlined, address) = match site {
-            Site::Instruction(module, address) | Site::Return(module, address) => {
-                match self.sources.modules.function_at(site) {
-                    Some((image, function)) => {
-                        return self.code_frames(site, module, image, function);
-                    }
-                    None => (self.unnamed(module), false, address),
+            Site::Instruction(module, address)
+            | Site::Return(module, address)
+            | Site::Block(module, address, _) => match self.sources.modules.function_at(site) {
+                Some((image, function)) => {
+                    return self.code_frames(site, module, image, function);
                 }
-            }
+                None => (self.unnamed(module), false, address),
+            },
             Site::Opaque(module) => (self.unnamed(module), false, 0),
             Site::Printed(frame) => {
                 let (function, inlined) = self.sources.printed[frame as usize].clone();
@@ -160,7 +168,10 @@ impl<'a> Symbolizer<'a> {
     ) -> Vec<FrameId> {
         let namer = self.namers.entry(module).or_insert_with(|| Namer::new(image));
         let (mut frames, address) = match site {
-            Site::Return(_, address) => (namer.call_frames(code, address), address),
+            Site::Return(_, address) => (namer.call_frames(code, address, None), address),
+            Site::Block(_, address, block) => {
+                (namer.call_frames(code, address, Some(block)), address)
+            }
             _ => {
                 let address = site.code().map_or(0, |(_, address)| address);
                 (
@@ -202,7 +213,17 @@ impl<'a> Symbolizer<'a> {
                 address,
             })
         };
-        frames.into_iter().enumerate().map(add).collect()
+        let frames: Vec<FrameId> = frames.into_iter().enumerate().map(add).collect();
+        let innermost = self.profile.frame(frames[frames.len() - 1]);
+        let sizes = match site {
+            Site::Return(..) => image.block_sizes(address),
+            Site::Block(.., block) => vec![image.block_sizes(address)[usize::from(block)]],
+            _ => Vec::new(),
+        };
+        sizes
+            .into_iter()
+            .for_each(|bytes| self.profile.add_block(innermost.function, innermost.line, bytes));
+        frames
     }
 }
 

@@ -13,6 +13,8 @@ pub(crate) enum Site {
     Instruction(ModuleId, u64),
     /// The address that a call returns to.
     Return(ModuleId, u64),
+    /// One of the blocks of the allocation that has this return address.
+    Block(ModuleId, u64, u8),
     /// Somewhere in a binary that we do not have.
     Opaque(ModuleId),
     /// A frame of a text that we know only by what was printed, as an index into its frames.
@@ -29,7 +31,9 @@ impl Site {
     pub(crate) fn code(self) -> Option<(ModuleId, u64)> {
         match self {
             Site::Instruction(module, address) => Some((module, address)),
-            Site::Return(module, address) => Some((module, address.wrapping_sub(1))),
+            Site::Return(module, address) | Site::Block(module, address, _) => {
+                Some((module, address.wrapping_sub(1)))
+            }
             _ => None,
         }
     }

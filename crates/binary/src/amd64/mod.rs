@@ -21,6 +21,21 @@ fn instructions(image: &Image, start: u64, end: u64) -> impl Iterator<Item = Ins
     Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter()
 }
 
+/// Where in `Caml_state` the function finds the limit that it compares the allocation pointer with.
+pub(crate) fn limit_offset(image: &Image, function: Function) -> Option<u64> {
+    let is_check =
+        |i: &Instruction| i.mnemonic() == Mnemonic::Cmp && i.memory_base() == Register::R14;
+    instructions(image, function.start, function.end)
+        .find(is_check)
+        .map(|check| check.memory_displacement64())
+}
+
+/// The start of the instruction that ends at `address`.
+pub(crate) fn instruction_before(image: &Image, address: u64) -> Option<u64> {
+    let last = instructions(image, image.function_at(address)?.start, address).last()?;
+    (last.next_ip() == address).then(|| last.ip())
+}
+
 /// The destination and source of a move between registers.
 fn register_move(instruction: &Instruction) -> Option<(Register, Register)> {
     let is_move = instruction.mnemonic() == Mnemonic::Mov

@@ -97,12 +97,17 @@ impl<'a> Namer<'a> {
     }
 
     /// The frames of the call that returns to `return_address`: `function`'s own, then each call
-    /// that was inlined into it, outermost first.
-    pub fn call_frames(&mut self, function: Function, return_address: u64) -> Vec<SourceFrame> {
+    /// that was inlined into it, outermost first. `block` chooses one of a merged allocation.
+    pub fn call_frames(
+        &mut self,
+        function: Function,
+        return_address: u64,
+        block: Option<u8>,
+    ) -> Vec<SourceFrame> {
         let image = self.image;
         let descriptor = image.descriptor(return_address);
         let mut records: Vec<DebugRecord<'_>> =
-            descriptor.into_iter().flat_map(|d| image.debug_records(d)).collect();
+            descriptor.into_iter().flat_map(|d| image.block_records(d, block)).collect();
         let own = self.function(function).clone();
         let line = match records.pop() {
             Some(record) if record.file == own.file.as_bytes() => record.line,

@@ -71,6 +71,21 @@ impl Descriptor {
         Some(at..at + width * count)
     }
 
+    /// The bytes of each block that the call allocates, with its header.
+    pub(super) fn block_sizes(self, elf: &Elf) -> impl Iterator<Item = u32> {
+        let listed = if self.has(ALLOCATES) { elf.read_from(self.after_slots()) } else { &[] };
+        let sizes = listed.split_first().and_then(|(&count, sizes)| sizes.get(..count.into()));
+        sizes.unwrap_or_default().iter().map(|&encoded| 8 * (u32::from(encoded) + 2))
+    }
+
+    /// The address of the innermost debug record of one of those blocks, if it has its own.
+    pub(super) fn block_record(self, elf: &Elf, format: Format, block: u8) -> Option<u64> {
+        let at = self.references(elf, format)?.step_by(4).nth(block.into())?;
+        u32_at(elf.read_from(at), 0)
+            .filter(|&offset| offset != 0)
+            .map(|offset| at + u64::from(offset))
+    }
+
     /// The address of the innermost debug record. Of merged allocations, some may have none.
     pub(super) fn first_record(self, elf: &Elf, format: Format) -> Option<u64> {
         let references = self.references(elf, format).filter(|range| !range.is_empty())?;

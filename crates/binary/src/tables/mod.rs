@@ -206,7 +206,30 @@ impl Image {
     /// The source locations of a call, innermost first: any inlined calls, then the function
     /// that holds the code.
     pub fn debug_records(&self, descriptor: Descriptor) -> impl Iterator<Item = DebugRecord<'_>> {
+        self.block_records(descriptor, None)
+    }
+
+    /// The same, or for one block of a merged allocation, that block's.
+    pub(crate) fn block_records(
+        &self,
+        descriptor: Descriptor,
+        block: Option<u8>,
+    ) -> impl Iterator<Item = DebugRecord<'_>> {
         let format = self.tables().map_or(Format::Named, |tables| tables.format);
-        debug_record::chain(&self.elf, format, descriptor.first_record(&self.elf, format))
+        let own = block.and_then(|block| descriptor.block_record(&self.elf, format, block));
+        debug_record::chain(
+            &self.elf,
+            format,
+            own.or_else(|| descriptor.first_record(&self.elf, format)),
+        )
+    }
+
+    /// The bytes of each block, with its header, if this is the return address of an allocation.
+    /// Known from OCaml 4.11.
+    pub fn block_sizes(&self, return_address: u64) -> Vec<u32> {
+        self.descriptor(return_address)
+            .into_iter()
+            .flat_map(|found| found.block_sizes(&self.elf))
+            .collect()
     }
 }

@@ -104,7 +104,9 @@ pub struct Sample<'a> {
     pub period: u64,
     /// The instruction.
     pub address: u64,
-    /// Whether that is in user space.
+    /// The memory that it used, with `perf record -d`.
+    pub data_address: Option<u64>,
+    /// Whether the instruction is in user space.
     pub is_user: bool,
     /// The registers of user space.
     pub registers: Option<UserRegisters<'a>>,
@@ -197,7 +199,8 @@ fn parse_sample<'a>(
     let address = word(&mut body, field::IP)?;
     let ids = word(&mut body, field::TID)?;
     let time = word(&mut body, field::TIME)?;
-    body.skip(attr.size_of(field::ADDR | field::ID | field::STREAM_ID | field::CPU))?;
+    let data_address = Some(word(&mut body, field::ADDR)?).filter(|_| attr.has(field::ADDR));
+    body.skip(attr.size_of(field::ID | field::STREAM_ID | field::CPU))?;
     let period = if attr.has(field::PERIOD) { body.u64()? } else { attr.fixed_period.max(1) };
     if attr.has(field::READ) {
         skip_counters(&mut body, attr.read_format)?;
@@ -228,6 +231,7 @@ fn parse_sample<'a>(
         time,
         period,
         address,
+        data_address,
         is_user: misc & MODE_MASK == MODE_USER,
         registers: (abi == ABI_64).then_some(UserRegisters { mask: attr.user_registers, values }),
         stack,

@@ -11,6 +11,9 @@ use rustc_hash::FxHashMap;
 
 use crate::{Error, MAX_WEIGHT};
 
+/// More sizes than any function has; sorting more could take long.
+const MAX_BLOCKS: usize = 1 << 16;
+
 /// A pprof file.
 #[derive(Default)]
 pub struct Pprof {
@@ -184,14 +187,18 @@ impl Pprof {
                         })?;
                         let (file, line) =
                             (self.string(listed.filename)?, listed.start_line as u32);
-                        profile.add_function(rename(Function {
+                        let function = profile.add_function(rename(Function {
                             name,
                             language,
                             file,
                             line,
                             library: library.into(),
                             rank: listed.rank.first_chunk::<2>().map(|&rank| rank.into()),
-                        }))
+                        }));
+                        for &[line, bytes] in listed.blocks.as_chunks().0.iter().take(MAX_BLOCKS) {
+                            profile.add_block(function, line, bytes);
+                        }
+                        function
                     }
                 };
                 known.insert(line.function_id, function);

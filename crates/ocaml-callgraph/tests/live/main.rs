@@ -8,6 +8,7 @@ mod dialects;
 mod diff;
 mod estimates;
 mod harm;
+mod memory;
 mod processes;
 mod record;
 #[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]

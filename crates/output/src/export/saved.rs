@@ -149,6 +149,7 @@ fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> pp
         filename: strings.index(&profile.function(id).file),
         start_line: profile.function(id).line.into(),
         rank: profile.function(id).rank.into_iter().flat_map(<[u32; 2]>::from).collect(),
+        blocks: profile.blocks_of(id).flat_map(<[u32; 2]>::from).collect(),
     });
     let function = function.collect();
     let mut mappings: IndexSet<&str> = [mapping::OCAML].into_iter().collect();

@@ -43,7 +43,12 @@ fn title(profile: &Profile, is_inverted: bool) -> String {
 }
 
 fn subtitle(profile: &Profile) -> String {
-    format!("{} samples; callers {}", count(profile.sample_count()), evidence(profile.shares()))
+    let growth = if profile.event.is_growth() { "growth, not what is resident now; " } else { "" };
+    format!(
+        "{growth}{} samples; callers {}",
+        count(profile.sample_count()),
+        evidence(profile.shares())
+    )
 }
 
 fn look(profile: &Profile, shown: &boxes::Box, total: u64) -> Look {

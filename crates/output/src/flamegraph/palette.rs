@@ -18,6 +18,7 @@ pub(super) enum Hue {
     Shrank,
     Vanished,
     Unchanged,
+    Memory,
 }
 
 impl Hue {
@@ -28,6 +29,7 @@ impl Hue {
             Language::Native if category.is_gc() || category == Category::WriteBarrier => Hue::Gc,
             Language::Native => Hue::Native,
             Language::Kernel => Hue::Kernel,
+            Language::Marker if matches!(category, Category::Memory(_)) => Hue::Memory,
             Language::Marker => Hue::Unknown,
         }
     }
@@ -41,6 +43,7 @@ impl Hue {
             Hue::Native => (Some("other C"), [120, 178, 232]),
             Hue::Kernel => (Some("kernel"), [186, 158, 222]),
             Hue::Unknown => (Some("not in the data"), [176, 176, 176]),
+            Hue::Memory => (Some("kind of memory"), [236, 150, 180]),
             Hue::Frame => (None, [222, 218, 208]),
             Hue::Grew => (Some("grew"), [240, 96, 80]),
             Hue::New => (Some("new"), [232, 108, 200]),

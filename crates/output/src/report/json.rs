@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use profile::{Language, Shares};
+use profile::{Growth, Language, Shares};
 use serde::Serialize;
 
 use super::calls::Neighbour;
-use super::{Report, Row};
+use super::{Grouping, Report, Row};
 use crate::text::percent;
 
 #[derive(Serialize)]
@@ -18,7 +18,22 @@ struct Document<'a> {
     samples: u64,
     evidence: Evidence,
     by: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    memory: Vec<Kind>,
     functions: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Kind {
+    kind: &'static str,
+    bytes: u64,
+    functions: Vec<Cause>,
+}
+
+#[derive(Serialize)]
+struct Cause {
+    name: String,
+    bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -57,6 +72,8 @@ struct Entry<'a> {
     runtime: u64,
     exclusive_percent: f64,
     inclusive_percent: f64,
+    #[serde(skip_serializing_if = "<[u32]>::is_empty")]
+    blocks: &'a [u32],
     #[serde(skip_serializing_if = "Option::is_none")]
     callers: Option<Vec<Call<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,7 +103,7 @@ fn calls(neighbours: &[Neighbour]) -> Vec<Call<'_>> {
     all.collect()
 }
 
-fn entry<'a>(row: &'a Row<'_>, report: &Report<'_>, total: u64) -> Entry<'a> {
+fn entry<'a>(row: &'a Row<'_>, report: &Report<'a>, total: u64) -> Entry<'a> {
     let rounded = |part| (percent(part, total) * 1e4).round() / 1e4;
     let function = row.place.map(|(_, function, _)| function);
     Entry {
@@ -102,6 +119,10 @@ fn entry<'a>(row: &'a Row<'_>, report: &Report<'_>, total: u64) -> Entry<'a> {
         runtime: row.caused.runtime,
         exclusive_percent: rounded(row.cost.exclusive),
         inclusive_percent: rounded(row.cost.inclusive),
+        blocks: row
+            .place
+            .filter(|_| report.by == Grouping::Line)
+            .map_or(&[], |(id, _, line)| report.profile.blocks(id, line)),
         callers: row.calls.as_ref().map(|found| calls(&found.callers)),
         callees: row.calls.as_ref().map(|found| calls(&found.callees)),
     }
@@ -111,6 +132,11 @@ fn entry<'a>(row: &'a Row<'_>, report: &Report<'_>, total: u64) -> Entry<'a> {
 pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (profile, shares) = (report.profile, report.profile.shares());
     let total = profile.total_weight();
+    let kind = |Growth { kind, bytes, causes }| {
+        let functions =
+            causes.into_iter().map(|(id, bytes)| Cause { name: profile.label(id), bytes });
+        Kind { kind: kind.name(), bytes, functions: functions.collect() }
+    };
     let document = Document {
         schema: 1,
         event: &profile.event.name,
@@ -119,6 +145,7 @@ pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         samples: profile.sample_count(),
         evidence: shares.into(),
         by: report.by.name(),
+        memory: profile.growth().into_iter().map(kind).collect(),
         functions: report.rows.iter().map(|row| entry(row, report, total)).collect(),
     };
     serde_json::to_writer_pretty(&mut *out, &document)?;

@@ -6,7 +6,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::calls::Neighbour;
 use super::{Grouping, Report, Row};
-use crate::text::{amount, count, measured, origin, percent, printable};
+use crate::text::{amount, blocks, count, measured, origin, percent, printable};
 
 /// Without a terminal, longer names push their own row's last column out, and not everyone's.
 const MAX_NAME_WIDTH: usize = 60;
@@ -80,7 +80,9 @@ fn keep_end(text: &str, columns: usize) -> String {
 pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let (profile, total) = (report.profile, report.profile.total_weight());
     let note = |row: &Row<'_>| match (report.by, row.place) {
-        (Grouping::Line, Some((id, _, 1..))) => profile.label(id),
+        (Grouping::Line, Some((id, _, line @ 1..))) => {
+            format!("{}  {}", profile.label(id), blocks(profile.blocks(id, line))).trim_end().into()
+        }
         (_, Some((_, function, _))) => origin(function),
         _ => String::new(),
     };
@@ -92,6 +94,7 @@ pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io:
         .unwrap_or(0)
         .clamp(8, MAX_NAME_WIDTH);
     writeln!(out, "{} in {} samples\n", measured(profile), count(profile.sample_count()))?;
+    write_growth(report, style, out)?;
     let numbers = if report.by.has_callees() {
         "exclusive inclusive estimated      gc runtime  "
     } else {
@@ -132,6 +135,41 @@ pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io:
         writeln!(out, "… and {} more; --limit 0 shows all", count(report.omitted as u64))?;
     }
     Ok(())
+}
+
+/// For page faults: each kind of memory, and the functions that touched most of it.
+fn write_growth(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    const CAUSES: usize = 5;
+    const NUMBERS: &str = "    share          amount  ";
+    let (profile, total) = (report.profile, report.profile.total_weight());
+    if !profile.event.is_growth() {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "This is growth, not what is resident now: memory that was freed since still counts.\n\
+         A huge page is one fault: `record --faults` counts all of it, and perf's data only 4 kB.\n"
+    )?;
+    if report.by != Grouping::Function {
+        return Ok(());
+    }
+    writeln!(out, "{}", style.paint("1", &format!("{NUMBERS}kind of memory, and who touched it")))?;
+    let mut row = |bytes: u64, name: &str| {
+        let name = style.tail(NUMBERS.len(), name, usize::MAX, "");
+        writeln!(
+            out,
+            "{} {:>15}  {name}",
+            style.share(bytes, total, 9),
+            amount(bytes, profile.event.unit)
+        )
+    };
+    for growth in profile.growth() {
+        row(growth.bytes, growth.kind.name())?;
+        let mut causes =
+            growth.causes.iter().take(CAUSES).filter(|&&(_, bytes)| bytes * 1000 >= total);
+        causes.try_for_each(|&(id, bytes)| row(bytes, &format!("  {}", profile.label(id))))?;
+    }
+    writeln!(out)
 }
 
 fn write_neighbours(

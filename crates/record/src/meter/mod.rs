@@ -1,9 +1,15 @@
 //! What decides when a thread is sampled, and what the sample weighs.
 
+mod allocation;
+mod faults;
+mod major_heap;
+mod minor_heap;
+mod pace;
 mod time;
 
 use std::time::Duration;
 
+use crate::event::{Event, SIGNAL, Scope, Trigger};
 use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread};
 use crate::{Error, Measure, Settings};
@@ -33,8 +39,13 @@ pub(crate) trait Meter: Send {
         sampler: &mut Sampler,
     );
 
-    /// While it is muted, nothing of ours may stop the thread.
-    fn set_muted(&mut self, thread: Thread, is_muted: bool);
+    /// While it is muted, nothing of ours may stop the thread in the kernel.
+    fn set_muted(&mut self, _thread: Thread, _is_muted: bool) {}
+
+    /// Whether a busy thread stops several times a millisecond.
+    fn stops_often(&self) -> bool {
+        true
+    }
 
     /// Looks after the threads between their stops, and says when to do so again.
     fn tick(&mut self) -> Duration;
@@ -51,7 +62,43 @@ pub(crate) struct Measured {
 }
 
 pub(crate) fn new(settings: Settings) -> Result<Box<dyn Meter>, Error> {
+    // What is denied for our own thread is denied for the program's.
+    let ours = Thread { pid: std::process::id(), tid: std::process::id() };
+    let try_event = |trigger| {
+        Event::open(ours, trigger, Scope::User, u32::MAX.into()).map_err(Error::PerfEvent)
+    };
     Ok(match settings.measure {
         Measure::Time => Box::new(time::Time::new(settings.frequency)),
+        Measure::Allocation => try_event(Trigger::Execute(8))
+            .map(|_| Box::new(allocation::Allocation::new(settings.frequency)))?,
+        Measure::Faults => {
+            try_event(Trigger::MinorFault).map(|_| Box::<faults::Faults>::default())?
+        }
     })
+}
+
+/// What keeps a meter that has only events from seeing all threads, each said once.
+#[derive(Default)]
+struct Gaps(Vec<String>);
+
+impl Gaps {
+    fn note(&mut self, warning: String) {
+        if !self.0.contains(&warning) {
+            self.0.push(warning);
+        }
+    }
+
+    fn note_failure(&mut self, thread: Thread, error: &std::io::Error) {
+        if thread.name().is_some() && error.raw_os_error() != Some(libc::ESRCH) {
+            self.note(format!("some threads were not measured: {error}; raise `ulimit -n` and `ulimit -l`, and end any debugger"));
+        }
+    }
+
+    fn check_signal(&mut self, thread: Thread) {
+        if thread.blocks(SIGNAL) {
+            self.note(
+                "a thread that blocks SIGURG was not measured; leave that signal unblocked".into(),
+            );
+        }
+    }
 }

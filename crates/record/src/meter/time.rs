@@ -20,6 +20,9 @@ const SLOW_TICKS: u64 = 8;
 const IDLE_AFTER: u64 = 500;
 /// How many periods of unsampled time a thread carries along, where its event samples user space.
 const MAX_ARREARS: u64 = 16;
+/// Where probes only serve kernel time, the less of that there is, the fewer are made: down to one
+/// in this many. Each then weighs as much more.
+const MAX_STRIDE: u64 = 4;
 /// The processor sets this flag when an instruction faults, and when it breaks off a `rep`.
 const RESUME_FLAG: u64 = 1 << 16;
 const REP_PREFIX: u8 = 0xF3;
@@ -53,11 +56,16 @@ struct Clock {
     active_at: u64,
     heard_at: u64,
     probe: Option<Probe>,
+    /// Its time when we met it, and how much of that since then was in user space.
+    met_at: u64,
+    in_user_space: u64,
 }
 
 #[derive(Clone, Copy)]
 struct Probe {
     tick: u64,
+    /// How many ticks it stands for.
+    stride: u64,
     /// It has slept lately, so it may be runnable without having run since.
     may_have_woken: bool,
 }
@@ -80,7 +88,7 @@ impl Meter for Time {
         let open =
             |scope| Event::open(thread, Trigger::Clock, scope, fastrand::u64(1..=self.period));
         let coverage = open(Scope::UserAndKernel)
-            .and_then(|event| event.log().map(|log| Coverage::All(event, log)))
+            .and_then(|event| event.log(1).map(|log| Coverage::All(event, log)))
             .or_else(|_| open(Scope::User).map(Coverage::User))
             .unwrap_or(Coverage::None);
         let usage = schedule.usage().unwrap_or_default();
@@ -95,6 +103,8 @@ impl Meter for Time {
             active_at: self.ticks,
             heard_at: self.ticks,
             probe: None,
+            met_at: usage.nanoseconds,
+            in_user_space: 0,
         };
         self.threads.insert(thread, clock);
     }
@@ -117,15 +127,20 @@ impl Meter for Time {
             clock.fired(cause, registers, period).map(|ticks| (ticks * period, ticks));
         clock.heard_at = if cause == Cause::Event { now } else { clock.heard_at };
         if cause != Cause::Event && !matches!(clock.coverage, Coverage::All(..)) {
-            let probe = probe
-                .or((cause == Cause::Unmuted).then_some(Probe { tick: 0, may_have_woken: false }));
+            let probe = probe.or((cause == Cause::Unmuted).then_some(Probe {
+                tick: 0,
+                stride: 1,
+                may_have_woken: false,
+            }));
             let in_kernel = is_in_kernel(thread, registers);
             let weight =
                 probe.map_or(0, |probe| clock.probed(probe, registers, in_kernel, period, now));
+
             charges[usize::from(in_kernel)] = (weight, weight.min(1));
         }
         let weight = charges[0].0 + charges[1].0;
         clock.sampled += weight;
+        clock.in_user_space += charges[0].0;
         if weight > 0
             && let Some(mut stack) = sampler.stack(thread, registers)
         {
@@ -141,6 +156,10 @@ impl Meter for Time {
                 event.set_muted(is_muted);
             }
         }
+    }
+
+    fn stops_often(&self) -> bool {
+        false
     }
 
     fn tick(&mut self) -> Duration {
@@ -180,6 +199,7 @@ impl Clock {
                 log.drain(|entry| match entry {
                     Entry::Fired { in_kernel } => ticks[usize::from(in_kernel)] += 1,
                     Entry::Lost(count) => ticks[1] += count,
+                    _ => {}
                 });
                 event
             }
@@ -217,8 +237,10 @@ impl Clock {
             _ if probe.may_have_woken && has_waited && syscall(registers).is_some() => 0,
             Coverage::None if arrears >= period / 2 => arrears,
             // A long call takes several of our ticks to return.
-            Coverage::User(_) if in_kernel && usage.nanoseconds + 2 * period > self.sampled => {
-                (period * (now - probe.tick)).min(arrears).max(period)
+            Coverage::User(_)
+                if in_kernel && usage.nanoseconds + MAX_ARREARS * period > self.sampled =>
+            {
+                (period * (now - probe.tick)).min(arrears).max(period * probe.stride)
             }
             _ => 0,
         }
@@ -254,8 +276,15 @@ impl Clock {
             // Our own stops and ticks account for four turns.
             let may_have_woken = !self.was_runnable || usage.turns > before.turns + 4;
             self.was_runnable = is_runnable;
-            if is_runnable {
-                self.probe = Some(Probe { tick: now, may_have_woken });
+            let all = usage.nanoseconds.saturating_sub(self.met_at);
+            let stride = match self.coverage {
+                Coverage::User(_) => {
+                    (all / 4 / all.saturating_sub(self.in_user_space).max(1)).clamp(1, MAX_STRIDE)
+                }
+                _ => 1,
+            };
+            if is_runnable && fastrand::u64(..stride) == 0 {
+                self.probe = Some(Probe { tick: now, stride, may_have_woken });
                 thread.interrupt();
             }
         }

@@ -104,7 +104,17 @@ impl Neighbours<'_> {
             witnesses[witnesses.partition_point(|&index| index <= anchor.fragment.last)..].iter();
         let mut best: Option<Graft> = None;
         let mut nearest = [None; 2];
-        let mut budget = if anchor.is_cut { MAX_FRAMES_VISITED } else { MAX_FRAMES_VISITED_FROM_C };
+        // The nearest samples may all be another fiber's.
+        let has_fibers = before
+            .clone()
+            .take(2)
+            .chain(after.clone().take(2))
+            .any(|&at| self.collector.samples[at].end == End::Fiber);
+        let mut budget = if anchor.is_cut || has_fibers {
+            MAX_FRAMES_VISITED
+        } else {
+            MAX_FRAMES_VISITED_FROM_C
+        };
         for distance in 1..=MAX_NEIGHBOURS {
             let floor = (distance as f32).ln();
             if best.is_some_and(|best| best.cost <= floor) || budget == 0 {
@@ -146,6 +156,7 @@ impl Neighbours<'_> {
         let Collected { leaf, last_observed, fragment, end, .. } = samples[sample];
         let per_closure_call =
             if end == End::Fiber { PER_CLOSURE_CALL_ON_FIBER } else { PER_CLOSURE_CALL };
+        let another_closure = ANOTHER_CLOSURE + per_closure_call - PER_CLOSURE_CALL;
         let inside = if anchor.is_cut { i32::MIN..0 } else { -MAX_FIBER_DISTANCE..0 };
         let is_inside = |node: &NodeId| {
             forest.address(*node).above(anchor.address).is_some_and(|above| inside.contains(&above))
@@ -167,13 +178,13 @@ impl Neighbours<'_> {
             if let Some(route) = above
                 .filter(|above| (0..MAX_ROUTE_BYTES).contains(above))
                 .and_then(|above| anchor.routes.only_from_closure(above))
-                && best.is_none_or(|best| ANOTHER_CLOSURE < best.cost)
+                && best.is_none_or(|best| another_closure < best.cost)
                 && self.modules.calls_closure(forest.site(forest.caller(node)))
             {
                 best = Some(Graft {
                     place: Place::Instead(node, route),
                     sample,
-                    cost: ANOTHER_CLOSURE,
+                    cost: another_closure,
                     is_exact: true,
                 });
             }

@@ -37,6 +37,7 @@ pub(crate) fn from_opreport(report: &Opreport, options: &Options) -> Result<Load
             let frames: Vec<Frame> =
                 [leaf].iter().chain(callers).map(|&site| site.into()).collect();
             let tag = Tag {
+                memory: None,
                 thread: samples.class.thread,
                 event: samples.class.event,
                 time: 0,

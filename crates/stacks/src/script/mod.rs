@@ -67,6 +67,7 @@ pub(crate) fn from_perf_script(script: &PerfScript, options: &Options) -> Result
             time: sample.time,
             weight: sample.period,
             count: 1,
+            memory: None,
         };
         let estimated = trace.take_estimated(0);
         collector.add(tag, &trace.frames, trace.end, estimated);

@@ -5,6 +5,7 @@ use binary::{Rule, Saved, Value};
 #[derive(Debug)]
 pub(super) struct Abi {
     pub(super) stack_pointer: u8,
+    pub(super) allocation_pointer: u8,
     /// The register that a call puts its return address in.
     pub(super) link: Option<u8>,
     /// In the order that `caml_start_program` saves them.
@@ -23,6 +24,7 @@ pub(super) struct Abi {
 
 pub(super) const AMD64: Abi = Abi {
     stack_pointer: 7,
+    allocation_pointer: 15,
     link: None,
     callee_saved: &[3, 6, 12, 13, 14, 15],
     entry_slots: (-8, -16, -8),
@@ -40,6 +42,7 @@ pub(super) const AMD64: Abi = Abi {
 
 pub(super) const ARM64: Abi = Abi {
     stack_pointer: 31,
+    allocation_pointer: 27,
     link: Some(30),
     callee_saved: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
     entry_slots: (-152, -144, 8),

@@ -45,6 +45,16 @@ impl Registers {
         self.values[usize::from(self.abi.stack_pointer)]
     }
 
+    /// Those that are known.
+    pub(crate) fn values(&self) -> impl Iterator<Item = u64> {
+        (0..32).filter_map(|register| self.get(register))
+    }
+
+    /// In OCaml code, the last block allocated in the minor heap.
+    pub(crate) fn allocation_pointer(&self) -> Option<u64> {
+        self.get(self.abi.allocation_pointer)
+    }
+
     /// Whether we know more than the stack pointer, as we do until the first OCaml frame.
     pub(super) fn has_callee_saved(&self) -> bool {
         self.known != 1 << self.abi.stack_pointer

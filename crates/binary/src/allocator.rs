@@ -1,0 +1,143 @@
+//! Where an amd64 runtime allocates, for a recorder that wants to watch it do so.
+
+use crate::{Format, Image, StackModel, amd64};
+
+/// The runtime's ways of allocating.
+#[derive(Clone, Debug)]
+pub enum Allocator {
+    /// From OCaml 4.11.
+    Exact(MinorHeap, Vec<MajorEntry>),
+    /// Before that, all that shows is the allocation that finds half of the minor heap used up.
+    Coarse {
+        /// The function that it calls.
+        collector: u64,
+        /// The variable with the heap's size in words.
+        heap_words: u64,
+        /// The variables with the allocation pointer and where it sets off a collection.
+        pointers: Option<(u64, u64)>,
+    },
+}
+
+/// An allocation lowers `young_ptr`, and calls `dispatch` if it is then below `young_limit`.
+#[derive(Clone, Copy, Debug)]
+pub struct MinorHeap {
+    /// `caml_alloc_small_dispatch`. Its arguments start with any `Caml_state`, then the block's fields.
+    pub dispatch: u64,
+    /// The instruction with which C calls OCaml. `r14` holds `Caml_state` there.
+    pub entry: u64,
+    /// OCaml 4: the variable with `Caml_state`, and the one that says that a signal is waiting.
+    pub globals: Option<(u64, u64)>,
+    /// The offset of `young_limit` in `Caml_state`.
+    pub limit: u64,
+    /// The offset of `young_ptr`.
+    pub pointer: u64,
+    /// Where we know them.
+    pub trigger: Option<TriggerFields>,
+}
+
+/// `young_trigger` is what the runtime sets `young_limit` from: the heap's middle after a minor
+/// collection, and then its start. These are offsets in `Caml_state`.
+#[derive(Clone, Copy, Debug)]
+pub struct TriggerFields {
+    /// The low end of the heap.
+    pub start: u64,
+    /// Its high end, where allocation begins.
+    pub end: u64,
+    /// `young_trigger`.
+    pub trigger: u64,
+    /// The number of minor collections.
+    pub collections: Counter,
+}
+
+/// Where a count is.
+#[derive(Clone, Copy, Debug)]
+pub enum Counter {
+    /// At this offset in `Caml_state`.
+    Field(u64),
+    /// At this address.
+    Global(u64),
+}
+
+/// A function that is called once for each block that goes straight to the major heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MajorEntry {
+    /// Its first argument is the number of fields.
+    Fields(u64),
+    /// Its first argument is the block.
+    Block(u64),
+    /// Its arguments are the block, its fields, a count, and 0, 1 or 2 for an ordinary block, an
+    /// unmarshalled one in either heap, and a custom block's outside memory.
+    Sourced(u64),
+}
+
+impl MajorEntry {
+    /// Its first instruction.
+    pub fn address(self) -> u64 {
+        let (MajorEntry::Fields(address)
+        | MajorEntry::Block(address)
+        | MajorEntry::Sourced(address)) = self;
+        address
+    }
+}
+
+impl Image {
+    /// `None` if the symbols that it takes are missing.
+    pub fn allocator(&self) -> Option<Allocator> {
+        let find = |name: &str| self.elf.address_of(name);
+        let runtime = self.runtime()?;
+        if self.tables()?.format == Format::Linked {
+            return Some(Allocator::Coarse {
+                collector: find("caml_gc_dispatch")?,
+                heap_words: find("caml_init_minor_heap_wsz")?,
+                pointers: find("caml_young_ptr").zip(find("caml_young_trigger")),
+            });
+        }
+        let limit = amd64::limit_offset(self, self.function_at(find("caml_allocN")?)?)?;
+        let fields = |name| find(name).map(MajorEntry::Fields);
+        let (globals, major) = match (runtime.stack_model, find("caml_memprof_sample_block")) {
+            (StackModel::Shared, _) => (
+                Some((find("Caml_state")?, find("caml_something_to_do")?)),
+                [
+                    find("caml_memprof_track_alloc_shr").map(MajorEntry::Block),
+                    fields("caml_alloc_shr_no_track_noexc"),
+                ],
+            ),
+            (StackModel::Fibers, Some(address)) => {
+                (None, [Some(MajorEntry::Sourced(address)), None])
+            }
+            (StackModel::Fibers, None) => {
+                (None, [fields("caml_alloc_shr"), fields("caml_alloc_shr_noexc")])
+            }
+        };
+        let dispatch = find("caml_alloc_small_dispatch")?;
+        let entry = amd64::instruction_before(self, runtime.entry_marker)?;
+        let version = self.ocaml_version().unwrap_or_default();
+        let trigger = match version.split('.').take(2).collect::<Vec<&str>>()[..] {
+            ["4", "12" | "13" | "14"] => Some(TriggerFields {
+                start: 48,
+                end: 56,
+                trigger: 72,
+                collections: Counter::Field(320),
+            }),
+            ["5", "2" | "3" | "4"] => {
+                find("caml_minor_collections_count").map(|count| TriggerFields {
+                    start: 16,
+                    end: 24,
+                    trigger: 32,
+                    collections: Counter::Global(count),
+                })
+            }
+            _ => None,
+        };
+        // They are the first two fields, which OCaml 4.13 swapped.
+        let minor = MinorHeap {
+            dispatch,
+            entry,
+            globals,
+            limit,
+            pointer: 8_u64.checked_sub(limit)?,
+            trigger,
+        };
+        Some(Allocator::Exact(minor, major.into_iter().flatten().collect()))
+    }
+}

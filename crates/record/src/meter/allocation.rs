@@ -1,0 +1,260 @@
+//! Sampling allocation by the byte, with the processor's four breakpoints.
+//!
+//! In the minor heap, the bytes between samples are drawn from an exponential distribution, so no
+//! loop can fall in step with them.
+
+use std::time::Duration;
+
+use binary::Allocator;
+use profile::Unit;
+use rustc_hash::FxHashMap;
+use stacks::Charge;
+
+use super::major_heap::Major;
+use super::minor_heap::{Domain, MAX_SMALL_BYTES};
+use super::pace::Pace;
+use super::{Cause, Gaps, Measured, Meter};
+use crate::event::{Event, Scope, Trigger};
+use crate::memory;
+use crate::sampler::Sampler;
+use crate::thread::{Registers, Thread};
+
+const TICK: Duration = Duration::from_millis(10);
+
+pub(super) struct Allocation {
+    pace: Pace,
+    threads: FxHashMap<Thread, Watched>,
+    /// By process and `Caml_state`.
+    domains: FxHashMap<(u32, u64), Domain>,
+    gaps: Gaps,
+}
+
+struct Watched {
+    allocator: Allocator,
+    bias: u64,
+    /// At the runtime's entry for allocations.
+    entry: Event,
+    /// On its domain's limit, or until we know the domain, where C calls OCaml.
+    limit: Option<Event>,
+    state: Option<u64>,
+    /// The address that `limit` watches.
+    watching: Option<u64>,
+    wants_entry: bool,
+    /// Other threads take turns in its domain, so it must see every entry.
+    is_sharing: bool,
+    major: Vec<Major>,
+    /// Whether it has been stopped since the last tick, and if not, its events' counts when it fell silent.
+    is_heard: bool,
+    unheard: Option<u64>,
+}
+
+fn breakpoint(thread: Thread, address: u64) -> std::io::Result<Event> {
+    Event::open(thread, Trigger::Execute(address), Scope::User, 1)
+}
+
+impl Watched {
+    fn open(thread: Thread, allocator: Allocator, bias: u64) -> std::io::Result<Watched> {
+        let at = |address: u64| breakpoint(thread, address.wrapping_add(bias));
+        let (entry, limit, major) = match &allocator {
+            Allocator::Coarse { collector, .. } => (at(*collector)?, None, Vec::new()),
+            Allocator::Exact(minor, major) => {
+                let major = major.iter().map(|&entry| Ok(Major::new(entry, at(entry.address())?)));
+                (
+                    at(minor.dispatch)?,
+                    Some(at(minor.entry)?),
+                    major.collect::<std::io::Result<_>>()?,
+                )
+            }
+        };
+        Ok(Watched {
+            allocator,
+            bias,
+            entry,
+            limit,
+            state: None,
+            watching: None,
+            wants_entry: true,
+            is_sharing: false,
+            major,
+            is_heard: false,
+            unheard: None,
+        })
+    }
+
+    fn want_entry(&mut self, is_wanted: bool) {
+        let is_wanted = is_wanted || self.is_sharing;
+        if std::mem::replace(&mut self.wants_entry, is_wanted) != is_wanted {
+            self.entry.set_enabled(is_wanted);
+        }
+    }
+}
+
+impl Allocation {
+    pub(super) fn new(frequency: u32) -> Allocation {
+        let pace = Pace::new(frequency);
+        let (threads, domains, gaps) = Default::default();
+        Allocation { pace, threads, domains, gaps }
+    }
+
+    /// The bytes that this stop stands for, with the offset of the sampled one, if it is a sample.
+    fn measure(&mut self, thread: Thread, registers: &Registers) -> Option<(u64, u64)> {
+        let watched = self.threads.get_mut(&thread)?;
+        watched.is_heard = true;
+        let (bias, at) = (watched.bias, registers.rip.wrapping_sub(watched.bias));
+        let global = |address: u64| memory::word(thread, address.wrapping_add(bias));
+        let layout = match watched.allocator {
+            Allocator::Exact(layout, _) => layout,
+            Allocator::Coarse { heap_words, pointers, .. } => {
+                let room = pointers
+                    .and_then(|(pointer, trigger)| global(pointer)?.checked_sub(global(trigger)?));
+                return room
+                    .is_none_or(|room| room < MAX_SMALL_BYTES)
+                    .then_some((global(heap_words)? * 8 / 2, 0));
+            }
+        };
+        let (state, fields) = match layout.globals {
+            _ if at == layout.entry => (Some(registers.r14), None),
+            Some((state, _)) if at == layout.dispatch => {
+                (watched.state.or_else(|| global(state)), Some(registers.rdi))
+            }
+            None if at == layout.dispatch => (Some(registers.rdi), Some(registers.rsi)),
+            _ => (watched.state, None),
+        };
+        let domain = state.map(|state| {
+            self.domains
+                .entry((thread.pid, state))
+                .or_insert_with(|| Domain::new(state, layout, bias))
+        });
+        if let Some(major) = watched.major.iter_mut().find(|major| major.entry.address() == at) {
+            let young = domain.and_then(|domain| domain.pointer(thread));
+            return Some((major.on_call(thread, registers, young, &mut self.pace)?, 0));
+        }
+        let (domain, mean) = (domain?, self.pace.mean_gap());
+        watched.state = state;
+        let (sample, wants_entry) = match fields {
+            Some(fields) => {
+                let entered = domain.on_entry(thread, 8 * (fields + 1), mean)?;
+                if entered.is_ours {
+                    return_at_once(thread, *registers);
+                }
+                (entered.sample, entered.needs_next)
+            }
+            None => (None, domain.on_write(thread, mean)?),
+        };
+        watched.want_entry(wants_entry);
+        if watched.watching != Some(domain.watched_address()) {
+            self.watch_domain(thread.pid, state?);
+        }
+        sample
+    }
+
+    /// Brings the events of a domain's threads up to date.
+    fn watch_domain(&mut self, pid: u32, state: u64) {
+        let Some(address) = self.domains.get(&(pid, state)).map(Domain::watched_address) else {
+            return;
+        };
+        let is_in_it = |(thread, watched): &(&Thread, &mut Watched)| {
+            (thread.pid, watched.state) == (pid, Some(state))
+        };
+        let all: Vec<(&Thread, &mut Watched)> = self.threads.iter_mut().filter(is_in_it).collect();
+        let is_sharing = all.len() > 1;
+        for (&thread, watched) in all {
+            watched.is_sharing = is_sharing;
+            watched.want_entry(true);
+            if watched.watching.replace(address) != Some(address) {
+                // The old one goes first, as no fifth breakpoint can be had.
+                watched.limit = None;
+                let watch = Event::open(thread, Trigger::Write(address), Scope::User, 1);
+                watched.limit =
+                    watch.inspect_err(|error| self.gaps.note_failure(thread, error)).ok();
+            }
+        }
+    }
+}
+
+/// Makes a function return before its first instruction.
+fn return_at_once(thread: Thread, registers: Registers) {
+    if let Some(rip) = memory::word(thread, registers.rsp) {
+        thread.set_registers(Registers { rip, rsp: registers.rsp + 8, ..registers });
+    }
+}
+
+impl Meter for Allocation {
+    fn start(&mut self, thread: Thread, sampler: &mut Sampler) {
+        let Some((image, bias)) = sampler.runtime(thread) else { return };
+        let name = || thread.name().unwrap_or_default();
+        let known = self.threads.iter().find(|(other, _)| other.pid == thread.pid);
+        let Some(allocator) =
+            known.map(|(_, other)| other.allocator.clone()).or_else(|| image.allocator())
+        else {
+            return self.gaps.note(format!("{} lacks the runtime's symbols, so it was not measured; do not strip a static build", name()));
+        };
+        if matches!(allocator, Allocator::Coarse { .. }) {
+            self.gaps.note(
+                "OCaml before 4.11 records no block sizes: shares are rough, a loop can skew them, and \
+                 large blocks are missing. Build with a later compiler".into(),
+            );
+        }
+        match Watched::open(thread, allocator, bias) {
+            Ok(watched) => drop(self.threads.insert(thread, watched)),
+            Err(error) => self.gaps.note_failure(thread, &error),
+        }
+    }
+
+    fn forget(&mut self, thread: Thread) {
+        let state = self.threads.remove(&thread).and_then(|watched| watched.state);
+        state.into_iter().for_each(|state| self.watch_domain(thread.pid, state));
+        self.domains.retain(|&(pid, _), _| pid != thread.tid);
+    }
+
+    fn on_stop(
+        &mut self,
+        thread: Thread,
+        cause: Cause,
+        registers: &Registers,
+        sampler: &mut Sampler,
+    ) {
+        let sample = (cause == Cause::Event).then(|| self.measure(thread, registers)).flatten();
+        if let Some((bytes @ 1.., offset)) = sample {
+            self.pace.count(bytes);
+            if let Some(mut stack) = sampler.stack(thread, registers) {
+                stack.charge(Charge::Allocation(offset), bytes, 1);
+            }
+        }
+    }
+
+    fn tick(&mut self) -> Duration {
+        let mut changed = Vec::new();
+        for (&thread, watched) in
+            self.threads.iter_mut().filter(|(_, watched)| watched.state.is_some())
+        {
+            let key = (thread.pid, watched.state.unwrap_or_default());
+            if let Some(domain) = self.domains.get_mut(&key) {
+                domain.check_collections(thread);
+                changed.extend((watched.watching != Some(domain.watched_address())).then_some(key));
+            }
+        }
+        changed.into_iter().for_each(|(pid, state)| self.watch_domain(pid, state));
+        for (&thread, watched) in &mut self.threads {
+            watched.major.iter_mut().for_each(Major::tick);
+            if !std::mem::take(&mut watched.is_heard) {
+                let count = watched.entry.count() + watched.limit.as_ref().map_or(0, Event::count);
+                watched.unheard = watched.unheard.or(Some(count));
+                if watched.unheard.take_if(|&mut before| count > before + 1).is_some() {
+                    self.gaps.check_signal(thread);
+                }
+            } else {
+                watched.unheard = None;
+            }
+        }
+        TICK
+    }
+
+    fn finish(self: Box<Self>) -> Measured {
+        Measured {
+            event: profile::Event { name: "allocation".into(), unit: Unit::Bytes },
+            warnings: self.gaps.0,
+            if_empty: "no native OCaml code allocated; record a program built by ocamlopt (with dune, its .exe target)",
+        }
+    }
+}

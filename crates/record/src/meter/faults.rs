@@ -1,0 +1,121 @@
+//! Taking the stack of each page fault.
+
+use std::time::Duration;
+
+use profile::Unit;
+use rustc_hash::FxHashMap;
+use stacks::Charge;
+
+use super::{Cause, Gaps, Measured, Meter};
+use crate::event::{Entry, Event, Log, Scope, Trigger};
+use crate::memory::PAGE;
+use crate::sampler::Sampler;
+use crate::thread::{Registers, Thread};
+
+const TICK: Duration = Duration::from_millis(100);
+const LOG_PAGES: usize = 4;
+/// More faults than a thread has while it blocks signals for a moment.
+const MAX_UNSEEN: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Faults {
+    threads: FxHashMap<Thread, Watched>,
+    gaps: Gaps,
+}
+
+struct Watched {
+    events: [Event; 2],
+    log: Log,
+    /// The address and bytes of each fault since its last stop.
+    faults: Vec<(u64, u64)>,
+}
+
+impl Watched {
+    fn open(thread: Thread, scope: Scope) -> std::io::Result<Watched> {
+        let open = |trigger| Event::open(thread, trigger, scope, 1);
+        let events = [open(Trigger::MinorFault)?, open(Trigger::MajorFault)?];
+        let log = events[0].log(LOG_PAGES)?;
+        events[1].share_log_of(&events[0])?;
+        Ok(Watched { events, log, faults: Vec::new() })
+    }
+}
+
+impl Meter for Faults {
+    fn start(&mut self, thread: Thread, _: &mut Sampler) {
+        let watched = Watched::open(thread, Scope::UserAndKernel).or_else(|_| {
+            self.gaps.note(
+                "pages that a system call such as read touches first are not counted; for those, \
+                 run `sudo sysctl kernel.perf_event_paranoid=1`"
+                    .into(),
+            );
+            Watched::open(thread, Scope::User)
+        });
+        match watched {
+            Ok(watched) => drop(self.threads.insert(thread, watched)),
+            Err(error) => self.gaps.note_failure(thread, &error),
+        }
+    }
+
+    fn forget(&mut self, thread: Thread) {
+        self.threads.remove(&thread);
+    }
+
+    fn on_stop(
+        &mut self,
+        thread: Thread,
+        cause: Cause,
+        registers: &Registers,
+        sampler: &mut Sampler,
+    ) {
+        // One thread can touch what another has mapped.
+        for (_, Watched { log, faults, .. }) in
+            self.threads.iter_mut().filter(|(other, _)| other.pid == thread.pid)
+        {
+            log.drain(|entry| match entry {
+                Entry::Fault { address, bytes } => faults.push((address, bytes)),
+                Entry::Mapped(addresses, backing) => sampler.mapped(thread.pid, addresses, backing),
+                // Only one long system call can fill the log, and that goes through one buffer.
+                Entry::Lost(count) => {
+                    faults.last_mut().into_iter().for_each(|last| last.1 += count * PAGE)
+                }
+                Entry::Fired { .. } => {}
+            });
+        }
+        let Some(watched) = self.threads.get_mut(&thread).filter(|_| cause != Cause::Interrupt)
+        else {
+            return;
+        };
+        watched.faults.iter().for_each(|&(address, _)| sampler.cover(thread, address));
+        let faults = std::mem::take(&mut watched.faults);
+        if let Some(mut stack) = sampler.stack(thread, registers) {
+            faults
+                .into_iter()
+                .for_each(|(address, bytes)| stack.charge(Charge::Fault(address), bytes, 1));
+        }
+    }
+
+    fn set_muted(&mut self, thread: Thread, is_muted: bool) {
+        self.threads
+            .get(&thread)
+            .into_iter()
+            .flat_map(|watched| &watched.events)
+            .for_each(|event| event.set_muted(is_muted));
+    }
+
+    fn tick(&mut self) -> Duration {
+        for (&thread, _) in
+            self.threads.iter().filter(|(_, watched)| watched.faults.len() > MAX_UNSEEN)
+        {
+            self.gaps.check_signal(thread);
+        }
+        TICK
+    }
+
+    fn finish(self: Box<Self>) -> Measured {
+        Measured {
+            event: profile::Event { name: "page-faults".into(), unit: Unit::Bytes },
+            warnings: self.gaps.0,
+            if_empty: "the process touched no new page; record it while it grows",
+        }
+    }
+}

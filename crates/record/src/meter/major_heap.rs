@@ -1,0 +1,69 @@
+//! The blocks that go straight to the major heap. Each is seen, or one in a few while they come fast.
+
+use binary::MajorEntry;
+
+use super::minor_heap::MAX_SMALL_BYTES;
+use super::pace::Pace;
+use crate::event::Event;
+use crate::memory;
+use crate::thread::{Registers, Thread};
+
+/// A request for more words than this fails, and allocates nothing.
+const MAX_WORDS: u64 = 1 << 40;
+
+/// A thread's breakpoint on one of the runtime's functions.
+pub(super) struct Major {
+    pub(super) entry: MajorEntry,
+    event: Event,
+    /// The event's count at its last stop, and how many it now waits for.
+    seen: u64,
+    period: u64,
+    has_stopped: bool,
+}
+
+impl Major {
+    pub(super) fn new(entry: MajorEntry, event: Event) -> Major {
+        Major { entry, event, seen: 0, period: 1, has_stopped: false }
+    }
+
+    /// The bytes that this call stands for. `young` is the minor heap's allocation pointer.
+    pub(super) fn on_call(
+        &mut self,
+        thread: Thread,
+        registers: &Registers,
+        young: Option<u64>,
+        pace: &mut Pace,
+    ) -> Option<u64> {
+        let is_young = young.is_some_and(|young| registers.rdi.abs_diff(young) < MAX_SMALL_BYTES);
+        let fields = match self.entry {
+            MajorEntry::Fields(_) => Some(registers.rdi),
+            MajorEntry::Block(_) => {
+                Some(memory::word(thread, registers.rdi.wrapping_sub(8))? >> 10)
+            }
+            MajorEntry::Sourced(_) => {
+                (registers.rcx as u32 <= 1 && !is_young).then_some(registers.rsi)
+            }
+        };
+        let bytes =
+            fields.filter(|&fields| fields < MAX_WORDS).map_or(0, |fields| 8 * (fields + 1));
+        let before = std::mem::replace(&mut self.seen, self.event.count());
+        let (weight, period) =
+            pace.on_major(bytes, self.seen.saturating_sub(before).min(self.period));
+        self.set_period(period);
+        self.has_stopped = true;
+        Some(weight)
+    }
+
+    /// Once they no longer come fast, the next one must not be skipped: it may be a giant.
+    pub(super) fn tick(&mut self) {
+        if !std::mem::take(&mut self.has_stopped) {
+            self.set_period(1);
+        }
+    }
+
+    fn set_period(&mut self, period: u64) {
+        if std::mem::replace(&mut self.period, period) != period {
+            self.event.set_period(period);
+        }
+    }
+}

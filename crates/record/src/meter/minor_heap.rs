@@ -1,0 +1,220 @@
+//! Making a domain's allocations stop at a byte of our choice.
+//!
+//! An allocation enters the runtime when it passes `young_limit`. We raise that limit to the next
+//! sample, as `Gc.Memprof` does from inside. The runtime takes an early entry in its stride, so a
+//! limit that we leave behind does no harm.
+//!
+//! The runtime resets the limit about four times a megabyte, and each time costs a stop. It does
+//! so from `young_trigger`, which changes once a megabyte, so where we can, we raise and watch that.
+
+use binary::{Counter, MinorHeap, TriggerFields};
+
+use crate::memory;
+use crate::thread::Thread;
+
+/// The most that one allocation in the minor heap takes.
+pub(super) const MAX_SMALL_BYTES: u64 = 257 * 8;
+/// A trigger this close to the allocation pointer would often set off a slice of collection.
+const MIN_GAP_FOR_TRIGGER: u64 = 32 * MAX_SMALL_BYTES;
+/// All the fields that we read are in the first so many words.
+const STATE_WORDS: usize = 10;
+
+/// One `Caml_state`. Only the thread that holds its lock runs OCaml code, and that one is stopped.
+pub(super) struct Domain {
+    state: u64,
+    layout: MinorHeap,
+    bias: u64,
+    watch: Watch,
+    /// What the runtime last put in the watched field, and what we have put in its place.
+    floor: u64,
+    raised: Option<u64>,
+    /// The next byte to sample, and what it stands for. The heap fills downwards.
+    next: u64,
+    weight: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Watch {
+    /// `for_good`: the trigger has been tried, or is unknown.
+    Limit { for_good: bool },
+    /// With the runtime's count of minor collections at first, and how many we have seen since.
+    Trigger { fields: TriggerFields, first: u64, seen: u64 },
+}
+
+struct State([u64; STATE_WORDS]);
+
+impl State {
+    fn field(&self, offset: u64) -> u64 {
+        self.0[offset as usize / 8]
+    }
+}
+
+/// What an entry into the runtime was.
+pub(super) struct Entered {
+    /// What its sampled bytes stand for, and the offset of any one of its bytes.
+    pub(super) sample: Option<(u64, u64)>,
+    /// It came for our limit alone, so the runtime need not see it.
+    pub(super) is_ours: bool,
+    /// Whether we need to see the next entry.
+    pub(super) needs_next: bool,
+}
+
+impl Domain {
+    pub(super) fn new(state: u64, layout: MinorHeap, bias: u64) -> Domain {
+        let watch = Watch::Limit { for_good: false };
+        Domain {
+            state,
+            layout,
+            bias,
+            watch,
+            floor: u64::MAX,
+            raised: None,
+            next: u64::MAX,
+            weight: 0,
+        }
+    }
+
+    fn watched_field(&self) -> u64 {
+        match self.watch {
+            Watch::Limit { .. } => self.layout.limit,
+            Watch::Trigger { fields, .. } => fields.trigger,
+        }
+    }
+
+    /// Each write to this address must be passed to [`Domain::on_write`].
+    pub(super) fn watched_address(&self) -> u64 {
+        self.state + self.watched_field()
+    }
+
+    pub(super) fn pointer(&self, thread: Thread) -> Option<u64> {
+        memory::word(thread, self.state + self.layout.pointer)
+    }
+
+    fn collections(&self, thread: Thread, fields: TriggerFields) -> Option<u64> {
+        match fields.collections {
+            Counter::Field(offset) => memory::word(thread, self.state + offset),
+            Counter::Global(address) => memory::word(thread, address.wrapping_add(self.bias)),
+        }
+    }
+
+    /// Goes back to the limit if the heap is often emptied without our seeing the trigger change:
+    /// by OCaml 4's `Gc.full_major`, or by the thread that stands in for a blocked domain.
+    pub(super) fn check_collections(&mut self, thread: Thread) {
+        if let Watch::Trigger { fields, first, seen } = self.watch
+            && self
+                .collections(thread, fields)
+                .is_none_or(|count| count.wrapping_sub(first) > seen + 2 + seen / 50)
+        {
+            (self.watch, self.raised) = (Watch::Limit { for_good: true }, None);
+        }
+    }
+
+    fn read(&mut self, thread: Thread) -> Option<State> {
+        let mut bytes = [[0; 8]; STATE_WORDS];
+        (memory::read(thread, self.state, bytes.as_flattened_mut()) == 8 * STATE_WORDS)
+            .then_some(())?;
+        let state = State(bytes.map(u64::from_le_bytes));
+        let value = state.field(self.watched_field());
+        if self.raised != Some(value) {
+            (self.floor, self.raised) = (value, None);
+        }
+        Some(state)
+    }
+
+    /// The gaps are exponential and have no memory, so a sample that was not reached can be drawn
+    /// again from anywhere.
+    fn draw(&mut self, from: u64, mean: u64) {
+        let gap = 1 + (-(1.0 - fastrand::f64()).ln() * mean as f64) as u64;
+        (self.next, self.weight) = (from.saturating_sub(gap), mean);
+    }
+
+    /// For when the runtime may have written the watched field. `mean` is the bytes between two
+    /// samples. Says whether we need to see the next entry.
+    pub(super) fn on_write(&mut self, thread: Thread, mean: u64) -> Option<bool> {
+        let was_trigger = matches!(self.watch, Watch::Trigger { .. });
+        if let (Watch::Limit { for_good: false }, Some(fields)) = (self.watch, self.layout.trigger)
+            && mean >= MIN_GAP_FOR_TRIGGER
+        {
+            let first = self.collections(thread, fields)?;
+            (self.watch, self.raised) = (Watch::Trigger { fields, first, seen: 0 }, None);
+        }
+        let state = self.read(thread)?;
+        let mut pointer = state.field(self.layout.pointer);
+        if self.raised.is_none() {
+            if let Watch::Trigger { fields, seen, .. } = &mut self.watch {
+                let (start, end) = (state.field(fields.start), state.field(fields.end));
+                // OCaml 4 sets the trigger before it empties the heap, or moves into a new one.
+                let is_collection = was_trigger && self.floor != start;
+                *seen += u64::from(is_collection);
+                if is_collection || !(start..=end).contains(&pointer) {
+                    pointer = end;
+                }
+            }
+            self.draw(pointer, mean);
+            self.aim(thread, &state);
+        }
+        Some(self.is_in_reach(pointer))
+    }
+
+    /// The sample comes before the runtime's own limit, or may be in the allocation that passes it.
+    fn is_in_reach(&self, pointer: u64) -> bool {
+        self.next.saturating_add(MAX_SMALL_BYTES) > self.floor.min(pointer)
+    }
+
+    /// For an allocation of `bytes` that has entered the runtime.
+    pub(super) fn on_entry(&mut self, thread: Thread, bytes: u64, mean: u64) -> Option<Entered> {
+        let state = self.read(thread)?;
+        let start = state.field(self.layout.pointer);
+        // The allocation that is redone after a collection can pass our limit unseen.
+        if self.next >= start + bytes {
+            self.draw(start + bytes, mean);
+        }
+        let mut sample = None;
+        while self.next >= start && start > 0 {
+            let (weight, _) = sample.get_or_insert((0, fastrand::u64(..bytes)));
+            *weight += self.weight;
+            self.draw(self.next, mean);
+        }
+        let is_ours = self.raised == Some(state.field(self.layout.limit)) && start >= self.floor;
+        if self.raised.is_some() {
+            self.aim(thread, &state);
+        }
+        Some(Entered { sample, is_ours, needs_next: self.is_in_reach(start) })
+    }
+
+    fn aim(&mut self, thread: Thread, state: &State) {
+        // No pointer equals an odd limit, which a poll would take for a request.
+        let wanted = Some(self.next | 1)
+            .filter(|&limit| limit > self.floor && limit >> 32 == self.floor >> 32);
+        let [old, new] = [std::mem::replace(&mut self.raised, wanted), wanted]
+            .map(|raised| raised.unwrap_or(self.floor));
+        if old != new {
+            if let Watch::Trigger { fields, .. } = self.watch {
+                memory::write(thread, self.state + fields.trigger, &new.to_le_bytes());
+            }
+            // Any other limit is a request, or is about to be set from the trigger.
+            if state.field(self.layout.limit) == old {
+                self.write_limit(thread, new);
+            }
+        }
+    }
+
+    /// At any moment another domain may interrupt this one with a limit of all ones. To write only
+    /// the low half cannot undo that. OCaml 4's other threads set a flag before they write.
+    fn write_limit(&self, thread: Thread, limit: u64) {
+        let address = self.state + self.layout.limit;
+        let is_set = |flag: u64| {
+            memory::word(thread, flag.wrapping_add(self.bias)).is_some_and(|flag| flag as u32 != 0)
+        };
+        let flag = self.layout.globals.map(|(_, flag)| (flag, is_set(flag)));
+        memory::write(thread, address, &(limit as u32).to_le_bytes());
+        let is_interrupted = match flag {
+            Some((flag, was_set)) => !was_set && is_set(flag),
+            None => memory::word(thread, address)
+                .is_some_and(|limit| limit >> 32 == u64::from(u32::MAX)),
+        };
+        if is_interrupted {
+            memory::write(thread, address, &u64::MAX.to_le_bytes());
+        }
+    }
+}

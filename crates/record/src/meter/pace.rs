@@ -1,0 +1,65 @@
+//! How often allocation is sampled. Weights make up for whatever is chosen here.
+
+use std::time::Instant;
+
+/// The mean gap is the bytes so far over a number of samples. That starts at `FIRST_SAMPLES`, and
+/// grows for `RAMP` with the time or the bytes, whichever is faster. A long run then costs ever less.
+const FIRST_SAMPLES: f64 = 120.0;
+const RAMP: f64 = 10.0;
+const BYTES_LIKE_A_SECOND: f64 = 1e9;
+const MIN_GAP: f64 = 4096.0;
+/// The most blocks of the major heap that one sample stands for, on average.
+const MAX_SKIPPED_BLOCKS: f64 = 32.0;
+
+pub(super) struct Pace {
+    frequency: f64,
+    started: Instant,
+    total: f64,
+    /// Of the major heap's blocks: the sums of their bytes, and of the squares of those.
+    major: (f64, f64),
+    major_stops: f64,
+}
+
+impl Pace {
+    pub(super) fn new(frequency: u32) -> Pace {
+        Pace {
+            frequency: frequency.into(),
+            started: Instant::now(),
+            total: 0.0,
+            major: (0.0, 0.0),
+            major_stops: 0.0,
+        }
+    }
+
+    pub(super) fn count(&mut self, bytes: u64) {
+        self.total += bytes as f64;
+    }
+
+    fn progress(&self) -> f64 {
+        self.started.elapsed().as_secs_f64().max(self.total / BYTES_LIKE_A_SECOND)
+    }
+
+    /// The bytes that a sample should stand for.
+    pub(super) fn mean_gap(&self) -> u64 {
+        let samples = FIRST_SAMPLES + self.frequency * self.progress().min(RAMP);
+        (self.total / samples).max(MIN_GAP) as u64
+    }
+
+    /// For a block of the major heap that is the last of so many: what it stands for, and after how
+    /// many more to stop again.
+    pub(super) fn on_major(&mut self, bytes: u64, blocks: u64) -> (u64, u64) {
+        let gap = self.mean_gap();
+        // Those that were skipped are like it, unless it is a rare giant.
+        let weight = bytes + blocks.saturating_sub(1) * bytes.min(gap);
+        self.major = (self.major.0 + weight as f64, self.major.1 + weight as f64 * bytes as f64);
+        self.major_stops += 1.0;
+        if self.major_stops
+            < FIRST_SAMPLES + self.frequency * self.started.elapsed().as_secs_f64() / 2.0
+        {
+            return (weight, 1);
+        }
+        // By the size of the block that a typical byte is in, so that giants keep the skips short.
+        let mean = gap as f64 * self.major.0 / self.major.1.max(1.0);
+        (weight, fastrand::u64(1..2 * mean.clamp(1.0, MAX_SKIPPED_BLOCKS) as u64))
+    }
+}

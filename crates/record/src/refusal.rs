@@ -1,0 +1,25 @@
+//! Why a process cannot be traced, and what to change.
+
+use nix::errno::Errno;
+
+use crate::{Error, proc};
+
+pub(crate) fn refusal(pid: u32, error: Errno, is_child: bool) -> Error {
+    let tracer = proc::status(pid, "TracerPid").filter(|tracer| tracer != "0");
+    let scope = proc::setting("yama/ptrace_scope").filter(|&scope| scope > i32::from(is_child));
+    let is_ours = std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok();
+    let has_ended = proc::status(pid, "State").is_none_or(|state| state.starts_with('Z'));
+    let why = match (tracer, scope) {
+        _ if has_ended => return Error::NoProcess(pid),
+        _ if pid == std::process::id() => "it is the recorder itself; give another".into(),
+        (Some(tracer), _) => {
+            format!("process {tracer} traces it already; end that debugger or recorder first")
+        }
+        _ if !is_ours => "it is another user's; record as that user or as root".into(),
+        (_, Some(scope)) => format!(
+            "kernel.yama.ptrace_scope is {scope}; run `sudo sysctl kernel.yama.ptrace_scope=0`"
+        ),
+        _ => format!("{}; in a container, add `--cap-add SYS_PTRACE`", error.desc()),
+    };
+    Error::Trace(pid, why)
+}

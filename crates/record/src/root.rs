@@ -1,0 +1,63 @@
+//! The process that was asked for. If we started it, the shell deals with us in its place.
+
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{self, Signal};
+use nix::unistd::Pid;
+
+use crate::signals::Sent;
+use crate::thread::Change;
+
+/// If the command gets a signal this close to our getting it, one sender sent both.
+pub(crate) const SAME_SENDING: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(crate) struct Root {
+    pub(crate) pid: u32,
+    /// We started it.
+    pub(crate) is_command: bool,
+    pub(crate) status: Option<ExitStatus>,
+    is_paused: bool,
+    last_signal: Option<(i32, Instant)>,
+    /// What we were sent and it was not, and when.
+    to_pass_on: Vec<(Signal, Instant)>,
+    asked_to_pause: Option<Instant>,
+}
+
+impl Root {
+    pub(crate) fn new(pid: u32, is_command: bool) -> Root {
+        Root { pid, is_command, ..Root::default() }
+    }
+
+    pub(crate) fn observe(&mut self, change: Change, signal: i32) {
+        self.is_paused = change == Change::Paused;
+        if signal != 0 {
+            self.last_signal = Some((signal, Instant::now()));
+            self.to_pass_on.retain(|&(sent, _)| sent as i32 != signal);
+        }
+    }
+
+    pub(crate) fn hear(&mut self, sent: Sent, now: Instant) {
+        let has_it = |&(signal, at): &(i32, Instant)| {
+            signal == sent.signal as i32 && now - at < SAME_SENDING
+        };
+        if !sent.is_from_terminal && !self.last_signal.as_ref().is_some_and(has_it) {
+            self.to_pass_on.push((sent.signal, now));
+        }
+        self.asked_to_pause = self.asked_to_pause.or(sent.asks_to_pause().then_some(now));
+    }
+
+    /// Passes on what was sent to us alone, and pauses with the command so that the shell goes on.
+    pub(crate) fn stand_in(&mut self, now: Instant) {
+        for (sent, _) in self.to_pass_on.extract_if(.., |&mut (_, at)| now - at >= SAME_SENDING) {
+            if self.status.is_none() {
+                let _ = signal::kill(Pid::from_raw(self.pid as i32), sent);
+            }
+        }
+        if self.is_paused && self.asked_to_pause.take().is_some() {
+            let _ = signal::raise(Signal::SIGSTOP);
+            let _ = signal::kill(Pid::from_raw(self.pid as i32), Signal::SIGCONT);
+        }
+    }
+}

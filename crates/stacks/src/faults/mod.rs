@@ -1,0 +1,11 @@
+//! Page faults: which are first touches, and what the memory is for.
+
+mod owners;
+mod pages;
+mod ranges;
+
+pub(crate) use owners::Owners;
+pub use pages::Backing;
+pub(crate) use pages::{Pages, Touch};
+
+pub(crate) const PAGE: u64 = 4096;
