@@ -1,9 +1,12 @@
-.PHONY: build install demo test test-live lint bench
+.PHONY: build dist install demo test test-live lint bench
 
 TOOL := target/release/ocaml-callgraph
 
 build:
 	cargo build --release --locked
+
+dist: build
+	.ci/dist
 
 install:
 	cargo install --locked --path crates/ocaml-callgraph

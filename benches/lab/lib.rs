@@ -30,7 +30,8 @@ pub fn tools() -> PathBuf {
 /// The program on the `PATH`. Its absence ends the test or the benchmark, with the remedy.
 pub fn tool(name: &str) -> Command {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let directories = std::env::split_paths(&path).chain([tools().join(name).join("bin")]);
+    let package = name.split('-').next().unwrap_or(name);
+    let directories = std::env::split_paths(&path).chain([tools().join(package).join("bin")]);
     let found = directories.map(|directory| directory.join(name)).find(|file| file.is_file());
     Command::new(
         found.unwrap_or_else(|| panic!("{name} is missing; .ci/install-tools --bench installs it")),

@@ -45,19 +45,20 @@ impl Race {
         (seconds, peak.trim().parse::<f64>().expect("kilobytes") / 1000.0)
     }
 
-    pub(crate) fn print(&self) {
+    /// For each entrant: its seconds, those over the first one's in the same round, and its megabytes.
+    pub(crate) fn medians(&self) -> Vec<(f64, f64, f64)> {
         let round = |_| self.entrants.iter().map(|(_, command)| self.measure(command)).collect();
         // The first round only fills the page cache.
         let rounds: Vec<Round> = (0..=ROUNDS).map(round).collect::<Vec<_>>().split_off(1);
-        let median = |value: &dyn Fn(&Round) -> f64| median(rounds.iter().map(value));
+        let of = |value: &dyn Fn(&Round) -> f64| median(rounds.iter().map(value));
+        let each = |at: usize| (of(&|r| r[at].0), of(&|r| r[at].0 / r[0].0), of(&|r| r[at].1));
+        (0..self.entrants.len()).map(each).collect()
+    }
+
+    pub(crate) fn print(&self) {
         println!("| Command | Seconds | Against the first | Peak MB |\n|---|--:|--:|--:|");
-        for (index, (name, _)) in self.entrants.iter().enumerate() {
-            let ratio = median(&|round| round[index].0 / round[0].0);
-            println!(
-                "| {name} | {:.2} | {ratio:.2} | {:.0} |",
-                median(&|r| r[index].0),
-                median(&|r| r[index].1)
-            );
+        for ((name, _), (seconds, ratio, peak)) in self.entrants.iter().zip(self.medians()) {
+            println!("| {name} | {seconds:.2} | {ratio:.2} | {peak:.0} |");
         }
         println!();
     }

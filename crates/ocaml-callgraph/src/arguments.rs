@@ -59,6 +59,12 @@ pub(crate) enum Command {
         /// An executable, a shared object or a .cmxs plugin
         binary: PathBuf,
     },
+    /// Write the man pages and shell completions under DIR, laid out as in /usr/share
+    #[command(hide = true, after_help = "Example:\n  ocaml-callgraph manual ~/.local/share")]
+    Manual {
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+    },
 }
 
 /// What every command that makes one thing from one profile takes.

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use output::export;
 use output::report::{self, Grouping, Order, Request, Style};
 use profile::Profile;
@@ -15,7 +15,7 @@ use crate::arguments::{
 use crate::destination::Destination;
 use crate::messages::Messages;
 use crate::sources::Sources;
-use crate::{diff, filters, inspect, load};
+use crate::{diff, filters, inspect, load, manual};
 
 const DEFAULT_FLAMEGRAPH: &str = "flamegraph.svg";
 const TOP_ROWS: usize = 15;
@@ -34,6 +34,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(Command::Record(_)) => {
             bail!("record needs Linux on x86-64; use `perf record --call-graph dwarf` instead")
         }
+        Some(Command::Manual { directory }) => manual::write(&directory)
+            .with_context(|| format!("cannot write under {}; give a writable directory", directory.display()))?,
         Some(Command::Inspect { binary }) => inspect::run(&binary)?,
     }
     Ok(ExitCode::SUCCESS)

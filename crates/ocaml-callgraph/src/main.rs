@@ -7,6 +7,7 @@ mod diff;
 mod filters;
 mod inspect;
 mod load;
+mod manual;
 mod messages;
 mod progress;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
