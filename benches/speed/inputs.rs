@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use lab::{Workload, perf};
 
 /// A perf.data, and its nanoseconds between samples.
-const RECORDINGS: [(&str, &str); 3] = [("large", "40000"), ("tenth", "400000"), ("small", "750000")];
+const RECORDINGS: [(&str, &str); 3] =
+    [("large", "40000"), ("tenth", "400000"), ("small", "750000")];
 
 /// Makes those that are missing, and gives their directory.
 pub(crate) fn prepare() -> PathBuf {
@@ -17,15 +18,28 @@ pub(crate) fn prepare() -> PathBuf {
         if !recording.with_extension("txt").exists() {
             export(&coq, name, "folded", "folded");
             export(&coq, name, "pprof", "pb.gz");
-            fs::write(recording.with_extension("txt"), perf::script(&recording, &["--no-inline"])).expect("target/ is writable");
+            fs::write(recording.with_extension("txt"), perf::script(&recording, &["--no-inline"]))
+                .expect("target/ is writable");
         }
     }
-    fs::copy(lab::repository().join("testdata/oprofile/cg-d.txt.xz"), coq.directory.join("opreport.xz")).expect("the fixture is there");
-    fs::write(coq.directory.join("demo"), lab::run(lab::tool("xz").arg("-dc").arg(lab::repository().join("testdata/oprofile/demo.xz")))).expect("target/ is writable");
+    fs::copy(
+        lab::repository().join("testdata/oprofile/cg-d.txt.xz"),
+        coq.directory.join("opreport.xz"),
+    )
+    .expect("the fixture is there");
+    fs::write(
+        coq.directory.join("demo"),
+        lab::run(
+            lab::tool("xz").arg("-dc").arg(lab::repository().join("testdata/oprofile/demo.xz")),
+        ),
+    )
+    .expect("target/ is writable");
     coq.directory
 }
 
 fn export(workload: &Workload, name: &str, format: &str, extension: &str) {
     let [input, output] = ["data", extension].map(|extension| format!("{name}.{extension}"));
-    lab::run(lab::ours(&workload.directory).args(["export", "--format", format, &input, "-o", &output]));
+    lab::run(
+        lab::ours(&workload.directory).args(["export", "--format", format, &input, "-o", &output]),
+    );
 }

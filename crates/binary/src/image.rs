@@ -143,6 +143,10 @@ impl Image {
         self.cfi().is_some()
     }
 
+    /// What reads the tables that unwinding needs, in parts that can run side by side.
+    pub const PREPARATIONS: [fn(&Image); 3] =
+        [|image| _ = image.tables(), |image| _ = image.symbols(), |image| _ = image.cfi()];
+
     fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| Symbols::read(self.described()))
     }

@@ -55,7 +55,7 @@ pub(crate) fn recognise(lines: &[&[u8]]) -> bool {
 
 impl Folded {
     /// Reads a whole text.
-    pub fn read(source: impl Read) -> Result<Folded, Error> {
+    pub fn read(source: impl Read + Send) -> Result<Folded, Error> {
         let mut folded = Folded::default();
         let mut frames: FxIndexSet<Box<[u8]>> = FxIndexSet::default();
         let mut unreadable = Unreadable::default();

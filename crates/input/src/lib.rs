@@ -2,6 +2,7 @@
 //!
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
+mod blocks;
 mod error;
 pub mod folded;
 mod lines;

@@ -1,13 +1,16 @@
 //! Lines of bytes, however the file was saved.
 
-use std::io::{self, Read};
+use std::io::Read;
+
+use rayon::prelude::*;
 
 use crate::Error;
+use crate::blocks::Blocks;
 
 /// The longest line, in bytes.
 pub(crate) const MAX_LINE: usize = 1 << 20;
-/// Small enough to stay in the processor's cache.
-const READ_SIZE: usize = 256 << 10;
+/// Bytes to a piece of parallel work.
+const PIECE: usize = 64 << 10;
 pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub(crate) struct Line<'a> {
@@ -21,46 +24,79 @@ pub(crate) struct Line<'a> {
 
 /// Calls `visit` on each line.
 pub(crate) fn for_each_line(
-    mut reader: impl Read,
+    reader: impl Read + Send,
     max_line: usize,
     mut visit: impl FnMut(Line<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut buffer = Vec::new();
-    let (mut filled, mut number) = (0, 0);
-    let mut emit = |text: &[u8], number: u64, is_unterminated: bool| {
-        // Files that were joined with `cat` have a mark on later lines too.
-        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-        let end = text.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1);
-        visit(Line { text: &text[..end], number, is_unterminated })
+    for_each_line_with(
+        Blocks::new(reader),
+        max_line,
+        &mut (),
+        |(), _| (),
+        |(), line, ()| visit(line),
+    )
+}
+
+/// The same, with what `look` made of the line. That runs in parallel, while the next block is
+/// read, and sees the state as it was before the line's block.
+pub(crate) fn for_each_line_with<S: Sync, T: Send>(
+    mut blocks: Blocks<impl Read + Send>,
+    max_line: usize,
+    state: &mut S,
+    look: impl Fn(&S, &[u8]) -> T + Sync,
+    mut visit: impl FnMut(&mut S, Line<'_>, T) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let too_long = |line: u64| {
+        let what = format!("the line is longer than the limit of {} MiB", max_line >> 20);
+        Err(Error::Limit { line, what })
     };
-    loop {
-        buffer.resize(buffer.len().max(filled + READ_SIZE), 0);
-        let read = match reader.read(&mut buffer[filled..filled + READ_SIZE]) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            result => result?,
-        };
-        if read == 0 {
-            return if filled > 0 { emit(&buffer[..filled], number + 1, true) } else { Ok(()) };
-        }
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &buffer[filled..filled + read]).map(|at| filled + at)
-        {
-            if end - start > max_line {
-                break;
-            }
+    let (mut next, mut number) = (blocks.next(&[])?, 0);
+    while let Some(block) = next {
+        let (whole, rest) =
+            block.split_at(memchr::memrchr(b'\n', &block).map_or(0, |last| last + 1));
+        let shared = &*state;
+        let look_at = |piece| lines_of(piece).map(|text| (text, look(shared, text))).collect();
+        let look_at_all =
+            || pieces(whole).into_par_iter().map(look_at).collect::<Vec<Vec<(&[u8], T)>>>();
+        let (read, looked) = rayon::join(|| blocks.next(rest), look_at_all);
+        for (text, seen) in looked.into_iter().flatten() {
             number += 1;
-            emit(&buffer[start..end], number, false)?;
-            start = end + 1;
+            if text.len() > max_line {
+                return too_long(number);
+            }
+            visit(state, Line { text, number, is_unterminated: false }, seen)?;
         }
-        if start > 0 {
-            buffer.copy_within(start..filled + read, 0);
-        }
-        filled = filled + read - start;
-        if filled > max_line {
-            let what = format!("the line is longer than the limit of {} MiB", max_line >> 20);
-            return Err(Error::Limit { line: number + 1, what });
+        next = read?;
+        if rest.len() > max_line {
+            return too_long(number + 1);
+        } else if next.is_none() && !rest.is_empty() {
+            let (text, number) = (trimmed(rest), number + 1);
+            let seen = look(state, text);
+            visit(state, Line { text, number, is_unterminated: true }, seen)?;
         }
     }
+    Ok(())
+}
+
+/// Cuts whole lines into runs of whole lines.
+fn pieces(mut lines: &[u8]) -> Vec<&[u8]> {
+    std::iter::from_fn(|| {
+        let least = PIECE.min(lines.len().checked_sub(1)?);
+        lines.split_off(..=least + memchr::memchr(b'\n', &lines[least..])?)
+    })
+    .collect()
+}
+
+fn lines_of(piece: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', piece)
+        .map(move |end| trimmed(&piece[std::mem::replace(&mut start, end + 1)..end]))
+}
+
+fn trimmed(line: &[u8]) -> &[u8] {
+    // Files that were joined with `cat` have a mark on later lines too.
+    let text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+    &text[..text.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1)]
 }
 
 /// The lines that a reader could make nothing of.

@@ -34,8 +34,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(Command::Record(_)) => {
             bail!("record needs Linux on x86-64; use `perf record --call-graph dwarf` instead")
         }
-        Some(Command::Manual { directory }) => manual::write(&directory)
-            .with_context(|| format!("cannot write under {}; give a writable directory", directory.display()))?,
+        Some(Command::Manual { directory }) => manual::write(&directory).with_context(|| {
+            format!("cannot write under {}; give a writable directory", directory.display())
+        })?,
         Some(Command::Inspect { binary }) => inspect::run(&binary)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -66,6 +67,8 @@ fn run_job(
         messages.progress.finish();
         produce(&loaded.profile, destination, &messages)?;
         messages.closing_line(&loaded);
+        // The process is about to end, which frees it faster.
+        std::mem::forget(loaded);
         Ok(())
     })
 }

@@ -71,15 +71,21 @@ pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) ->
     let options = options(reading)?;
     let default = inputs.is_empty().then(|| default_input(reading)).transpose()?;
     let mut merged: Option<(Loaded, &Path)> = None;
-    for path in inputs.iter().chain(&default) {
-        let loaded = one(path, reading, &options, messages)?;
-        let Some((all, first)) = &mut merged else {
-            merged = Some((loaded, path));
-            continue;
-        };
-        check_events([(first, &all.profile.event), (path, &loaded.profile.event)], "added")?;
-        all.profile.merge(&loaded.profile);
-        all.shortfall += loaded.shortfall;
+    let paths: Vec<&PathBuf> = inputs.iter().chain(&default).collect();
+    // A few at a time, so that memory does not grow with their number.
+    for group in paths.chunks(rayon::current_num_threads()) {
+        let results =
+            messages.in_parallel(group, |path, messages| one(path, reading, &options, messages));
+        for (path, loaded) in group.iter().zip(results) {
+            let loaded = loaded?;
+            let Some((all, first)) = &mut merged else {
+                merged = Some((loaded, path));
+                continue;
+            };
+            check_events([(first, &all.profile.event), (path, &loaded.profile.event)], "added")?;
+            all.profile.merge(&loaded.profile);
+            all.shortfall += loaded.shortfall;
+        }
     }
     merged.map(|(loaded, _)| loaded).context("no input")
 }

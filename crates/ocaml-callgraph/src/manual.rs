@@ -16,7 +16,8 @@ const COMPLETIONS: [(Shell, &str); 3] = [
 ];
 
 pub(crate) fn write(share: &Path) -> io::Result<()> {
-    let made = |directory: &str| fs::create_dir_all(share.join(directory)).map(|()| share.join(directory));
+    let made =
+        |directory: &str| fs::create_dir_all(share.join(directory)).map(|()| share.join(directory));
     let mut command = Arguments::command();
     let name = command.get_name().to_owned();
     clap_mangen::generate_to(command.clone(), made("man/man1")?)?;

@@ -148,10 +148,9 @@ impl Work {
             };
             starts.split_whitespace().any(fits)
         };
-        let known = RUNTIME
-            .iter()
-            .find(is_it)
-            .filter(|_| prefixed.is_some() || in_runtime && function.language == Language::Native);
+        let may_be_known =
+            prefixed.is_some() || in_runtime && function.language == Language::Native;
+        let known = may_be_known.then(|| RUNTIME.iter().find(is_it)).flatten();
         match (function.language, known) {
             (Language::Marker, _) => Memory::marked_by(function)
                 .map_or(Work::UNKNOWN, |kind| Work(Category::Memory(kind), Certainty::Sure)),

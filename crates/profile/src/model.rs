@@ -83,6 +83,8 @@ pub struct Profile {
     pub directories: Vec<String>,
     /// By function and line: the bytes of the blocks that the allocations seen there make, sorted.
     blocks: BTreeMap<(FunctionId, u32), Vec<u32>>,
+    /// How many samples there were when they were last added up.
+    summed_length: usize,
     functions: Functions,
     frames: FxIndexSet<Frame>,
     threads: FxIndexSet<Thread>,
@@ -203,6 +205,13 @@ impl Profile {
             thread: threads[sample.thread.index()],
             ..sample
         });
+        // Each time the samples have doubled, those that no time tells apart are added up.
+        if self.samples.len() > 2 * self.summed_length
+            && other.samples.iter().all(|sample| sample.time == 0)
+        {
+            self.add_up(|time| time);
+            self.summed_length = self.samples.len();
+        }
     }
 
     /// Adds the samples of `other`, whose frames are `frames` here, as `adapt` changes them.
@@ -226,17 +235,21 @@ impl Profile {
 
     /// Adds up the samples that differ only in their times, which are lost.
     pub fn forget_times(&mut self) {
+        self.add_up(|_| 0);
+    }
+
+    fn add_up(&mut self, kept_time: impl Fn(u64) -> u64) {
         let mut places = FxHashMap::default();
         let mut sums: Vec<Sample> = Vec::new();
         for sample in &self.samples {
             let place = *places
-                .entry((sample.stack, sample.estimated, sample.thread))
+                .entry((sample.stack, sample.estimated, sample.thread, kept_time(sample.time)))
                 .or_insert(sums.len());
             match sums.get_mut(place) {
                 Some(sum) => {
                     (sum.weight, sum.count) = (sum.weight + sample.weight, sum.count + sample.count)
                 }
-                None => sums.push(Sample { time: 0, ..*sample }),
+                None => sums.push(Sample { time: kept_time(sample.time), ..*sample }),
             }
         }
         self.samples = sums;

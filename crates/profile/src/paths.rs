@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{FunctionId, NodeId, Profile, Sample, ThreadId, Tree};
+use crate::{Frame, FunctionId, NodeId, Profile, Sample, ThreadId, Tree};
 
 /// One step of a path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -32,6 +32,24 @@ pub struct Paths {
 impl Profile {
     /// The samples' paths of functions. A command without a name is left out.
     pub fn paths(&self) -> Paths {
+        self.paths_without(false, |_| false)
+    }
+
+    /// The command of all samples, if they have the same.
+    pub fn only_command(&self) -> Option<&str> {
+        let mut commands = self
+            .samples
+            .chunk_by(|a, b| a.thread == b.thread)
+            .map(|run| &self.thread(run[0].thread).command);
+        commands.next().filter(|&first| commands.all(|other| other == first)).map(String::as_str)
+    }
+
+    /// The paths without their commands, if so asked, and without the nodes that `hides` picks.
+    pub fn paths_without(&self, hides_commands: bool, hides: impl Fn(NodeId) -> bool) -> Paths {
+        let step_of = |frame: Frame| {
+            if frame.inlined { Step::Inlined(frame.function) } else { Step::Call(frame.function) }
+        };
+        let steps: Vec<Step> = self.frames().map(step_of).collect();
         let mut paths = Paths::default();
         let mut commands: FxHashMap<&str, NodeId> = FxHashMap::default();
         // For each stack: the command that it was last seen under, and its path there.
@@ -39,10 +57,11 @@ impl Profile {
         let mut new_nodes = Vec::new();
         for &Sample { stack, thread, .. } in &self.samples {
             let name = &self.thread(thread).command;
-            let command = *commands.entry(name).or_insert_with(|| match name.is_empty() {
-                true => NodeId::ROOT,
-                false => paths.tree.child(NodeId::ROOT, Step::Command(thread)),
-            });
+            let command =
+                *commands.entry(name).or_insert_with(|| match hides_commands || name.is_empty() {
+                    true => NodeId::ROOT,
+                    false => paths.tree.child(NodeId::ROOT, Step::Command(thread)),
+                });
             let mut path = command;
             for node in self.tree.ancestry(stack) {
                 match known[node.index()] {
@@ -54,13 +73,9 @@ impl Profile {
                 }
             }
             for node in new_nodes.drain(..).rev() {
-                let frame = self.frame_at(node);
-                let step = if frame.inlined {
-                    Step::Inlined(frame.function)
-                } else {
-                    Step::Call(frame.function)
-                };
-                path = paths.tree.child(path, step);
+                if !hides(node) {
+                    path = paths.tree.child(path, steps[self.tree.label(node).index()]);
+                }
                 known[node.index()] = Some((command, path));
             }
             paths.of_sample.push(path);

@@ -43,11 +43,12 @@ impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
     pub fn folded<F: Copy + Eq + Hash>(old: &Tree<L>, function: impl Fn(L) -> F) -> Reshaped<L> {
         /// A longer cycle is not looked for, which bounds the work.
         const LONGEST: usize = 256;
-        let mut callers: FxHashMap<(NodeId, F), NodeId> = FxHashMap::default();
+        let mut places: FxHashMap<(NodeId, L), NodeId> = FxHashMap::default();
         let mut path = Vec::new();
         Reshaped::new(old, |tree, parent, node| {
-            let own = function(old.label(node));
-            let caller = *callers.entry((parent, own)).or_insert_with(|| {
+            let label = old.label(node);
+            *places.entry((parent, label)).or_insert_with(|| {
+                let own = function(label);
                 path.clear();
                 path.extend(
                     tree.ancestry(parent).take(LONGEST).map(|outer| function(tree.label(outer))),
@@ -55,12 +56,10 @@ impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
                 let earlier = path.iter().position(|&other| other == own);
                 let is_repeat =
                     |&at: &usize| path[..at].iter().all(|inner| path[at..].contains(inner));
-                let earlier = earlier.filter(is_repeat);
-                earlier
-                    .and_then(|at| tree.ancestry(parent).nth(at))
-                    .map_or(parent, |earlier| tree.parent(earlier))
-            });
-            tree.child(caller, old.label(node))
+                let earlier =
+                    earlier.filter(is_repeat).and_then(|at| tree.ancestry(parent).nth(at));
+                tree.child(earlier.map_or(parent, |earlier| tree.parent(earlier)), label)
+            })
         })
     }
 

@@ -59,6 +59,11 @@ impl<L: Copy + Eq + Hash> Tree<L> {
         child
     }
 
+    /// Frees what finds a node's children. A child that is added afterwards may be a duplicate.
+    pub fn stop_growing(&mut self) {
+        self.later_children = FxHashMap::default();
+    }
+
     /// The node reached from `parent` by following `labels`.
     pub fn extend(&mut self, parent: NodeId, labels: impl IntoIterator<Item = L>) -> NodeId {
         labels.into_iter().fold(parent, |node, label| self.child(node, label))

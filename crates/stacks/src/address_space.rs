@@ -75,9 +75,19 @@ impl AddressSpace {
         self.0.splice(first..last, [before, new, after].into_iter().flatten());
     }
 
+    fn region(&self, address: u64) -> Option<&Region> {
+        self.0
+            .get(self.0.partition_point(|region| region.end <= address))
+            .filter(|region| region.start <= address)
+    }
+
     pub(crate) fn find(&self, address: u64) -> Option<Mapped<'_>> {
-        let region = self.0.get(self.0.partition_point(|region| region.end <= address))?;
-        (region.start <= address).then(|| region.load())
+        self.region(address).map(Region::load)
+    }
+
+    /// The binary at the address, if it has not been looked for yet.
+    pub(crate) fn unloaded(&self, address: u64) -> Option<&Module> {
+        self.region(address).map(|region| &*region.module).filter(|module| !module.was_sought())
     }
 
     /// Every mapping, each loaded as it is reached.

@@ -78,12 +78,48 @@ pub(crate) struct ChainChecker {
     skipped: FxHashMap<(Site, Site), Option<Site>>,
     links: FxHashMap<(Site, Site, Method), Link>,
     landmarks: FxHashMap<Site, Landmark>,
+    /// The chain at hand and the one before it, which mostly ends alike, with what was found of each frame.
+    chain: Vec<(Site, Option<Verdict>)>,
+    last_chain: Vec<(Site, Option<Verdict>)>,
 }
+
+/// A frame's landmark, and its link to its callee by this method.
+type Verdict = (Landmark, Option<(Method, Link)>);
 
 impl ChainChecker {
     pub(crate) fn new(options: &Options) -> ChainChecker {
-        let (skipped, links, landmarks) = Default::default();
-        ChainChecker { estimates: !options.exact_only, skipped, links, landmarks }
+        let (skipped, links, landmarks, chain, last_chain) = Default::default();
+        ChainChecker {
+            estimates: !options.exact_only,
+            skipped,
+            links,
+            landmarks,
+            chain,
+            last_chain,
+        }
+    }
+
+    fn verdict(&mut self, at: usize, method: Method, binaries: &impl Binaries) -> Verdict {
+        let (site, callee) = (self.chain[at].0, at.checked_sub(1).map(|inner| self.chain[inner].0));
+        let same_place = (at + self.last_chain.len()).checked_sub(self.chain.len());
+        let known = same_place.and_then(|at| match self.last_chain[at.checked_sub(1)?..=at] {
+            [(inner, _), (outer, verdict)] if (Some(inner), outer) == (callee, site) => verdict,
+            _ => None,
+        });
+        let verdict = known
+            .filter(|(_, link)| link.is_some_and(|(by, _)| by == method))
+            .unwrap_or_else(|| {
+                let landmark =
+                    *self.landmarks.entry(site).or_insert_with(|| landmark(site, binaries));
+                let find = |callee| {
+                    *self
+                        .links
+                        .entry((site, callee, method))
+                        .or_insert_with(|| link(site, callee, method, binaries))
+                };
+                (landmark, callee.map(find).map(|link| (method, link)))
+            });
+        *self.chain[at].1.insert(verdict)
     }
 
     /// Appends the true part of a user-space chain, given innermost first.
@@ -97,14 +133,13 @@ impl ChainChecker {
         let first = trace.frames.len();
         let mut callee: Option<(Site, Landmark)> = None;
         let mut is_contradicted = false;
-        for site in chain {
-            let landmark = *self.landmarks.entry(site).or_insert_with(|| landmark(site, binaries));
-            if let Some((callee, callee_landmark)) = callee {
-                match *self
-                    .links
-                    .entry((site, callee, method))
-                    .or_insert_with(|| link(site, callee, method, binaries))
-                {
+        std::mem::swap(&mut self.chain, &mut self.last_chain);
+        self.chain.clear();
+        self.chain.extend(chain.map(|site| (site, None)));
+        for at in 0..self.chain.len() {
+            let (site, (landmark, link)) = (self.chain[at].0, self.verdict(at, method, binaries));
+            if let Some(((callee, callee_landmark), (_, link))) = callee.zip(link) {
+                match link {
                     Link::Sound => {}
                     Link::Skips => {
                         // One run of estimates a sample: a second would take in observed frames.
@@ -217,7 +252,12 @@ fn landmark(site: Site, binaries: &impl Binaries) -> Landmark {
 fn link(caller: Site, callee: Site, method: Method, binaries: &impl Binaries) -> Link {
     let function = binaries.function_at(callee);
     let is_signal = |site: Site| {
-        let rule = site.code().and_then(|(module, at)| binaries.image(module)?.cfi_rule(at));
+        let is_ocaml =
+            binaries.function_at(site).is_some_and(|(_, image, function)| image.is_ocaml(function));
+        let rule = site
+            .code()
+            .filter(|_| !is_ocaml)
+            .and_then(|(module, at)| binaries.image(module)?.cfi_rule(at));
         rule.is_some_and(|rule| rule.is_signal)
     };
     let code = match caller {

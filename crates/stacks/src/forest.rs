@@ -37,6 +37,8 @@ pub(crate) type SiteId = u32;
 /// In place of a site: the outer end of a fragment, whose number is in place of the address.
 const OPEN_END: SiteId = SiteId::MAX;
 
+const RECENT: usize = 1 << 13;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct Label {
     site: SiteId,
@@ -46,6 +48,8 @@ struct Label {
 /// A tree of frames in which a fragment can be given a caller after it has grown.
 pub(crate) struct Forest {
     pub(crate) sites: FxIndexSet<Site>,
+    /// By the low bits of its address, a site that was looked up lately. This is faster than hashing.
+    recent: Vec<(Option<Site>, SiteId)>,
     tree: Tree<Label>,
     /// The caller of each fragment.
     callers: Vec<NodeId>,
@@ -56,6 +60,7 @@ impl Forest {
     pub(crate) fn new() -> Forest {
         let mut forest = Forest {
             sites: FxIndexSet::default(),
+            recent: vec![(None, 0); RECENT],
             tree: Tree::default(),
             callers: Vec::new(),
             unknown: NodeId::ROOT,
@@ -65,7 +70,12 @@ impl Forest {
     }
 
     pub(crate) fn child(&mut self, parent: NodeId, frame: Frame) -> NodeId {
-        let site = self.sites.insert_full(frame.site).0 as SiteId;
+        let recent =
+            &mut self.recent[frame.site.code().map_or(0, |(_, address)| address as usize % RECENT)];
+        if recent.0 != Some(frame.site) {
+            *recent = (Some(frame.site), self.sites.insert_full(frame.site).0 as SiteId);
+        }
+        let site = recent.1;
         self.tree.child(parent, Label { site, address: frame.address.into() })
     }
 
@@ -80,6 +90,11 @@ impl Forest {
                 Label { site: OPEN_END, address: StackAddress(number as u32) },
             ),
         )
+    }
+
+    /// Frees what only [`Forest::child`] needs.
+    pub(crate) fn stop_growing(&mut self) {
+        self.tree.stop_growing();
     }
 
     /// `caller` must not itself hang under the fragment.

@@ -1,6 +1,7 @@
 //! The kernel's function names, from the `kallsyms` of the kernel that was recorded.
 
 use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 
 use crate::{Options, locate};
 
@@ -19,14 +20,26 @@ pub(crate) struct KernelSymbols {
     symbols: Vec<(u64, std::ops::Range<u32>)>,
 }
 
+pub(crate) type LazySymbols = LazyLock<KernelSymbols, Box<dyn FnOnce() -> KernelSymbols + Send>>;
+
 /// No kernel function is this large, so an address further from a symbol is not in it.
 const MAX_FUNCTION_SIZE: u64 = 1 << 18;
 
 impl Kernel {
-    pub(crate) fn symbols(&self, options: &Options) -> KernelSymbols {
-        if self.anchor.is_none() {
-            return KernelSymbols::default();
+    /// The kernel takes a tenth of a second to list its symbols, which a spare thread can wait for.
+    pub(crate) fn start_reading(self, options: &Options) -> Arc<LazySymbols> {
+        let options = options.clone();
+        let symbols: Arc<LazySymbols> =
+            Arc::new(LazyLock::new(Box::new(move || self.symbols(&options))));
+        if rayon::current_num_threads() > 1 {
+            let symbols = Arc::clone(&symbols);
+            let _else_on_first_use =
+                std::thread::Builder::new().spawn(move || _ = LazyLock::force(&symbols));
         }
+        symbols
+    }
+
+    fn symbols(&self, options: &Options) -> KernelSymbols {
         let cached = self.build_id.as_ref().and_then(|id| locate::cache_entry(options, id));
         let notes = std::fs::read("/sys/kernel/notes").unwrap_or_default();
         let is_running =
@@ -43,14 +56,20 @@ impl Kernel {
         let mut symbols = Vec::new();
         for line in text.lines() {
             // `ffffffff81000000 T _text`, and after a module's symbol, a tab and its name.
-            let Some((address, rest)) = line.split_once(' ') else { continue };
+            let Some((address, rest)) = line
+                .split_at_checked(16)
+                .and_then(|(at, rest)| Some((at, rest.strip_prefix(' ')?)))
+            else {
+                continue;
+            };
             let Some(rest) =
                 rest.strip_prefix(['t', 'T', 'w', 'W']).and_then(|r| r.strip_prefix(' '))
             else {
                 continue;
             };
             let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
-            let name = rest.split('\t').next().unwrap_or(rest);
+            let name =
+                if rest.ends_with(']') { rest.split('\t').next().unwrap_or(rest) } else { rest };
             if name == anchor {
                 shift = Some(recorded_at.wrapping_sub(address));
             }

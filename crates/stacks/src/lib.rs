@@ -16,6 +16,7 @@ mod kernel;
 mod live;
 mod locate;
 mod modules;
+mod naming;
 mod oprofile;
 mod processes;
 mod recording;
@@ -24,6 +25,7 @@ mod script;
 mod selection;
 mod symbolize;
 mod trace;
+mod traces;
 mod unwind;
 
 use std::path::PathBuf;

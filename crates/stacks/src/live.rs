@@ -12,10 +12,10 @@ use rustc_hash::FxHashMap;
 use crate::address_space::AddressSpace;
 use crate::collect::{Collector, Tag};
 use crate::faults::{Backing, Owners, Pages};
-use crate::kernel::Kernel;
 use crate::locate::{self, Absence};
 use crate::modules::{ModuleId, Modules};
-use crate::symbolize::{self, Sources};
+use crate::naming::Sources;
+use crate::symbolize;
 use crate::trace::{End, Frame, Site, Trace};
 use crate::unwind::{Registers, Unwinder};
 use crate::{Error, FxIndexSet, Loaded, Options};
@@ -198,12 +198,8 @@ impl LiveProfile {
     /// Names the frames. The weights were of `event`.
     pub fn finish(mut self, event: Event, mut warnings: Vec<String>) -> Result<Loaded, Error> {
         let threads: Vec<Thread> = self.threads.into_iter().collect();
-        let sources = Sources {
-            modules: &self.modules,
-            kernel: &Kernel::default(),
-            printed: &[],
-            threads: &threads,
-        };
+        let sources =
+            Sources { modules: &self.modules, kernel: None, printed: &[], threads: &threads };
         let profile =
             symbolize::to_profile(&mut self.collector, &[event], 0, &sources, &self.options);
         warnings.extend(self.modules.warnings());

@@ -81,6 +81,10 @@ impl Module {
             .filter(|_| !self.is_disproved.load(Ordering::Relaxed))
     }
 
+    pub(crate) fn was_sought(&self) -> bool {
+        self.image.get().is_some()
+    }
+
     /// The file's name without its directory, or a name such as `[vdso]`.
     pub(crate) fn name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()

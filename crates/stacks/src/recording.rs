@@ -1,29 +1,30 @@
 //! From a perf.data to a profile. Reading, unwinding and collecting overlap, a batch apart.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use binary::Image;
 use input::perf_data::{Batch, Header, Mapping, PerfData, Record, Sample, Stacks};
 use input::perf_script::PerfScript;
-use profile::{Estimated, Event, Unit};
+use profile::{Event, Unit};
 use rayon::prelude::*;
 
 use crate::address_space::AddressSpace;
 use crate::chain::{Binaries, ChainChecker, Method};
 use crate::collect::{Collector, Tag};
 use crate::faults::{Backing, Owners, PAGE, Pages, Touch};
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, LazySymbols};
 use crate::modules::{Identity, Modules};
+use crate::naming::Sources;
 use crate::processes::Processes;
 use crate::selection::Selection;
-use crate::symbolize::{self, Sources};
+use crate::symbolize;
 use crate::trace::{End, Site, Trace};
+use crate::traces::{Traces, Workers};
 use crate::unwind::{Registers, Unwinder};
 use crate::{Error, Loaded, Options, events};
 
 const KERNEL: &[u8] = b"[kernel.kallsyms]";
-/// Samples to a piece of parallel work.
-const CHUNK: usize = 16;
 
 /// The profile of all samples of a recording.
 pub(crate) fn from_perf_data(data: &mut PerfData, options: &Options) -> Result<Loaded, Error> {
@@ -58,25 +59,32 @@ fn read(
         in_bytes: Vec::new(),
         is_done: false,
     };
-    let workers: Vec<Mutex<Worker>> =
-        (0..rayon::current_num_threads()).map(|_| Mutex::new(Worker::new(options))).collect();
-    let mut collector = Collector::new(options);
-    let mut owners = Owners::default();
-    let mut unwound: Vec<Unwound> = Vec::new();
+    let workers = Workers::new(|| Worker::new(options));
+    let (mut collector, mut owners) = (Collector::new(options), Owners::default());
+    let mut collect = |traced: &[Traces<Fault>], modules: &Modules| {
+        for (tag, fault, frames, end, estimated) in traced.iter().flat_map(Traces::iter) {
+            let memory = fault
+                .as_deref()
+                .map(|(touch, registers)| owners.kind(touch, frames, registers.as_ref(), modules));
+            collector.add(Tag { memory, ..tag }, frames, end, estimated);
+        }
+    };
+    let (mut traced, mut kernel) = (Vec::new(), None);
     let mut next = data.next_batch()?;
     while let Some(batch) = next.filter(|_| !replay.is_done) {
         let jobs = replay.jobs(&batch, &data.header)?;
-        let unwind = || jobs.par_chunks(CHUNK).map(|jobs| Unwound::new(jobs, &workers)).collect();
-        let collect = || {
-            unwound
-                .iter()
-                .for_each(|chunk| chunk.add_to(&mut collector, &mut owners, &replay.modules))
-        };
-        let (read, (chunks, ())) =
-            rayon::join(|| data.next_batch(), || rayon::join(unwind, collect));
-        (next, unwound) = (read?, chunks);
+        if kernel.is_none() && jobs.iter().any(|job| !job.sample.is_user) {
+            kernel = Some(replay.kernel_symbols(&data.header));
+        }
+        prepare_images(&jobs);
+        let trace = || workers.trace(&jobs, Worker::tag_and_trace);
+        let (((), read), new) = rayon::join(
+            || rayon::join(|| collect(&traced, &replay.modules), || data.next_batch()),
+            trace,
+        );
+        (next, traced) = (read?, new);
     }
-    unwound.iter().for_each(|chunk| chunk.add_to(&mut collector, &mut owners, &replay.modules));
+    collect(&traced, &replay.modules);
     drop(workers);
     if let Some((missing, total)) =
         replay.selection.map(|s| s.missing()).zip(total).filter(|&(missing, _)| missing > 0)
@@ -87,11 +95,10 @@ fn read(
     replay.in_bytes.iter().for_each(|&event| events[event].unit = Unit::Bytes);
     let (event, other_events) = events::choose(&events, options.event.as_deref(), &mut collector)?;
     replay.modules.disprove(collector.forest.sites.iter().copied());
-    replay.kernel.build_id = data.header.build_ids.get(KERNEL).cloned().or(replay.kernel.build_id);
     let threads: Vec<profile::Thread> = replay.processes.threads.into_iter().collect();
     let sources = Sources {
         modules: &replay.modules,
-        kernel: &replay.kernel,
+        kernel: kernel.as_deref(),
         printed: &[],
         threads: &threads,
     };
@@ -105,6 +112,20 @@ fn read(
         warnings,
     })
 }
+
+/// Loads the binaries that these samples are the first in. Left to the first thread that needs
+/// one, that would hold up all the others.
+fn prepare_images(jobs: &[Job<'_>]) {
+    let mut new: Vec<_> =
+        jobs.iter().filter_map(|job| job.space.unloaded(job.sample.address)).collect();
+    new.sort_unstable_by_key(|module| module.id);
+    new.dedup_by_key(|module| module.id);
+    let images = new.into_par_iter().filter_map(|module| module.image());
+    images.for_each(|image| Image::PREPARATIONS.par_iter().for_each(|prepare| prepare(image)));
+}
+
+/// For a page fault: what was touched, and the registers then.
+type Fault = Option<Box<(Touch, Option<Registers>)>>;
 
 /// The state of the recorded machine, brought forward record by record.
 struct Replay<'a> {
@@ -171,6 +192,11 @@ impl Replay<'_> {
         Ok(jobs)
     }
 
+    fn kernel_symbols(&self, header: &Header) -> Arc<LazySymbols> {
+        let build_id = header.build_ids.get(KERNEL).or(self.kernel.build_id.as_ref()).cloned();
+        Kernel { build_id, ..self.kernel.clone() }.start_reading(self.options)
+    }
+
     /// `None` for a fault on a page that was touched before.
     fn job<'a>(
         &mut self,
@@ -228,6 +254,25 @@ impl Worker {
         }
     }
 
+    fn tag_and_trace(&mut self, job: &Job<'_>, trace: &mut Trace) -> (Tag, Fault) {
+        self.trace(job, trace);
+        let Sample { event, time, period, registers, .. } = job.sample;
+        let tag = Tag {
+            thread: job.thread,
+            event: event as u32,
+            time,
+            weight: period,
+            count: 1,
+            memory: None,
+        };
+        (
+            tag,
+            job.touch
+                .clone()
+                .map(|touch| Box::new((touch, registers.and_then(Registers::from_perf)))),
+        )
+    }
+
     fn trace(&mut self, job: &Job<'_>, trace: &mut Trace) {
         let Job { sample, space, .. } = job;
         let first = trace.frames.len();
@@ -273,68 +318,6 @@ impl Worker {
             // A kernel thread, which has no user-space callers.
             _ if job.stacks != Stacks::None => trace.end = End::Whole,
             _ => {}
-        }
-    }
-}
-
-/// The traces of some samples, one after the other.
-struct Unwound {
-    trace: Trace,
-    /// Each with the number of its frames.
-    samples: Vec<(Tag, usize, End, Estimated)>,
-    /// Of those that are page faults, each with its index.
-    touches: Vec<(usize, Touch, Option<Registers>)>,
-}
-
-impl Unwound {
-    fn new(jobs: &[Job<'_>], workers: &[Mutex<Worker>]) -> Unwound {
-        let worker = &workers[rayon::current_thread_index().unwrap_or(0) % workers.len()];
-        let mut worker = worker.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut unwound = Unwound {
-            trace: Trace::new(),
-            samples: Vec::with_capacity(jobs.len()),
-            touches: Vec::new(),
-        };
-        for job in jobs {
-            let before = unwound.trace.frames.len();
-            worker.trace(job, &mut unwound.trace);
-            let Sample { event, time, period, .. } = job.sample;
-            let tag = Tag {
-                thread: job.thread,
-                event: event as u32,
-                time,
-                weight: period,
-                count: 1,
-                memory: None,
-            };
-            if let Some(touch) = job.touch.clone() {
-                unwound.touches.push((
-                    unwound.samples.len(),
-                    touch,
-                    job.sample.registers.and_then(Registers::from_perf),
-                ));
-            }
-            let estimated = unwound.trace.take_estimated(before);
-            unwound.samples.push((
-                tag,
-                unwound.trace.frames.len() - before,
-                unwound.trace.end,
-                estimated,
-            ));
-        }
-        unwound
-    }
-
-    fn add_to(&self, collector: &mut Collector, owners: &mut Owners, modules: &Modules) {
-        let (mut rest, mut touches) = (&self.trace.frames[..], self.touches.iter().peekable());
-        for (index, &(tag, length, end, estimated)) in self.samples.iter().enumerate() {
-            let frames;
-            (frames, rest) = rest.split_at(length);
-            let memory =
-                (touches.next_if(|touch| touch.0 == index)).map(|(_, touch, registers)| {
-                    owners.kind(touch, frames, registers.as_ref(), modules)
-                });
-            collector.add(Tag { memory, ..tag }, frames, end, estimated);
         }
     }
 }

@@ -12,14 +12,7 @@ pub(super) fn references(
     code: &[u8],
     mut found: impl FnMut(u64, Reference),
 ) {
-    // A load is found by its opcode, which follows a prefix.
-    let loads =
-        memchr::memchr3_iter(0x8d, 0x8b, 0xc7, code).filter_map(|opcode| opcode.checked_sub(1));
-    let loads = loads.filter(|&at| {
-        code.get(at + 2).is_some_and(|&operands| operands & 0xc7 == 0x05 || code[at + 1] == 0xc7)
-    });
-    let branches = memchr::memchr2_iter(0xe8, 0xe9, code);
-    for at in branches.chain(loads.filter(|&at| !matches!(code[at], 0xe8 | 0xe9))) {
+    for at in candidates(code) {
         let Some(window) = code[at..].first_chunk::<7>() else { continue };
         let relative = |bytes: [u8; 4], length: usize| {
             let end = start + (at + length) as u64;
@@ -55,4 +48,29 @@ pub(super) fn references(
             _ => {}
         }
     }
+}
+
+/// Where the first three bytes are those of such an instruction. Without branches, the test runs
+/// on many places at once.
+fn candidates(code: &[u8]) -> impl Iterator<Item = usize> {
+    const RUN: usize = 64;
+    (0..code.len()).step_by(RUN).flat_map(|start| {
+        let mut bytes = [0; RUN + 2];
+        let run = &code[start..code.len().min(start + RUN + 2)];
+        bytes[..run.len()].copy_from_slice(run);
+        let flags: [u8; RUN] = std::array::from_fn(|at| {
+            let [first, opcode, operands] = [bytes[at], bytes[at + 1], bytes[at + 2]];
+            let is_relative = ((opcode == 0x8d) | (opcode == 0x8b)) & (operands & 0xc7 == 0x05);
+            let is_load = (first & 0xf8 == 0x48)
+                & (is_relative | (opcode == 0xc7) & (operands & 0xf8 == 0xc0));
+            u8::from(is_load | (first & 0xfe == 0xe8))
+        });
+        // The product gathers the low bit of each of eight bytes into the top one.
+        let gather = |eight: &[u8; 8]| {
+            (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+        };
+        let mask = u64::from_le_bytes(std::array::from_fn(|at| gather(&flags.as_chunks().0[at])));
+        let masks = std::iter::successors(Some(mask), |mask| Some(mask & mask.wrapping_sub(1)));
+        masks.take_while(|&mask| mask != 0).map(move |mask| start + mask.trailing_zeros() as usize)
+    })
 }

@@ -56,15 +56,17 @@ impl<'a> Namer<'a> {
         if !self.named.contains_key(&function.start) {
             match self.unit_of(function) {
                 Some(unit) => {
-                    let first = unit.first().map_or(0, |first| first.start);
+                    let starts: Vec<u64> = unit.iter().map(|(member, _)| member.start).collect();
+                    let first = starts.first().copied().unwrap_or(0);
                     let namesakes = self.namesakes.entry(first).or_default();
-                    for (code, (path, named)) in unit.iter().zip(unit::name_unit(self.image, &unit))
+                    for (start, (path, named)) in
+                        starts.into_iter().zip(unit::name_unit(self.image, unit))
                     {
                         if named.name != path {
-                            namesakes.entry(path).or_default().push(code.start);
+                            namesakes.entry(path).or_default().push(start);
                         }
-                        self.units.insert(code.start, first);
-                        self.named.insert(code.start, named);
+                        self.units.insert(start, first);
+                        self.named.insert(start, named);
                     }
                 }
                 None => drop(self.named.insert(function.start, self.native(function))),
@@ -119,24 +121,30 @@ impl<'a> Namer<'a> {
     }
 
     /// The functions of the compilation unit that holds `function`.
-    fn unit_of(&self, function: Function) -> Option<Vec<Function>> {
+    fn unit_of(&self, function: Function) -> Option<unit::Unit> {
         let image = self.image;
         let Some(symbol) = image.symbol(function) else {
             let calls =
                 image.tables()?.unit_around(function).filter(|_| !self.is_program(function))?;
             let start = image.function_at(calls.start - 1).map_or(calls.start, |first| first.start);
-            return Some(image.functions(start..calls.end - 1))
-                .filter(|all| all.contains(&function));
+            let all = image.functions(start..calls.end - 1);
+            let parsed = |member| {
+                (member, image.symbol(member).and_then(|symbol| SymbolName::parse(&symbol)))
+            };
+            return all.contains(&function).then(|| all.into_iter().map(parsed).collect());
         };
         let unit =
             SymbolName::parse(&symbol).filter(|_| is_compiled_symbol(symbol.as_bytes()))?.unit;
-        let is_member = |other: &Function| {
-            let symbol = image.symbol(*other).and_then(|symbol| SymbolName::parse(&symbol));
-            symbol.is_some_and(|symbol| symbol.unit == unit)
+        let member = |other: Function| {
+            let symbol =
+                SymbolName::parse(&image.symbol(other)?).filter(|symbol| symbol.unit == unit)?;
+            Some((other, Some(symbol)))
         };
-        let before = image.named_functions(0..function.start).rev().take_while(is_member);
-        let start = before.last().unwrap_or(function).start;
-        Some(image.named_functions(start..u64::MAX).take_while(is_member).collect())
+        let mut members: unit::Unit =
+            image.named_functions(0..function.start).rev().map_while(member).collect();
+        members.reverse();
+        members.extend(image.named_functions(function.start..u64::MAX).map_while(member));
+        Some(members)
     }
 
     fn is_program(&self, function: Function) -> bool {

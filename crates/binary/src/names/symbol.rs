@@ -132,8 +132,8 @@ fn split_module<'a>(text: &'a str, outer: &[&str]) -> Option<(&'a str, &'a str)>
         return None;
     }
     let end = text.find(['.', '$']).unwrap_or(text.len());
-    let (module, rest) = match text[..end].split_once("__") {
-        Some((module, _)) => (module, &text[module.len() + 2..]),
+    let (module, rest) = match text.as_bytes()[..end].windows(2).position(|pair| pair == b"__") {
+        Some(at) => (&text[..at], &text[at + 2..]),
         None => (&text[..end], text[end..].strip_prefix('.')?),
     };
     // Dune calls a library's alias module `Lib__`.
@@ -142,15 +142,17 @@ fn split_module<'a>(text: &'a str, outer: &[&str]) -> Option<(&'a str, &'a str)>
     is_name.then_some((module, rest))
 }
 
-pub(super) fn unit_path(mut modules: Vec<&str>) -> String {
-    if modules.len() > 2 && modules.starts_with(&["Dune", "exe"]) {
-        modules.drain(..2);
+pub(super) fn unit_path(modules: Vec<&str>) -> String {
+    let is_dunes = modules.len() > 2 && modules.starts_with(&["Dune", "exe"]);
+    let mut path = String::with_capacity(48);
+    for module in modules[if is_dunes { 2 } else { 0 }..].iter().filter(|module| !module.is_empty())
+    {
+        path.extend((!path.is_empty()).then_some('.'));
+        let start = path.len();
+        path.push_str(module);
+        path.get_mut(start..=start).into_iter().for_each(str::make_ascii_uppercase);
     }
-    let capitalised = modules.iter().filter(|module| !module.is_empty()).map(|module| {
-        let mut letters = module.chars();
-        letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
-    });
-    capitalised.collect::<Vec<String>>().join(".")
+    path
 }
 
 /// `Dune__exe__Main.run` as the programmer wrote it: `Main.run`.

@@ -4,9 +4,13 @@ use rustc_hash::FxHashMap;
 
 use super::symbol::{Item, definition_path, numbered};
 use super::{SourceFunction, SymbolName};
+use crate::callers::Use;
 use crate::{Function, Image};
 
 const LAMBDA: &str = ".(fun)";
+
+/// The functions of a unit, in the order of their addresses.
+pub(super) type Unit = Vec<(Function, Option<SymbolName>)>;
 
 /// A function while its unit is being named.
 struct Member {
@@ -21,8 +25,7 @@ struct Member {
 }
 
 impl Member {
-    fn read(image: &Image, function: Function) -> Member {
-        let symbol = image.symbol(function).and_then(|symbol| SymbolName::parse(&symbol));
+    fn read(image: &Image, function: Function, symbol: Option<SymbolName>) -> Member {
         let descriptors = image.tables().map_or(&[][..], |tables| tables.within(function));
         // The last record of a chain belongs to the function that holds the code.
         let records: Vec<_> =
@@ -75,12 +78,13 @@ fn own_path(
     let mut paths: Vec<String> = paths.collect();
     paths.sort_by_key(String::len);
     let up_to = |last: &str| {
-        let (at_end, inside) = (format!(".{last}"), format!(".{last}."));
-        let exact = paths.iter().find(|path| path.ends_with(&at_end)).cloned();
-        exact.or_else(|| {
+        let is_exact =
+            |path: &&String| path.strip_suffix(last).is_some_and(|outer| outer.ends_with('.'));
+        paths.iter().find(is_exact).cloned().or_else(|| {
+            let inside = format!(".{last}.");
             paths
                 .iter()
-                .find_map(|path| Some(path[..path.rfind(&inside)? + at_end.len()].to_owned()))
+                .find_map(|path| Some(path[..path.rfind(&inside)? + inside.len() - 1].to_owned()))
         })
     };
     let Some(symbol) = symbol else {
@@ -102,9 +106,10 @@ fn own_path(
     }
 }
 
-/// The source paths and names of one unit's functions, which are in the order of their addresses.
-pub(super) fn name_unit(image: &Image, functions: &[Function]) -> Vec<(String, SourceFunction)> {
-    let mut members: Vec<Member> = functions.iter().map(|&f| Member::read(image, f)).collect();
+/// The source paths and names of one unit's functions.
+pub(super) fn name_unit(image: &Image, unit: Unit) -> Vec<(String, SourceFunction)> {
+    let mut members: Vec<Member> =
+        unit.into_iter().map(|(function, symbol)| Member::read(image, function, symbol)).collect();
     shorten_files(&mut members);
     let scopes = Scopes::new(&members);
     let placed: Vec<Option<String>> =
@@ -135,6 +140,10 @@ fn ranks(members: &[Member], paths: &[String], names: &[String]) -> Vec<Option<(
     order.sort_by_key(|&index| (&paths[index], members[index].line));
     let mut ranks = vec![None; members.len()];
     for group in order.chunk_by(|&a, &b| paths[a] == paths[b]) {
+        if let [only] = *group {
+            ranks[only] = Some((1, 1));
+            continue;
+        }
         let mut places: FxHashMap<&str, u32> = FxHashMap::default();
         for &index in group {
             let next = places.len() as u32 + 1;
@@ -149,12 +158,14 @@ fn ranks(members: &[Member], paths: &[String], names: &[String]) -> Vec<Option<(
 
 /// Line tables give absolute paths. The debug records' own spelling is the one that we show.
 fn shorten_files(members: &mut [Member]) {
-    let mut files: Vec<String> = members.iter().map(|member| member.file.clone()).collect();
+    let mut files: Vec<String> = Vec::new();
+    for member in members.iter().filter(|member| !member.file.is_empty()) {
+        files.extend((!files.contains(&member.file)).then(|| member.file.clone()));
+    }
     files.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
-    files.dedup();
     for member in members.iter_mut().filter(|member| !member.file.is_empty()) {
-        let shortest = files.iter().find(|f| !f.is_empty() && super::is_same_file(&member.file, f));
-        member.file = shortest.cloned().unwrap_or_default();
+        let shortest = files.iter().find(|file| super::is_same_file(&member.file, file));
+        shortest.into_iter().for_each(|file| member.file.clone_from(file));
     }
 }
 
@@ -210,12 +221,13 @@ fn closure_makers(image: &Image, members: &[Member]) -> FxHashMap<usize, usize> 
         if makers.len() == orphans.len() {
             break;
         }
-        for &address in &image.exits(member.function).addresses {
-            let lambda = image.closure_code(address).and_then(|code| orphans.get(&code));
-            if let Some(&lambda) = lambda.filter(|&&lambda| lambda != maker) {
+        image.isa().references(image, member.function, &mut |code, reference| {
+            if reference.kind == Use::Load
+                && let Some(&lambda) = orphans.get(&code).filter(|&&lambda| lambda != maker)
+            {
                 makers.entry(lambda).or_insert(maker);
             }
-        }
+        });
     }
     makers
 }
@@ -233,6 +245,9 @@ fn tell_apart(members: &[Member], paths: &[String]) -> Vec<String> {
         if let Some(parent) = path.strip_suffix(LAMBDA) {
             let name = if line > 0 { format!("{parent}.(fun:{line})") } else { path.clone() };
             return numbered(name, earlier());
+        }
+        if group.len() == 1 {
+            return path.clone();
         }
         // Copies of one definition, such as the body behind optional arguments, stay one function.
         let is_copy = |at: usize| members[at].symbol.as_ref().is_some_and(|s| s.is_copy());

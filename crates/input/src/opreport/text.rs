@@ -54,7 +54,7 @@ struct Reader {
 
 impl Opreport {
     /// Reads a report in text form.
-    pub fn read_text(source: impl Read) -> Result<Opreport, Error> {
+    pub fn read_text(source: impl Read + Send) -> Result<Opreport, Error> {
         let mut reader = Reader::default();
         for_each_line(source, MAX_LINE, |line| {
             // A report copied from a web page keeps its columns with no-break spaces.

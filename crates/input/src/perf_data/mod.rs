@@ -24,12 +24,13 @@ pub use record::{Mapping, Record, Sample, UserRegisters};
 use split::{Inflater, Raw, Splitter};
 
 use crate::Error;
+use crate::blocks::Blocks;
 use crate::source::Stream;
 
 const MAGIC: &[u8] = b"PERFILE2";
 const PIPE_HEADER_SIZE: u64 = 16;
 /// A batch ends at whichever of these comes first.
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 8 << 20;
 const BATCH_RECORDS: usize = 4096;
 
 /// Whether these first bytes are a recording's; an error if it is one that we cannot read.
@@ -93,21 +94,22 @@ impl PerfData {
         let (header, data, is_cut) = header::read(&mut file)?;
         let modified = file.metadata()?.modified().ok();
         file.seek(SeekFrom::Start(data.start))?;
-        let stream = Box::new(file.take(data.end - data.start));
-        Ok(PerfData { modified, is_cut, ..PerfData::new(header, stream, data.start)? })
+        let stream: Stream = Box::new(file.try_clone()?.take(data.end - data.start));
+        let blocks = Blocks::of_file(stream, Some(file), data.clone());
+        Ok(PerfData { modified, is_cut, ..PerfData::new(header, blocks, data.start)? })
     }
 
     pub(crate) fn from_pipe(mut stream: Stream) -> Result<PerfData, Error> {
         stream.read_exact(&mut [0; PIPE_HEADER_SIZE as usize])?;
-        PerfData::new(Header::default(), stream, PIPE_HEADER_SIZE)
+        PerfData::new(Header::default(), Blocks::new(stream), PIPE_HEADER_SIZE)
     }
 
-    fn new(header: Header, stream: Stream, offset: u64) -> Result<PerfData, Error> {
+    fn new(header: Header, blocks: Blocks<Stream>, offset: u64) -> Result<PerfData, Error> {
         Ok(PerfData {
             header,
             modified: None,
-            outer: Splitter::new(stream, offset),
-            inner: Splitter::new(Inflater::new()?, 0),
+            outer: Splitter::new(blocks, offset),
+            inner: Splitter::new(Blocks::new(Inflater::new()?), 0),
             reorder: Reorder::default(),
             is_at_end: false,
             is_cut: false,

@@ -123,9 +123,16 @@ pub struct UserRegisters<'a> {
 }
 
 impl UserRegisters<'_> {
+    /// Whether the register with this number was recorded.
+    pub fn has(self, number: u32) -> bool {
+        self.mask >> number & 1 != 0
+    }
+
     /// Each recorded register's number and value.
     pub fn iter(self) -> impl Iterator<Item = (usize, u64)> {
-        (0..64).filter(move |bit| self.mask >> bit & 1 != 0).zip(words(self.values))
+        let masks =
+            std::iter::successors(Some(self.mask), |mask| Some(mask & mask.wrapping_sub(1)));
+        masks.map(|mask| mask.trailing_zeros() as usize).zip(words(self.values))
     }
 }
 

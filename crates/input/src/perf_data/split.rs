@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use zstd::stream::raw::{Decoder, Operation};
 
+use crate::blocks::{Block, Blocks};
+
 const HEAD: usize = 8;
-/// Well above the 64 KiB that a record can have, and small enough to stay in the cache.
-const BLOCK: usize = 512 << 10;
 
 /// One record, as a part of the block that it was read in.
 pub(super) struct Raw {
-    block: Arc<Vec<u8>>,
+    block: Arc<Block>,
     start: u32,
     end: u32,
     /// Its place in the input, for messages.
@@ -42,21 +42,19 @@ impl Raw {
 }
 
 pub(super) struct Splitter<R> {
-    source: R,
-    block: Arc<Vec<u8>>,
+    blocks: Blocks<R>,
+    block: Arc<Block>,
     position: usize,
     offset: u64,
-    /// Earlier blocks, to use again once their records are gone. Fresh pages cost more than reading.
-    spare: Vec<Arc<Vec<u8>>>,
 }
 
 impl<R: Read> Splitter<R> {
-    pub(super) fn new(source: R, offset: u64) -> Splitter<R> {
-        Splitter { source, block: Arc::default(), position: 0, offset, spare: Vec::new() }
+    pub(super) fn new(blocks: Blocks<R>, offset: u64) -> Splitter<R> {
+        Splitter { blocks, block: Arc::default(), position: 0, offset }
     }
 
     pub(super) fn source(&mut self) -> &mut R {
-        &mut self.source
+        self.blocks.source()
     }
 
     /// How far into the input the next record is.
@@ -86,41 +84,16 @@ impl<R: Read> Splitter<R> {
                     return Ok(Some(Raw { block, start, end: self.position as u32, offset }));
                 }
             }
-            if !self.refill()? {
-                return Ok(None);
-            }
+            let Some(block) = self.blocks.next(rest)? else { return Ok(None) };
+            (self.block, self.position) = (block, 0);
         }
     }
 
     pub(super) fn skip(&mut self, count: u64) -> io::Result<()> {
         let buffered = count.min((self.block.len() - self.position) as u64);
         self.position += buffered as usize;
-        self.offset +=
-            buffered + io::copy(&mut self.source.by_ref().take(count - buffered), &mut io::sink())?;
+        self.offset += buffered + self.blocks.skip(count - buffered)?;
         Ok(())
-    }
-
-    fn refill(&mut self) -> io::Result<bool> {
-        // A look first, since the stream inside compressed records is mostly empty.
-        let mut first = [0];
-        match self.source.read_exact(&mut first) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(false),
-            result => result?,
-        }
-        let free = self.spare.iter().position(|block| Arc::strong_count(block) == 1);
-        let mut block =
-            free.and_then(|at| Arc::into_inner(self.spare.remove(at))).unwrap_or_default();
-        block.clear();
-        block.reserve_exact(BLOCK);
-        block.extend_from_slice(&self.block[self.position..]);
-        block.push(first[0]);
-        self.source.by_ref().take((BLOCK - block.len()) as u64).read_to_end(&mut block)?;
-        if block.len() < BLOCK / 2 {
-            block.shrink_to_fit();
-        }
-        self.spare.push(std::mem::replace(&mut self.block, Arc::new(block)));
-        self.position = 0;
-        Ok(true)
     }
 }
 

@@ -18,8 +18,11 @@ use std::io::Read;
 pub use frame::Frame;
 pub(crate) use frame::symbol_text;
 use profile::{Event, NodeId, Thread, Tree};
+use reader::Reader;
 
 use crate::Error;
+use crate::blocks::Blocks;
+use crate::lines::{MAX_LINE, for_each_line_with};
 
 /// The samples of a text, with each distinct frame and stack stored once.
 #[derive(Debug, Default)]
@@ -59,9 +62,13 @@ pub struct Sample {
 
 impl PerfScript {
     /// Reads a whole text.
-    pub fn read(source: impl Read) -> Result<PerfScript, Error> {
-        let mut reader = reader::Reader::default();
-        crate::lines::for_each_line(source, crate::lines::MAX_LINE, |line| reader.accept(&line))?;
+    pub fn read(source: impl Read + Send) -> Result<PerfScript, Error> {
+        PerfScript::from_blocks(Blocks::new(source))
+    }
+
+    pub(crate) fn from_blocks(source: Blocks<impl Read + Send>) -> Result<PerfScript, Error> {
+        let mut reader = Reader::default();
+        for_each_line_with(source, MAX_LINE, &mut reader, Reader::known_frame, Reader::accept)?;
         reader.finish()
     }
 }

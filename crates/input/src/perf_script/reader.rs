@@ -57,8 +57,15 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn accept(&mut self, line: &Line<'_>) -> Result<(), Error> {
-        if let Some(&frame) = self.frame_lines.get(line.text)
+    /// The frame of a line that has been seen before.
+    pub(super) fn known_frame(&self, line: &[u8]) -> Option<u32> {
+        self.frame_lines.get(line).copied()
+    }
+
+    /// `known` is what [`Reader::known_frame`] gave a little earlier.
+    pub(super) fn accept(&mut self, line: Line<'_>, known: Option<u32>) -> Result<(), Error> {
+        let line = &line;
+        if let Some(frame) = known.or_else(|| self.known_frame(line.text))
             && (line.text.starts_with(b"\t") || self.takes_frames())
         {
             return self.push_frame(frame, line);

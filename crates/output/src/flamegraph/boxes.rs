@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
-use profile::{Estimated, FunctionId, NodeId, Profile, Reshaped, Sample, Step, Tree, Work};
+use profile::{Estimated, FunctionId, NodeId, Paths, Profile, Reshaped, Sample, Step, Tree, Work};
 use rustc_hash::FxBuildHasher;
 
 /// More boxes make a file that browsers are slow to zoom.
@@ -133,28 +133,49 @@ struct Weighed {
 }
 
 impl Weighed {
-    fn new(stacks: &Stacks, is_inverted: bool) -> Weighed {
-        let mut tree = if is_inverted { Tree::default() } else { stacks.tree.clone() };
-        let (mut own, mut total, mut estimated) = (Vec::new(), Vec::new(), Vec::new());
+    /// Takes the stacks' tree. A run of estimates is marked at its two ends, and the tree summed up.
+    fn upright(stacks: &mut Stacks) -> Weighed {
+        let tree = std::mem::take(&mut stacks.tree);
+        let [mut own, mut estimated, mut observed_again] =
+            [(); 3].map(|()| vec![0; tree.node_count()]);
+        for (&(leaf, run, _), &weight) in &stacks.all {
+            own[leaf.index()] += weight;
+            if !run.is_empty() {
+                let mut path = tree.ancestry(leaf).skip(run.start as usize).peekable();
+                path.peek().into_iter().for_each(|node| estimated[node.index()] += weight);
+                let beyond = (run.end < u32::MAX).then(|| path.nth((run.end - run.start) as usize));
+                beyond
+                    .flatten()
+                    .into_iter()
+                    .for_each(|node| observed_again[node.index()] += weight);
+            }
+        }
+        let mut total = own.clone();
+        [&mut total, &mut estimated, &mut observed_again]
+            .into_iter()
+            .for_each(|values| tree.sum_subtrees(values));
+        estimated
+            .iter_mut()
+            .zip(observed_again)
+            .for_each(|(estimated, observed)| *estimated -= observed);
+        (own[0], estimated[0]) = (0, 0);
+        Weighed { tree, own, total, estimated }
+    }
+
+    fn inverted(stacks: &Stacks) -> Weighed {
+        let (mut tree, mut sums) = (Tree::default(), vec![(0, stacks.all.values().sum(), 0)]);
         for (&(leaf, run, _), &weight) in &stacks.all {
             let mut inverted = NodeId::ROOT;
             for (distance, node) in stacks.tree.ancestry(leaf).enumerate() {
-                if is_inverted {
-                    inverted = tree.child(inverted, stacks.tree.label(node));
-                }
-                let at = if is_inverted { inverted } else { node }.index();
-                [&mut own, &mut total, &mut estimated]
-                    .into_iter()
-                    .for_each(|all| all.resize(tree.node_count(), 0));
-                own[at] += if distance == 0 { weight } else { 0 };
-                total[at] += weight;
-                estimated[at] += if run.contains(distance) { weight } else { 0 };
+                inverted = tree.child(inverted, stacks.tree.label(node));
+                sums.resize(tree.node_count(), (0, 0, 0));
+                let (own, total, estimated) = &mut sums[inverted.index()];
+                *own += if distance == 0 { weight } else { 0 };
+                *total += weight;
+                *estimated += if run.contains(distance) { weight } else { 0 };
             }
         }
-        [&mut own, &mut total, &mut estimated]
-            .into_iter()
-            .for_each(|all| all.resize(tree.node_count(), 0));
-        total[0] = stacks.all.values().sum();
+        let (own, total, estimated) = sums.into_iter().collect();
         Weighed { tree, own, total, estimated }
     }
 }
@@ -171,24 +192,23 @@ impl Boxes {
         let is_inverted = form == Form::Inverted;
         let thread =
             |sample: &Sample| if form == Form::ByThread { sample.thread.index() as u32 } else { 0 };
-        let paths = profile.paths();
+        let paths = without_start_up(profile);
         let weights = profile
             .samples
             .iter()
             .zip(&paths.of_sample)
             .map(|(sample, &path)| ((path, sample.estimated, thread(sample)), sample.weight));
         let mut stacks = Stacks::new(paths.tree, weights);
-        let reshaped = without_start_up(&stacks, profile);
-        stacks = stacks.adopt(reshaped);
         let mut notes = Vec::new();
         if stacks.is_too_deep() {
             let reshaped = Reshaped::folded(&stacks.tree, function_of);
             stacks = stacks.adopt(reshaped);
             notes.push("recursion folded");
         }
-        let (stacks, is_shortened) = stacks.shorten();
+        let (mut stacks, is_shortened) = stacks.shorten();
         notes.extend(is_shortened.then_some("deep stacks shortened"));
-        let weighed = Weighed::new(&stacks, is_inverted);
+        let weighed =
+            if is_inverted { Weighed::inverted(&stacks) } else { Weighed::upright(&mut stacks) };
         let mut kept: Vec<NodeId> =
             weighed.tree.nodes().filter(|node| weighed.total[node.index()] > 0).collect();
         if kept.len() > MAX_BOXES {
@@ -201,19 +221,22 @@ impl Boxes {
             notes.push("thin boxes left out");
         }
         let all = in_drawing_order(profile, &weighed, kept, is_inverted);
-        let by_thread =
-            if form == Form::ByThread { weigh_by_thread(&stacks, &all) } else { Vec::new() };
+        let by_thread = if form == Form::ByThread {
+            weigh_by_thread(&weighed.tree, &stacks, &all)
+        } else {
+            Vec::new()
+        };
         Boxes { all, by_thread, notes }
     }
 }
 
-fn weigh_by_thread(stacks: &Stacks, boxes: &[Box]) -> Vec<Vec<u64>> {
+fn weigh_by_thread(tree: &Tree<Step>, stacks: &Stacks, boxes: &[Box]) -> Vec<Vec<u64>> {
     let threads = stacks.all.keys().map(|&(.., thread)| thread as usize + 1).max().unwrap_or(0);
-    let mut box_of = vec![None; stacks.tree.node_count()];
+    let mut box_of = vec![None; tree.node_count()];
     boxes.iter().enumerate().for_each(|(index, shown)| box_of[shown.node.index()] = Some(index));
     let mut weights = vec![vec![0; threads]; boxes.len()];
     for (&(leaf, _, thread), weight) in &stacks.all {
-        let path = stacks.tree.ancestry(leaf).chain([NodeId::ROOT]);
+        let path = tree.ancestry(leaf).chain([NodeId::ROOT]);
         path.filter_map(|node| box_of[node.index()])
             .for_each(|index| weights[index][thread as usize] += weight);
     }
@@ -221,28 +244,21 @@ fn weigh_by_thread(stacks: &Stacks, boxes: &[Box]) -> Vec<Vec<u64>> {
 }
 
 /// Drops the runtime's first two frames, which every whole stack has, and a command that every stack has.
-fn without_start_up(stacks: &Stacks, profile: &Profile) -> Reshaped<Step> {
-    let tree = &stacks.tree;
-    let is_command = |node: NodeId| matches!(tree.label(node), Step::Command(_));
-    let has_one_root =
-        tree.nodes().filter(|&node| tree.parent(node) == NodeId::ROOT).nth(1).is_none();
-    let named = |name: &str| -> Vec<Step> {
+fn without_start_up(profile: &Profile) -> Paths {
+    let tree = &profile.tree;
+    let named = |name: &str| -> Vec<bool> {
         profile
-            .function_ids()
-            .filter(|&id| profile.function(id).name == name)
-            .map(Step::Call)
+            .frames()
+            .map(|frame| !frame.inlined && profile.function(frame.function).name == name)
             .collect()
     };
     let (entry, program) = (named("caml_start_program"), named("caml_program"));
     let is_entry = |node: NodeId| {
-        entry.contains(&tree.label(node))
-            && (tree.parent(node) == NodeId::ROOT || is_command(tree.parent(node)))
+        node != NodeId::ROOT && entry[tree.label(node).index()] && tree.parent(node) == NodeId::ROOT
     };
-    Reshaped::without(tree, |node| {
-        is_entry(node)
-            || program.contains(&tree.label(node)) && is_entry(tree.parent(node))
-            || has_one_root && is_command(node)
-    })
+    let hides =
+        |node| is_entry(node) || program[tree.label(node).index()] && is_entry(tree.parent(node));
+    profile.paths_without(profile.only_command().is_some(), hides)
 }
 
 fn in_drawing_order(

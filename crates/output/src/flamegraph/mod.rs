@@ -12,6 +12,7 @@ use boxes::{Boxes, Form};
 pub use difference::write_difference;
 use palette::{Fill, Hue};
 use profile::{Profile, Step};
+use rayon::prelude::*;
 use svg::{Look, Picture};
 
 use crate::text::{amount, count, evidence, measured, origin, percent, printable, share};
@@ -20,7 +21,7 @@ use crate::text::{amount, count, evidence, measured, origin, percent, printable,
 pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::Result<()> {
     let boxes = Boxes::new(profile, if is_inverted { Form::Inverted } else { Form::Plain });
     let total = profile.total_weight();
-    let looks = boxes.all.iter().map(|shown| look(profile, shown, total)).collect();
+    let looks = boxes.all.par_iter().map(|shown| look(profile, shown, total)).collect();
     let subtitle = [subtitle(profile).as_str()]
         .into_iter()
         .chain(boxes.notes)
@@ -31,9 +32,7 @@ pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::R
 }
 
 fn title(profile: &Profile, is_inverted: bool) -> String {
-    let mut commands = profile.samples.iter().map(|sample| &profile.thread(sample.thread).command);
-    let only =
-        commands.next().filter(|&first| !first.is_empty() && commands.all(|other| other == first));
+    let only = profile.only_command().filter(|command| !command.is_empty());
     let command = only.map_or(String::new(), |command| format!("{}, ", printable(command)));
     format!(
         "{command}{}{}",

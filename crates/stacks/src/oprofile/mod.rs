@@ -10,9 +10,9 @@ use profile::{Estimated, Event};
 use symbols::Placed;
 
 use crate::collect::{Collector, Tag};
-use crate::kernel::Kernel;
 use crate::modules::Modules;
-use crate::symbolize::{self, Sources};
+use crate::naming::Sources;
+use crate::symbolize;
 use crate::trace::Frame;
 use crate::{Error, Loaded, Options, events};
 
@@ -55,7 +55,7 @@ pub(crate) fn from_opreport(report: &Opreport, options: &Options) -> Result<Load
     let (event, other_events) = events::choose(&events, options.event.as_deref(), &mut collector)?;
     let sources = Sources {
         modules: &modules,
-        kernel: &Kernel::default(),
+        kernel: None,
         printed: &placed.printed,
         threads: &report.threads,
     };

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Options;
 use crate::locate::{self, Origin};
 use crate::modules::{ModuleId, Modules};
-use crate::symbolize::bracketed;
+use crate::naming::bracketed;
 use crate::trace::Site;
 
 pub(super) struct Placed {

@@ -4,18 +4,23 @@ mod placement;
 mod printed;
 
 use binary::Image;
-use input::perf_script::PerfScript;
+use input::perf_script::{PerfScript, Sample};
 use placement::Placements;
 use profile::NodeId;
 
 use crate::chain::{Binaries, ChainChecker, Method};
 use crate::collect::{Collector, Tag};
-use crate::kernel::Kernel;
 use crate::modules::{ModuleId, Modules};
-use crate::symbolize::{self, Sources};
+use crate::naming::Sources;
+use crate::symbolize;
 use crate::trace::{End, Site, Trace};
+use crate::traces::{Traces, Workers};
 use crate::{Error, Loaded, Options, events};
 
+/// Samples that are traced while those before them are collected.
+const BATCH: usize = 1024;
+/// How many samples of a text say how its chains were made.
+const VOTERS: usize = 20_000;
 /// The outermost functions of stacks that never were in user space.
 const KERNEL_ROOTS: [&str; 6] = [
     "ret_from_fork",
@@ -32,6 +37,7 @@ struct Text<'a> {
     /// For each frame, its site as the innermost frame and as a caller.
     sites: Vec<(Site, Site)>,
     is_kernel: Vec<bool>,
+    is_inlined: Vec<bool>,
     /// For each frame, whether its address is that of the call's last byte, and not the next one.
     is_inside_call: Vec<bool>,
 }
@@ -52,35 +58,36 @@ pub(crate) fn from_perf_script(script: &PerfScript, options: &Options) -> Result
     let placements = Placements::find(script, &mut modules, options);
     let text = Text::new(script, &modules, &placements);
     let methods = text.methods();
-    let mut checker = ChainChecker::new(options);
+    let workers = Workers::new(|| (ChainChecker::new(options), Vec::new()));
+    let trace = |(checker, frames): &mut (ChainChecker, Vec<usize>),
+                 sample: &&Sample,
+                 trace: &mut Trace| {
+        text.frames_of(sample.stack, options, frames);
+        text.trace(frames, methods[sample.event as usize], checker, trace);
+        let Sample { thread, event, time, period, .. } = **sample;
+        (Tag { thread, event, time, weight: period, count: 1, memory: None }, ())
+    };
+    let is_wanted = |sample: &&Sample| {
+        !events::is_unwanted(&script.events[sample.event as usize], options.event.as_deref())
+    };
+    let wanted: Vec<&Sample> = script.samples.iter().filter(is_wanted).collect();
     let mut collector = Collector::new(options);
-    let (mut trace, mut frames) = (Trace::new(), Vec::new());
-    for sample in &script.samples {
-        if events::is_unwanted(&script.events[sample.event as usize], options.event.as_deref()) {
-            continue;
-        }
-        text.frames_of(sample.stack, options, &mut frames);
-        text.trace(&frames, methods[sample.event as usize], &mut checker, &mut trace);
-        let tag = Tag {
-            thread: sample.thread,
-            event: sample.event,
-            time: sample.time,
-            weight: sample.period,
-            count: 1,
-            memory: None,
+    let mut traced: Vec<Traces<()>> = Vec::new();
+    // The empty batch at the end collects the last one.
+    for batch in wanted.chunks(BATCH).chain([&[][..]]) {
+        let collect = || {
+            for (tag, (), frames, end, estimated) in traced.iter().flat_map(Traces::iter) {
+                collector.add(tag, frames, end, estimated);
+            }
         };
-        let estimated = trace.take_estimated(0);
-        collector.add(tag, &trace.frames, trace.end, estimated);
+        traced = rayon::join(collect, || workers.trace(batch, trace)).1;
     }
+    drop(workers);
     let (event, other_events) =
         events::choose(&script.events, options.event.as_deref(), &mut collector)?;
-    let printed = printed::functions(script, options);
-    let sources = Sources {
-        modules: &modules,
-        kernel: &Kernel::default(),
-        printed: &printed,
-        threads: &script.threads,
-    };
+    let printed = printed::functions(script, |frame| placements.of(frame).is_none(), options);
+    let sources =
+        Sources { modules: &modules, kernel: None, printed: &printed, threads: &script.threads };
     let profile = symbolize::to_profile(&mut collector, &script.events, event, &sources, options);
     let warnings =
         script.warnings.iter().cloned().chain(other_events).chain(modules.warnings()).collect();
@@ -99,6 +106,7 @@ impl<'a> Text<'a> {
             modules,
             sites: Vec::new(),
             is_kernel: Vec::new(),
+            is_inlined: script.frames.iter().map(|frame| frame.is_inlined).collect(),
             is_inside_call: Vec::new(),
         };
         for (index, frame) in script.frames.iter().enumerate() {
@@ -131,9 +139,7 @@ impl<'a> Text<'a> {
         for frame in
             self.script.stacks.ancestry(stack).map(|node| self.script.stacks.label(node) as usize)
         {
-            if let Some(inner) =
-                frames.last().copied().filter(|&inner| self.script.frames[inner].is_inlined)
-            {
+            if let Some(inner) = frames.last().copied().filter(|&inner| self.is_inlined[inner]) {
                 let is_ours = options.no_inline || self.sites[inner].0.code().is_some();
                 let is_same_code =
                     self.script.frames[inner].address == self.script.frames[frame].address;
@@ -149,7 +155,7 @@ impl<'a> Text<'a> {
     /// How each event's chains were made. perf's unwinder prints return addresses less one.
     fn methods(&self) -> Vec<Method> {
         let mut votes = vec![0_i64; self.script.events.len()];
-        for sample in &self.script.samples {
+        for sample in self.script.samples.iter().step_by(1 + self.script.samples.len() / VOTERS) {
             let stacks = &self.script.stacks;
             let frames = stacks.ancestry(sample.stack).map(|node| stacks.label(node) as usize);
             for frame in frames.filter(|&frame| !self.is_kernel[frame]).skip(1).take(3) {
@@ -171,7 +177,6 @@ impl<'a> Text<'a> {
         checker: &mut ChainChecker,
         trace: &mut Trace,
     ) {
-        trace.frames.clear();
         let (kernel, user) =
             frames.split_at(frames.iter().take_while(|&&frame| self.is_kernel[frame]).count());
         kernel.iter().for_each(|&frame| trace.push(self.sites[frame].0));

@@ -4,12 +4,13 @@
 //! place within a page is the binary's own, and another build agrees with few of these.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::hash::Hash;
 
 use binary::{Function, Image, SymbolName, same_symbol};
 use indexmap::IndexMap;
 use input::perf_script::{Frame, PerfScript};
+use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Options;
@@ -50,13 +51,19 @@ impl Placements {
         for (path, indices) in &by_binary {
             let frames = frames_at(indices);
             let path = locate::path_of(path);
+            let fitted = Cell::default();
             let check = |image: &Image, _: &std::path::Path, origin| {
-                Fitter::new(image).check(&frames, origin, path.as_os_str().is_empty())
+                Image::PREPARATIONS.par_iter().for_each(|prepare| prepare(image));
+                let fitter = Fitter::new(image);
+                let (addresses, shifts) = fitter.place_all(&frames);
+                fitter.check(&frames, &addresses, origin, path.as_os_str().is_empty())?;
+                fitted.set((addresses, shifts));
+                Ok(())
             };
             let module = modules.found(path, locate::find(options, path, None, check));
             let Some(image) = modules.get(module).image() else { continue };
             let fitter = Fitter::new(image);
-            let (addresses, shifts) = fitter.place_all(&frames);
+            let (addresses, shifts) = fitted.take();
             for (&index, address) in indices.iter().zip(addresses) {
                 places[index] = address.map(|address| (module, address));
             }
@@ -190,9 +197,14 @@ impl<'a> Fitter<'a> {
     }
 
     /// `is_mixed`: the frames may be any binary's.
-    fn check(&self, frames: &[&Frame], origin: Origin, is_mixed: bool) -> Result<(), String> {
-        let (addresses, _) = self.place_all(frames);
-        let named = || frames.iter().zip(&addresses).filter(|(frame, _)| !frame.symbol.is_empty());
+    fn check(
+        &self,
+        frames: &[&Frame],
+        addresses: &[Option<u64>],
+        origin: Origin,
+        is_mixed: bool,
+    ) -> Result<(), String> {
+        let named = || frames.iter().zip(addresses).filter(|(frame, _)| !frame.symbol.is_empty());
         let is_ocaml = |frame: &Frame| SymbolName::parse(&frame.symbol).is_some();
         let misfits: Vec<&Frame> =
             named().filter(|(_, at)| at.is_none()).map(|(frame, _)| *frame).collect();

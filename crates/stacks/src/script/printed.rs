@@ -7,11 +7,24 @@ use rustc_hash::FxHashSet;
 
 use crate::Options;
 use crate::locate::path_of;
-use crate::symbolize::bracketed;
+use crate::naming::bracketed;
 
 /// The function of each frame, and whether it is inlined into a function that the text also has.
-pub(super) fn functions(script: &PerfScript, options: &Options) -> Vec<(Function, bool)> {
-    let symbols: Vec<&str> = script.frames.iter().map(|frame| frame.symbol.as_str()).collect();
+pub(super) fn functions(
+    script: &PerfScript,
+    is_needed: impl Fn(usize) -> bool,
+    options: &Options,
+) -> Vec<(Function, bool)> {
+    // One OCaml symbol of a binary that we have is enough to show that it is no library.
+    let mut shown: FxHashSet<&[u8]> = FxHashSet::default();
+    let symbols = script.frames.iter().enumerate().map(|(index, frame)| {
+        let is_kept = is_needed(index)
+            || !shown.contains(&frame.binary[..])
+                && SymbolName::parse(&frame.symbol).is_some()
+                && shown.insert(&frame.binary);
+        if is_kept { frame.symbol.as_str() } else { "" }
+    });
+    let symbols: Vec<&str> = symbols.collect();
     let names = if options.raw_names {
         symbols.iter().map(|&s| s.into()).collect()
     } else {
@@ -22,9 +35,12 @@ pub(super) fn functions(script: &PerfScript, options: &Options) -> Vec<(Function
     let frames = || script.frames.iter().zip(&is_ocaml);
     let ocaml_binaries: FxHashSet<&[u8]> =
         frames().filter(|&(_, &ocaml)| ocaml).map(|(f, _)| &f.binary[..]).collect();
+    let has_inlined = script.frames.iter().any(|frame| frame.is_inlined);
     let mut is_inlined = vec![false; script.frames.len()];
-    for node in
-        script.stacks.nodes().filter(|&node| script.stacks.parent(node) != profile::NodeId::ROOT)
+    for node in script
+        .stacks
+        .nodes()
+        .filter(|&node| has_inlined && script.stacks.parent(node) != profile::NodeId::ROOT)
     {
         let [frame, caller] =
             [node, script.stacks.parent(node)].map(|node| script.stacks.label(node) as usize);

@@ -23,7 +23,7 @@ pub(crate) struct Registers {
 impl Registers {
     pub(crate) fn from_perf(recorded: UserRegisters<'_>) -> Option<Registers> {
         // Only arm64 has a user register with this number: its program counter.
-        let abi = if recorded.iter().any(|(number, _)| number == 32) { &ARM64 } else { &AMD64 };
+        let abi = if recorded.has(32) { &ARM64 } else { &AMD64 };
         let mut registers = Registers { pc: 0, is_return: false, abi, values: [0; 32], known: 0 };
         for (number, value) in recorded.iter() {
             match (abi.from_perf)(number) {
