@@ -7,7 +7,7 @@ use lab::{Workload, perf};
 
 /// A perf.data, and its nanoseconds between samples.
 const RECORDINGS: [(&str, &str); 3] =
-    [("large", "40000"), ("tenth", "400000"), ("small", "750000")];
+    [("large", "35000"), ("tenth", "350000"), ("small", "600000")];
 
 /// Makes those that are missing, and gives their directory.
 pub(crate) fn prepare() -> PathBuf {

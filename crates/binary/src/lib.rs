@@ -6,6 +6,7 @@
 mod allocator;
 mod amd64;
 mod arm64;
+mod buckets;
 mod bytes;
 mod callers;
 mod calls;

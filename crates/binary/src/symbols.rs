@@ -5,6 +5,7 @@ use std::ops::Range;
 use object::read::elf::Sym;
 use object::{LittleEndian, elf};
 
+use crate::buckets::Buckets;
 use crate::elf::Elf;
 
 /// A function's machine code.
@@ -32,7 +33,7 @@ pub(crate) struct Symbol {
 
 /// One symbol an address, sorted, without overlaps.
 #[derive(Debug)]
-pub(crate) struct Symbols(Vec<Symbol>);
+pub(crate) struct Symbols(Vec<Symbol>, Buckets);
 
 impl Symbols {
     pub(crate) fn read(file: &Elf) -> Symbols {
@@ -67,11 +68,13 @@ impl Symbols {
             let function = &mut symbols[next - 1].function;
             function.end = function.end.min(limit);
         }
-        Symbols(symbols)
+        let buckets = Buckets::new(&symbols, |symbol| symbol.function.start);
+        Symbols(symbols, buckets)
     }
 
     pub(crate) fn at(&self, address: u64) -> Option<Symbol> {
-        let index = self.0.partition_point(|symbol| symbol.function.start <= address);
+        let index =
+            self.1.lower_bound(&self.0, |symbol| symbol.function.start, address.saturating_add(1));
         self.0[..index].last().copied().filter(|symbol| symbol.function.contains(address))
     }
 

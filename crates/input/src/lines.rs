@@ -1,11 +1,13 @@
 //! Lines of bytes, however the file was saved.
 
 use std::io::Read;
+use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use crate::Error;
-use crate::blocks::Blocks;
+use crate::blocks::{Block, Blocks};
 
 /// The longest line, in bytes.
 pub(crate) const MAX_LINE: usize = 1 << 20;
@@ -26,77 +28,106 @@ pub(crate) struct Line<'a> {
 pub(crate) fn for_each_line(
     reader: impl Read + Send,
     max_line: usize,
-    mut visit: impl FnMut(Line<'_>) -> Result<(), Error>,
+    mut visit: impl FnMut(Line<'_>) -> Result<(), Error> + Send,
 ) -> Result<(), Error> {
     for_each_line_with(
         Blocks::new(reader),
         max_line,
         &mut (),
-        |(), _| (),
+        |()| |_: &[u8]| (),
         |(), line, ()| visit(line),
     )
 }
 
-/// The same, with what `look` made of the line. That runs in parallel, while the next block is
-/// read, and sees the state as it was before the line's block.
-pub(crate) fn for_each_line_with<S: Sync, T: Send>(
+/// The same, with what a look at the line gave. `looker` makes the function that looks at the
+/// lines of one block, in parallel and while the block before it is visited.
+pub(crate) fn for_each_line_with<S: Send, T: Send, L: Fn(&[u8]) -> T + Sync>(
     mut blocks: Blocks<impl Read + Send>,
     max_line: usize,
     state: &mut S,
-    look: impl Fn(&S, &[u8]) -> T + Sync,
-    mut visit: impl FnMut(&mut S, Line<'_>, T) -> Result<(), Error>,
+    looker: impl Fn(&mut S) -> L,
+    mut visit: impl FnMut(&mut S, Line<'_>, T) -> Result<(), Error> + Send,
 ) -> Result<(), Error> {
     let too_long = |line: u64| {
         let what = format!("the line is longer than the limit of {} MiB", max_line >> 20);
         Err(Error::Limit { line, what })
     };
-    let (mut next, mut number) = (blocks.next(&[])?, 0);
-    while let Some(block) = next {
-        let (whole, rest) =
-            block.split_at(memchr::memrchr(b'\n', &block).map_or(0, |last| last + 1));
-        let shared = &*state;
-        let look_at = |piece| lines_of(piece).map(|text| (text, look(shared, text))).collect();
-        let look_at_all =
-            || pieces(whole).into_par_iter().map(look_at).collect::<Vec<Vec<(&[u8], T)>>>();
-        let (read, looked) = rayon::join(|| blocks.next(rest), look_at_all);
-        for (text, seen) in looked.into_iter().flatten() {
-            number += 1;
-            if text.len() > max_line {
-                return too_long(number);
+    let (mut current, mut number) = (Looked::default(), 0);
+    loop {
+        let look = looker(state);
+        let Looked { block, whole, lines } = current;
+        let rest = &block[whole..];
+        let visit_all = || {
+            for (range, seen) in lines.into_iter().flatten() {
+                number += 1;
+                if range.len() > max_line {
+                    return too_long(number);
+                }
+                let text = &block[range.start as usize..range.end as usize];
+                visit(state, Line { text, number, is_unterminated: false }, seen)?;
             }
-            visit(state, Line { text, number, is_unterminated: false }, seen)?;
-        }
-        next = read?;
-        if rest.len() > max_line {
-            return too_long(number + 1);
-        } else if next.is_none() && !rest.is_empty() {
-            let (text, number) = (trimmed(rest), number + 1);
-            let seen = look(state, text);
-            visit(state, Line { text, number, is_unterminated: true }, seen)?;
+            if rest.len() > max_line { too_long(number + 1) } else { Ok(()) }
+        };
+        let look_ahead = || blocks.next(rest).map(|next| next.map(|next| Looked::new(next, &look)));
+        let (visited, next) = rayon::join(visit_all, look_ahead);
+        visited?;
+        match next? {
+            Some(next) => current = next,
+            None if rest.is_empty() => return Ok(()),
+            None => {
+                let text = &rest[trimmed(rest, 0..rest.len())];
+                return visit(
+                    state,
+                    Line { text, number: number + 1, is_unterminated: true },
+                    look(text),
+                );
+            }
         }
     }
-    Ok(())
 }
 
-/// Cuts whole lines into runs of whole lines.
-fn pieces(mut lines: &[u8]) -> Vec<&[u8]> {
-    std::iter::from_fn(|| {
-        let least = PIECE.min(lines.len().checked_sub(1)?);
-        lines.split_off(..=least + memchr::memchr(b'\n', &lines[least..])?)
-    })
-    .collect()
+/// A block, the length of its whole lines, and each of those with what a look at it gave.
+struct Looked<T> {
+    block: Arc<Block>,
+    whole: usize,
+    lines: Vec<Vec<(Range<u32>, T)>>,
 }
 
-fn lines_of(piece: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut start = 0;
-    memchr::memchr_iter(b'\n', piece)
-        .map(move |end| trimmed(&piece[std::mem::replace(&mut start, end + 1)..end]))
+impl<T> Default for Looked<T> {
+    fn default() -> Self {
+        Looked { block: Arc::default(), whole: 0, lines: Vec::new() }
+    }
 }
 
-fn trimmed(line: &[u8]) -> &[u8] {
+impl<T: Send> Looked<T> {
+    fn new(block: Arc<Block>, look: &(impl Fn(&[u8]) -> T + Sync)) -> Looked<T> {
+        let bytes: &[u8] = &block;
+        let line_start =
+            |at: usize| memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |last| last + 1);
+        let whole = line_start(bytes.len());
+        // A piece has the lines that end in it.
+        let look_at = |piece: usize| {
+            let (from, to) = (piece * PIECE, whole.min((piece + 1) * PIECE));
+            let mut ends =
+                memchr::memchr_iter(b'\n', &bytes[from..to]).map(|end| from + end).peekable();
+            let mut start = ends.peek().map_or(0, |_| line_start(from));
+            let mut lines = Vec::with_capacity(PIECE / 48);
+            for end in ends {
+                let range = trimmed(bytes, std::mem::replace(&mut start, end + 1)..end);
+                lines.push((range.start as u32..range.end as u32, look(&bytes[range])));
+            }
+            lines
+        };
+        let lines = (0..whole.div_ceil(PIECE)).into_par_iter().map(look_at).collect();
+        Looked { block, whole, lines }
+    }
+}
+
+fn trimmed(bytes: &[u8], line: Range<usize>) -> Range<usize> {
     // Files that were joined with `cat` have a mark on later lines too.
-    let text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-    &text[..text.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1)]
+    let text = bytes[line.clone()].strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes[line.clone()]);
+    let start = line.end - text.len();
+    start..start + text.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1)
 }
 
 /// The lines that a reader could make nothing of.

@@ -171,6 +171,10 @@ impl Profile {
         self.frames[id.0 as usize]
     }
 
+    pub(crate) fn thread_ids(&self) -> impl Iterator<Item = ThreadId> + use<> {
+        (0..self.threads.len() as u32).map(ThreadId)
+    }
+
     /// The thread with this id.
     pub fn thread(&self, id: ThreadId) -> &Thread {
         &self.threads[id.0 as usize]

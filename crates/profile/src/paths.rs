@@ -25,14 +25,14 @@ pub enum Step {
 pub struct Paths {
     /// The paths.
     pub tree: Tree<Step>,
-    /// For each of the profile's samples, its path.
+    /// For each of the samples, its path.
     pub of_sample: Vec<NodeId>,
 }
 
 impl Profile {
     /// The samples' paths of functions. A command without a name is left out.
     pub fn paths(&self) -> Paths {
-        self.paths_without(false, |_| false)
+        self.paths_without(&self.samples, false, |_| false)
     }
 
     /// The command of all samples, if they have the same.
@@ -44,28 +44,39 @@ impl Profile {
         commands.next().filter(|&first| commands.all(|other| other == first)).map(String::as_str)
     }
 
-    /// The paths without their commands, if so asked, and without the nodes that `hides` picks.
-    pub fn paths_without(&self, hides_commands: bool, hides: impl Fn(NodeId) -> bool) -> Paths {
+    /// The paths of some samples, without their commands if so asked, and without the nodes that `hides` picks.
+    pub fn paths_without(
+        &self,
+        samples: &[Sample],
+        hides_commands: bool,
+        hides: impl Fn(NodeId) -> bool,
+    ) -> Paths {
         let step_of = |frame: Frame| {
             if frame.inlined { Step::Inlined(frame.function) } else { Step::Call(frame.function) }
         };
         let steps: Vec<Step> = self.frames().map(step_of).collect();
         let mut paths = Paths::default();
         let mut commands: FxHashMap<&str, NodeId> = FxHashMap::default();
+        let mut first_named: FxHashMap<&str, ThreadId> = FxHashMap::default();
+        self.thread_ids()
+            .for_each(|id| _ = first_named.entry(&self.thread(id).command).or_insert(id));
         // For each stack: the command that it was last seen under, and its path there.
-        let mut known: Vec<Option<(NodeId, NodeId)>> = vec![None; self.tree.node_count()];
+        let mut known: Vec<(NodeId, NodeId)> =
+            vec![(NodeId::ROOT, NodeId::ROOT); self.tree.node_count()];
         let mut new_nodes = Vec::new();
-        for &Sample { stack, thread, .. } in &self.samples {
+        for &Sample { stack, thread, .. } in samples {
             let name = &self.thread(thread).command;
             let command =
                 *commands.entry(name).or_insert_with(|| match hides_commands || name.is_empty() {
                     true => NodeId::ROOT,
-                    false => paths.tree.child(NodeId::ROOT, Step::Command(thread)),
+                    false => {
+                        paths.tree.child(NodeId::ROOT, Step::Command(first_named[name.as_str()]))
+                    }
                 });
             let mut path = command;
             for node in self.tree.ancestry(stack) {
                 match known[node.index()] {
-                    Some((under, found)) if under == command => {
+                    (under, found) if under == command && found != NodeId::ROOT => {
                         path = found;
                         break;
                     }
@@ -76,7 +87,7 @@ impl Profile {
                 if !hides(node) {
                     path = paths.tree.child(path, steps[self.tree.label(node).index()]);
                 }
-                known[node.index()] = Some((command, path));
+                known[node.index()] = (command, path);
             }
             paths.of_sample.push(path);
         }

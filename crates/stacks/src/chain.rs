@@ -76,7 +76,7 @@ enum Landmark {
 pub(crate) struct ChainChecker {
     estimates: bool,
     skipped: FxHashMap<(Site, Site), Option<Site>>,
-    links: FxHashMap<(Site, Site, Method), Link>,
+    links: FxHashMap<(Site, Site, Method), (Landmark, Link)>,
     landmarks: FxHashMap<Site, Landmark>,
     /// The chain at hand and the one before it, which mostly ends alike, with what was found of each frame.
     chain: Vec<(Site, Option<Verdict>)>,
@@ -109,15 +109,13 @@ impl ChainChecker {
         let verdict = known
             .filter(|(_, link)| link.is_some_and(|(by, _)| by == method))
             .unwrap_or_else(|| {
-                let landmark =
-                    *self.landmarks.entry(site).or_insert_with(|| landmark(site, binaries));
-                let find = |callee| {
-                    *self
-                        .links
-                        .entry((site, callee, method))
-                        .or_insert_with(|| link(site, callee, method, binaries))
-                };
-                (landmark, callee.map(find).map(|link| (method, link)))
+                let mut landmark =
+                    || *self.landmarks.entry(site).or_insert_with(|| landmark(site, binaries));
+                let Some(callee) = callee else { return (landmark(), None) };
+                let find = || (landmark(), link(site, callee, method, binaries));
+                let (landmark, link) =
+                    *self.links.entry((site, callee, method)).or_insert_with(find);
+                (landmark, Some((method, link)))
             });
         *self.chain[at].1.insert(verdict)
     }

@@ -31,10 +31,12 @@ pub(crate) fn to_profile(
     let mut new_nodes = Vec::new();
     let has_disproved = sources.modules.has_disproved();
     for sample in &collector.samples {
-        new_nodes
-            .extend(forest.ancestry(sample.leaf).take_while(|node| nodes[node.index()].1 == 0));
-        let (mut stack, mut depth) =
-            nodes[new_nodes.last().map_or(sample.leaf, |&node| forest.caller(node)).index()];
+        let mut known = sample.leaf;
+        while known != NodeId::ROOT && nodes[known.index()].1 == 0 {
+            new_nodes.push(known);
+            known = forest.caller(known);
+        }
+        let (mut stack, mut depth) = nodes[known.index()];
         for node in new_nodes.drain(..).rev() {
             if has_disproved
                 && forest

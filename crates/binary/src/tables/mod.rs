@@ -10,14 +10,10 @@ pub use debug_record::DebugRecord;
 pub use descriptor::Descriptor;
 pub use locate::FoundBy;
 
+use crate::buckets::Buckets;
 use crate::elf::Elf;
 use crate::runtime::version_string;
 use crate::{Function, Image};
-
-/// Bytes of code that one entry of the index covers.
-const BUCKET: u64 = 64;
-/// The most code that the tables of one image may span.
-const MAX_CODE_SPAN: u64 = 4 << 30;
 
 /// A layout of descriptors and debug records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,8 +59,7 @@ pub struct FrameTables {
     pub table_count: usize,
     /// Sorted by return address.
     descriptors: Vec<Descriptor>,
-    /// For each bucket of code from the first return address on, its first descriptor.
-    buckets: Vec<u32>,
+    buckets: Buckets,
     /// The code from each unit's first return address to its last, sorted.
     units: Vec<Range<u64>>,
 }
@@ -83,15 +78,7 @@ impl FrameTables {
         };
         descriptors.sort_unstable_by_key(|descriptor| descriptor.return_address);
         units.sort_unstable_by_key(|unit| unit.start);
-        let first = descriptors.first().map_or(0, |descriptor| descriptor.return_address);
-        let mut buckets = Vec::new();
-        for (index, descriptor) in descriptors.iter().enumerate() {
-            let distance = descriptor.return_address - first;
-            if distance > MAX_CODE_SPAN {
-                return Err(UnknownLayout::At(descriptor.address));
-            }
-            buckets.resize((distance / BUCKET) as usize + 1, index as u32);
-        }
+        let buckets = Buckets::new(&descriptors, |descriptor| descriptor.return_address);
         let table_count = addresses.len();
         Ok(Some(FrameTables { format, found_by, table_count, descriptors, buckets, units }))
     }
@@ -103,13 +90,7 @@ impl FrameTables {
 
     /// The index of the first descriptor at or after `address`.
     fn lower_bound(&self, address: u64) -> usize {
-        let first = self.descriptors.first().map_or(0, |descriptor| descriptor.return_address);
-        let Some(&start) = self.buckets.get((address.saturating_sub(first) / BUCKET) as usize)
-        else {
-            return self.descriptors.len();
-        };
-        let rest = &self.descriptors[start as usize..];
-        start as usize + rest.iter().take_while(|d| d.return_address < address).count()
+        self.buckets.lower_bound(&self.descriptors, |descriptor| descriptor.return_address, address)
     }
 
     /// The descriptor of a return address.

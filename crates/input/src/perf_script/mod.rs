@@ -68,7 +68,7 @@ impl PerfScript {
 
     pub(crate) fn from_blocks(source: Blocks<impl Read + Send>) -> Result<PerfScript, Error> {
         let mut reader = Reader::default();
-        for_each_line_with(source, MAX_LINE, &mut reader, Reader::known_frame, Reader::accept)?;
+        for_each_line_with(source, MAX_LINE, &mut reader, Reader::recogniser, Reader::accept)?;
         reader.finish()
     }
 }

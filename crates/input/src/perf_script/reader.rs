@@ -1,5 +1,7 @@
 //! Which kind each line is, and how lines make up samples.
 
+use std::sync::Arc;
+
 use memchr::memmem;
 use profile::{Event, NodeId, Thread};
 use rustc_hash::FxHashMap;
@@ -27,6 +29,8 @@ const MESSAGES: [&str; 13] = [
     "ABI:",
 ];
 
+type FrameLines = FxHashMap<Arc<[u8]>, u32>;
+
 /// A sample whose last frame may be still to come.
 struct Open {
     sample: Sample,
@@ -41,7 +45,9 @@ pub(super) struct Reader {
     script: PerfScript,
     frames: FxIndexSet<Frame>,
     /// Spares all but the first of equal lines the parsing.
-    frame_lines: FxHashMap<Box<[u8]>, u32>,
+    frame_lines: FrameLines,
+    /// A recent copy of them, for other threads.
+    shared_lines: Arc<FrameLines>,
     threads: FxIndexSet<Thread>,
     events: FxIndexSet<Event>,
     open: Option<Open>,
@@ -57,15 +63,19 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// The frame of a line that has been seen before.
-    pub(super) fn known_frame(&self, line: &[u8]) -> Option<u32> {
-        self.frame_lines.get(line).copied()
+    /// What finds the frames of most lines that have been seen so far.
+    pub(super) fn recogniser(&mut self) -> impl Fn(&[u8]) -> Option<u32> + Sync + use<> {
+        if self.frame_lines.len() > self.shared_lines.len() + self.shared_lines.len() / 4 {
+            self.shared_lines = Arc::new(self.frame_lines.clone());
+        }
+        let lines = Arc::clone(&self.shared_lines);
+        move |line| lines.get(line).copied()
     }
 
-    /// `known` is what [`Reader::known_frame`] gave a little earlier.
+    /// `known` is what a [`Reader::recogniser`] made of the line.
     pub(super) fn accept(&mut self, line: Line<'_>, known: Option<u32>) -> Result<(), Error> {
         let line = &line;
-        if let Some(frame) = known.or_else(|| self.known_frame(line.text))
+        if let Some(frame) = known.or_else(|| self.frame_lines.get(line.text).copied())
             && (line.text.starts_with(b"\t") || self.takes_frames())
         {
             return self.push_frame(frame, line);

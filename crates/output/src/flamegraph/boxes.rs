@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
-use profile::{Estimated, FunctionId, NodeId, Paths, Profile, Reshaped, Sample, Step, Tree, Work};
+use profile::{Estimated, FunctionId, NodeId, Profile, Reshaped, Sample, Step, Tree, Work};
 use rustc_hash::FxBuildHasher;
 
 /// More boxes make a file that browsers are slow to zoom.
@@ -75,11 +75,17 @@ impl Stacks {
         Stacks::new(reshaped.tree, carried.into_iter())
     }
 
-    fn is_too_deep(&self) -> bool {
-        let depths = self.tree.depths();
-        let deep = self.all.iter().filter(|((node, ..), _)| depths[node.index()] > MAX_ROWS);
-        u128::from(deep.map(|(_, weight)| weight).sum::<u64>()) * 100
-            > u128::from(self.all.values().sum::<u64>()) * u128::from(TOO_DEEP_PERCENT)
+    /// Adds the paths of another part of the profile.
+    fn merge(mut self, other: Stacks) -> Stacks {
+        let mut nodes = vec![NodeId::ROOT; other.tree.node_count()];
+        for node in other.tree.nodes() {
+            nodes[node.index()] =
+                self.tree.child(nodes[other.tree.parent(node).index()], other.tree.label(node));
+        }
+        for ((node, run, thread), weight) in other.all {
+            *self.all.entry((nodes[node.index()], run, thread)).or_default() += weight;
+        }
+        self
     }
 
     /// Replaces the middle of each stack that is too deep with one box.
@@ -192,19 +198,26 @@ impl Boxes {
         let is_inverted = form == Form::Inverted;
         let thread =
             |sample: &Sample| if form == Form::ByThread { sample.thread.index() as u32 } else { 0 };
-        let paths = without_start_up(profile);
-        let weights = profile
-            .samples
-            .iter()
-            .zip(&paths.of_sample)
-            .map(|(sample, &path)| ((path, sample.estimated, thread(sample)), sample.weight));
-        let mut stacks = Stacks::new(paths.tree, weights);
-        let mut notes = Vec::new();
-        if stacks.is_too_deep() {
-            let reshaped = Reshaped::folded(&stacks.tree, function_of);
-            stacks = stacks.adopt(reshaped);
-            notes.push("recursion folded");
-        }
+        let start_up = StartUp::of(profile);
+        let is_folded = start_up.is_too_deep();
+        let stacks_of = |samples: &[Sample]| {
+            let paths =
+                profile.paths_without(samples, start_up.has_one_command, |node| start_up.has(node));
+            let weights = samples
+                .iter()
+                .zip(&paths.of_sample)
+                .map(|(sample, &path)| ((path, sample.estimated, thread(sample)), sample.weight));
+            let stacks = Stacks::new(paths.tree, weights);
+            match is_folded.then(|| Reshaped::folded(&stacks.tree, function_of)) {
+                Some(reshaped) => stacks.adopt(reshaped),
+                None => stacks,
+            }
+        };
+        // Always in two parts, so that the picture does not depend on the number of threads.
+        let (first, second) = profile.samples.split_at(profile.samples.len() / 2);
+        let (first, second) = rayon::join(|| stacks_of(first), || stacks_of(second));
+        let stacks = first.merge(second);
+        let mut notes = Vec::from_iter(is_folded.then_some("recursion folded"));
         let (mut stacks, is_shortened) = stacks.shorten();
         notes.extend(is_shortened.then_some("deep stacks shortened"));
         let weighed =
@@ -243,22 +256,54 @@ fn weigh_by_thread(tree: &Tree<Step>, stacks: &Stacks, boxes: &[Box]) -> Vec<Vec
     weights
 }
 
-/// Drops the runtime's first two frames, which every whole stack has, and a command that every stack has.
-fn without_start_up(profile: &Profile) -> Paths {
-    let tree = &profile.tree;
-    let named = |name: &str| -> Vec<bool> {
-        profile
-            .frames()
-            .map(|frame| !frame.inlined && profile.function(frame.function).name == name)
-            .collect()
-    };
-    let (entry, program) = (named("caml_start_program"), named("caml_program"));
-    let is_entry = |node: NodeId| {
-        node != NodeId::ROOT && entry[tree.label(node).index()] && tree.parent(node) == NodeId::ROOT
-    };
-    let hides =
-        |node| is_entry(node) || program[tree.label(node).index()] && is_entry(tree.parent(node));
-    profile.paths_without(profile.only_command().is_some(), hides)
+/// What the picture leaves out: the runtime's first two frames, which every whole stack has, and
+/// a command that every stack has.
+struct StartUp<'a> {
+    profile: &'a Profile,
+    has_one_command: bool,
+    /// By frame: whether it is `caml_start_program`'s, and `caml_program`'s.
+    entry: Vec<bool>,
+    program: Vec<bool>,
+}
+
+impl StartUp<'_> {
+    fn of(profile: &Profile) -> StartUp<'_> {
+        let named = |name: &str| {
+            profile
+                .frames()
+                .map(|frame| !frame.inlined && profile.function(frame.function).name == name)
+                .collect()
+        };
+        let has_one_command = profile.only_command().is_some();
+        StartUp {
+            profile,
+            has_one_command,
+            entry: named("caml_start_program"),
+            program: named("caml_program"),
+        }
+    }
+
+    fn has(&self, node: NodeId) -> bool {
+        let tree = &self.profile.tree;
+        let is_entry = |node: NodeId| {
+            node != NodeId::ROOT
+                && tree.parent(node) == NodeId::ROOT
+                && self.entry[tree.label(node).index()]
+        };
+        is_entry(node) || self.program[tree.label(node).index()] && is_entry(tree.parent(node))
+    }
+
+    /// Whether the stacks need folding even so.
+    fn is_too_deep(&self) -> bool {
+        let Profile { tree, samples, .. } = self.profile;
+        let mut rows = vec![u32::from(!self.has_one_command); tree.node_count()];
+        tree.nodes().for_each(|node| {
+            rows[node.index()] = rows[tree.parent(node).index()] + u32::from(!self.has(node))
+        });
+        let deep = samples.iter().filter(|sample| rows[sample.stack.index()] > MAX_ROWS);
+        u128::from(deep.map(|sample| sample.weight).sum::<u64>()) * 100
+            > u128::from(self.profile.total_weight()) * u128::from(TOO_DEEP_PERCENT)
+    }
 }
 
 fn in_drawing_order(

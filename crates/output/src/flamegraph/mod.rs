@@ -19,14 +19,12 @@ use crate::text::{amount, count, evidence, measured, origin, percent, printable,
 
 /// Writes the profile's flamegraph as SVG. An inverted one hangs each function's callers below it.
 pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::Result<()> {
-    let boxes = Boxes::new(profile, if is_inverted { Form::Inverted } else { Form::Plain });
+    let form = if is_inverted { Form::Inverted } else { Form::Plain };
+    let (boxes, subtitle) = rayon::join(|| Boxes::new(profile, form), || subtitle(profile));
     let total = profile.total_weight();
     let looks = boxes.all.par_iter().map(|shown| look(profile, shown, total)).collect();
-    let subtitle = [subtitle(profile).as_str()]
-        .into_iter()
-        .chain(boxes.notes)
-        .collect::<Vec<&str>>()
-        .join("; ");
+    let subtitle =
+        [subtitle.as_str()].into_iter().chain(boxes.notes).collect::<Vec<&str>>().join("; ");
     Picture { title: title(profile, is_inverted), subtitle, is_inverted, boxes: &boxes.all, looks }
         .write(out)
 }

@@ -5,6 +5,7 @@
 
 mod abi;
 mod allocation;
+mod plain;
 mod plan;
 mod registers;
 mod runtime;
@@ -36,6 +37,7 @@ pub(crate) struct Unwinder {
     /// By caller and callee.
     edges: FxHashMap<(Site, Site), bool>,
     starts_stack: FxHashMap<Site, bool>,
+    frame_sizes: plain::FrameSizes,
 }
 
 /// The outcome of trying to leave a frame.
@@ -62,7 +64,7 @@ struct Walk<'a, M> {
 
 impl Unwinder {
     pub(crate) fn new(options: &Options) -> Unwinder {
-        let (plans, edges, starts_stack) = Default::default();
+        let (plans, edges, starts_stack, frame_sizes) = Default::default();
         Unwinder {
             max_frames: MAX_FRAMES,
             withheld: options.withheld,
@@ -70,6 +72,7 @@ impl Unwinder {
             plans,
             edges,
             starts_stack,
+            frame_sizes,
         }
     }
 
@@ -140,37 +143,6 @@ impl<'a, M: Memory> Walk<'a, M> {
         let mapped = self.mapped(return_address.wrapping_sub(1))?;
         let (image, bias) = mapped.image?;
         Some(Code { module: mapped.module, image, address: return_address.wrapping_sub(bias) })
-    }
-
-    /// Takes a run of plain OCaml frames of one binary, which is most of most stacks, with one
-    /// lookup each. Gives the last one's site, and leaves whatever ends the run to [`Self::step`].
-    fn ocaml_frames(
-        &mut self,
-        registers: &mut Registers,
-        frames: &mut Vec<Frame>,
-        limit: usize,
-    ) -> Option<Site> {
-        let code = self.code(registers.pc).filter(|_| registers.is_return)?;
-        let (tables, bias) = (code.image.tables()?, registers.pc.wrapping_sub(code.address));
-        let (mut descriptor, mut sp) = (tables.get(code.address)?, registers.sp());
-        let mut last = None;
-        while !descriptor.returns_to_c() && descriptor.frame_size() > 0 && frames.len() < limit {
-            let end = sp.wrapping_add(descriptor.frame_size());
-            let Some(address) = (self.memory)(end.wrapping_sub(8)).map(|pc| pc.wrapping_sub(bias))
-            else {
-                break;
-            };
-            let is_recursion = address == descriptor.return_address;
-            let Some(caller) = (if is_recursion { Some(descriptor) } else { tables.get(address) })
-            else {
-                break;
-            };
-            let site = Site::Return(code.module, descriptor.return_address);
-            frames.push(Frame { site, address: end });
-            (descriptor, sp, last) = (caller, end, Some(site));
-        }
-        registers.return_to(descriptor.return_address.wrapping_add(bias), sp);
-        last
     }
 
     /// Leaves the frame that `registers` are in, and notes its address. `callee` is the frame before.
