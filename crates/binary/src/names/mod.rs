@@ -127,7 +127,8 @@ impl<'a> Namer<'a> {
             let calls =
                 image.tables()?.unit_around(function).filter(|_| !self.is_program(function))?;
             let start = image.function_at(calls.start - 1).map_or(calls.start, |first| first.start);
-            let all = image.functions(start..calls.end - 1);
+            let mut all = image.functions(start..calls.end - 1);
+            all.retain(|&member| !self.is_program(member));
             let parsed = |member| {
                 (member, image.symbol(member).and_then(|symbol| SymbolName::parse(&symbol)))
             };

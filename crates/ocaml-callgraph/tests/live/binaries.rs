@@ -33,6 +33,19 @@ fn a_stripped_binary_has_its_names_in_its_tables() {
 }
 
 #[test]
+fn a_stripped_program_keeps_its_entry_whichever_function_is_named_first() {
+    let directory = scratch();
+    let tour = System.build(directory.path(), "tour", &["-ccopt", "-s -static"]);
+    let image = binary::Image::open(&tour).unwrap();
+    let mut namer = binary::Namer::new(&image);
+    let program = image.runtime().unwrap().program.unwrap();
+    for helper in image.functions(program + 1..program + 5000) {
+        namer.function(helper);
+    }
+    assert_eq!(namer.function(image.function_at(program).unwrap()).name, "caml_program");
+}
+
+#[test]
 fn a_shared_object_is_unwound() {
     let directory = scratch();
     let flags = ["-output-complete-obj", "-runtime-variant", "_pic", "-ccopt", "-shared"];
