@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let address = descriptor.return_address;
         assert!(image.descriptor(address).is_some());
         let Some(function) = image.function_at(address - 1) else { continue };
-        assert!(!namer.call_frames(function, address).is_empty());
+        assert!(!namer.call_frames(function, address, None).is_empty());
         image.ocaml_frame(function, function.start);
         image.cfi_rule(address);
         image.callers(function);

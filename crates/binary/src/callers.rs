@@ -71,6 +71,11 @@ pub struct Callers {
 }
 
 impl Image {
+    /// Scans the code now, which the first call of [`Image::callers`] would have to do.
+    pub fn prepare_callers(&self) {
+        self.references.get_or_init(|| References::scan(self));
+    }
+
     /// What can call the function.
     pub fn callers(&self, function: Function) -> Callers {
         let references = self.references.get_or_init(|| References::scan(self));

@@ -76,7 +76,7 @@ fn read(
         if kernel.is_none() && jobs.iter().any(|job| !job.sample.is_user) {
             kernel = Some(replay.kernel_symbols(&data.header));
         }
-        prepare_images(&jobs);
+        prepare_images(&jobs, options);
         let trace = || workers.trace(&jobs, Worker::tag_and_trace);
         let (((), read), new) = rayon::join(
             || rayon::join(|| collect(&traced, &replay.modules), || data.next_batch()),
@@ -115,13 +115,18 @@ fn read(
 
 /// Loads the binaries that these samples are the first in. Left to the first thread that needs
 /// one, that would hold up all the others.
-fn prepare_images(jobs: &[Job<'_>]) {
+fn prepare_images(jobs: &[Job<'_>], options: &Options) {
     let mut new: Vec<_> =
         jobs.iter().filter_map(|job| job.space.unloaded(job.sample.address)).collect();
     new.sort_unstable_by_key(|module| module.id);
     new.dedup_by_key(|module| module.id);
     let images = new.into_par_iter().filter_map(|module| module.image());
-    images.for_each(|image| Image::PREPARATIONS.par_iter().for_each(|prepare| prepare(image)));
+    // Without stacks, all callers will be estimated from the code.
+    let needs_callers = !options.exact_only && jobs.iter().all(|job| job.stacks == Stacks::None);
+    images.for_each(|image| {
+        let tables = || Image::PREPARATIONS.par_iter().for_each(|prepare| prepare(image));
+        rayon::join(tables, || needs_callers.then(|| image.prepare_callers()));
+    });
 }
 
 /// For a page fault: what was touched, and the registers then.

@@ -5,6 +5,8 @@ mod damage;
 mod diff;
 mod estimates;
 mod formats;
+mod large;
+mod manual;
 mod oprofile;
 mod outputs;
 mod pipe;

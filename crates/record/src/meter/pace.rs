@@ -11,11 +11,14 @@ const MIN_GAP: f64 = 4096.0;
 /// The most blocks of the major heap that one sample stands for, on average.
 const MAX_SKIPPED_BLOCKS: f64 = 32.0;
 
+/// How much of what earlier blocks said of their sizes is left after each new one.
+const FADING: f64 = 0.9;
+
 pub(super) struct Pace {
     frequency: f64,
     started: Instant,
     total: f64,
-    /// Of the major heap's blocks: the sums of their bytes, and of the squares of those.
+    /// Of the major heap's recent blocks: the sums of their bytes, and of the squares of those.
     major: (f64, f64),
     major_stops: f64,
 }
@@ -51,7 +54,9 @@ impl Pace {
         let gap = self.mean_gap();
         // Those that were skipped are like it, unless it is a rare giant.
         let weight = bytes + blocks.saturating_sub(1) * bytes.min(gap);
-        self.major = (self.major.0 + weight as f64, self.major.1 + weight as f64 * bytes as f64);
+        let (sum, squares) = self.major;
+        self.major =
+            (FADING * sum + weight as f64, FADING * squares + weight as f64 * bytes as f64);
         self.major_stops += 1.0;
         if self.major_stops
             < FIRST_SAMPLES + self.frequency * self.started.elapsed().as_secs_f64() / 2.0
