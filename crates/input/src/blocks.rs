@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use memmap2::{Mmap, MmapOptions};
+use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
 
 /// Well above the 64 KiB that a record can have, and small enough to stay in the cache.
 const READ_SIZE: usize = 512 << 10;
@@ -21,6 +21,15 @@ pub(crate) enum Block {
 impl Default for Block {
     fn default() -> Block {
         Block::Read(Vec::new())
+    }
+}
+
+impl Block {
+    /// Lets a mapped block's pages go until they are next read. Says whether it is mapped.
+    pub(crate) fn evict(&self) -> bool {
+        let Block::Mapped(map) = self else { return false };
+        // SAFETY: a shared mapping of a file reads the same afterwards.
+        unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) }.is_ok()
     }
 }
 

@@ -175,6 +175,9 @@ impl PerfData {
         });
         // perf reports the same losses in both ways where the kernel counts them for each event.
         let lost = self.header.lost_records.max(self.header.lost_samples);
-        cut.into_iter().chain(crate::perf_script::lost_warning(lost)).collect()
+        let disorder = self.reorder.is_disordered.then(|| {
+    "some records are too far out of order to sort in a stream, so their samples may lack names; read it as a plain file, or record with a smaller -m".to_owned()
+});
+        cut.into_iter().chain(disorder).chain(crate::perf_script::lost_warning(lost)).collect()
     }
 }

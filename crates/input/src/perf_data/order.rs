@@ -4,16 +4,24 @@
 //! can be older than those of the round before it, but not than those of the one before that.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::split::Raw;
 
-/// A file without rounds is sorted in pieces of this size.
+/// A round is as large as perf's buffers. Past this size, a file's records wait on disk, and a
+/// stream's are sorted in pieces.
 const MAX_PENDING_BYTES: usize = 96 << 20;
+const MAX_PENDING_RECORDS: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Reorder {
     pending: Vec<(u64, Raw)>,
     pending_bytes: usize,
+    /// Of those, how many wait on disk.
+    evicted_bytes: usize,
+    /// The time up to which a piece was let go early, and whether a record came too late for it.
+    forced_until: u64,
+    pub(super) is_disordered: bool,
     ready: VecDeque<Raw>,
     ready_bytes: usize,
     latest: u64,
@@ -32,10 +40,20 @@ impl Reorder {
         self.latest = self.latest.max(time);
         self.pending_bytes += cost(&raw);
         self.pending.push((time, raw));
-        if self.pending_bytes > MAX_PENDING_BYTES {
+        self.is_disordered |= time < self.forced_until;
+        if self.pending_bytes - self.evicted_bytes > MAX_PENDING_BYTES && !self.evict() {
             self.pending.sort_by_key(|&(time, _)| time);
-            self.release(self.pending[self.pending.len() / 2].0);
+            self.forced_until = self.pending[self.pending.len() / 2].0;
+            self.release(self.forced_until);
         }
+    }
+
+    fn evict(&mut self) -> bool {
+        let mut runs = self.pending.chunk_by(|a, b| Arc::ptr_eq(a.1.block(), b.1.block()));
+        let is_evicted =
+            self.pending.len() < MAX_PENDING_RECORDS && runs.all(|run| run[0].1.block().evict());
+        self.evicted_bytes = if is_evicted { self.pending_bytes } else { 0 };
+        is_evicted
     }
 
     pub(super) fn finish_round(&mut self) {
@@ -55,6 +73,7 @@ impl Reorder {
             self.ready_bytes += cost(&raw);
             self.ready.push_back(raw);
         }
+        self.evicted_bytes = self.evicted_bytes.min(self.pending_bytes);
     }
 
     pub(super) fn has_ready(&self, bytes: usize, records: usize) -> bool {
@@ -72,5 +91,39 @@ impl Reorder {
             taken.push(raw);
         }
         taken
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::super::split::Splitter;
+    use super::*;
+    use crate::blocks::Blocks;
+
+    #[test]
+    fn a_round_of_any_size_is_sorted_in_a_file_and_flagged_in_a_stream() {
+        const RECORDS: u64 = 1700;
+        let mut record = vec![0; 0xFF00];
+        record[7] = 0xFF;
+        let mut file = tempfile::tempfile().unwrap();
+        (0..RECORDS).for_each(|_| file.write_all(&record).unwrap());
+        for is_mapped in [true, false] {
+            std::io::Seek::rewind(&mut file).unwrap();
+            let blocks =
+                Blocks::of_file(&file, is_mapped.then(|| file.try_clone().unwrap()), 0..u64::MAX);
+            let (mut splitter, mut reorder) = (Splitter::new(blocks, 0), Reorder::default());
+            (1..=RECORDS)
+                .rev()
+                .for_each(|time| reorder.push(Some(time), splitter.next().unwrap().unwrap()));
+            reorder.release_all();
+            let is_sorted = reorder
+                .take_ready(usize::MAX, usize::MAX)
+                .iter()
+                .rev()
+                .is_sorted_by_key(|raw| raw.offset);
+            assert_eq!((is_sorted, reorder.is_disordered), (is_mapped, !is_mapped));
+        }
     }
 }

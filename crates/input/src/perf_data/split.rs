@@ -36,6 +36,10 @@ impl Raw {
         &self.block[self.start as usize + HEAD..self.end as usize]
     }
 
+    pub(super) fn block(&self) -> &Arc<Block> {
+        &self.block
+    }
+
     pub(super) fn at(self, offset: u64) -> Raw {
         Raw { offset, ..self }
     }

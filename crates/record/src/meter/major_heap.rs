@@ -19,11 +19,12 @@ pub(super) struct Major {
     seen: u64,
     period: u64,
     has_stopped: bool,
+    last_bytes: u64,
 }
 
 impl Major {
     pub(super) fn new(entry: MajorEntry, event: Event) -> Major {
-        Major { entry, event, seen: 0, period: 1, has_stopped: false }
+        Major { entry, event, seen: 0, period: 1, has_stopped: false, last_bytes: 0 }
     }
 
     /// The bytes that this call stands for. `young` is the minor heap's allocation pointer.
@@ -47,8 +48,11 @@ impl Major {
         let bytes =
             fields.filter(|&fields| fields < MAX_WORDS).map_or(0, |fields| 8 * (fields + 1));
         let before = std::mem::replace(&mut self.seen, self.event.count());
-        let (weight, period) =
-            pace.on_major(bytes, self.seen.saturating_sub(before).min(self.period));
+        let (weight, period) = pace.on_major(
+            bytes,
+            self.seen.saturating_sub(before),
+            std::mem::replace(&mut self.last_bytes, bytes),
+        );
         self.set_period(period);
         self.has_stopped = true;
         Some(weight)

@@ -50,10 +50,11 @@ impl Pace {
 
     /// For a block of the major heap that is the last of so many: what it stands for, and after how
     /// many more to stop again.
-    pub(super) fn on_major(&mut self, bytes: u64, blocks: u64) -> (u64, u64) {
+    pub(super) fn on_major(&mut self, bytes: u64, blocks: u64, last_bytes: u64) -> (u64, u64) {
         let gap = self.mean_gap();
         // Those that were skipped are like it, unless it is a rare giant.
-        let weight = bytes + blocks.saturating_sub(1) * bytes.min(gap);
+        let weight = bytes
+            + blocks.saturating_sub(1) * if bytes > gap { last_bytes.min(gap) } else { bytes };
         let (sum, squares) = self.major;
         self.major =
             (FADING * sum + weight as f64, FADING * squares + weight as f64 * bytes as f64);
