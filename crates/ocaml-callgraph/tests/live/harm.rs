@@ -43,9 +43,20 @@ fn wait_until(mut holds: impl FnMut() -> bool) {
     }));
 }
 
+/// A background job inherits `SIGINT` ignored, which no shell can then trap.
 fn shell(directory: &Path, script: &str) -> Command {
-    let workload = Workload::new(System, directory, "sh".into(), &["-c", script]);
-    recorder::command(TOOL.as_ref(), Rights::Ours, &["-q"], &workload)
+    let mut command = Command::new("env");
+    command.current_dir(directory).args([
+        "--default-signal",
+        TOOL,
+        "record",
+        "-q",
+        "--",
+        "sh",
+        "-c",
+        script,
+    ]);
+    command
 }
 
 fn samples(directory: &Path) -> u64 {
