@@ -7,7 +7,7 @@ use lab::{Workload, perf};
 
 use crate::timing::{median, seconds};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 5;
 
 fn plain(workload: &Workload) -> std::process::Command {
     let mut command = std::process::Command::new(&workload.program);

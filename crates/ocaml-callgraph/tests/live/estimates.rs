@@ -44,7 +44,9 @@ fn c_and_the_collector_get_the_callers_of_the_kernels_chain() {
 #[test]
 fn fibers_that_move_on_two_domains_keep_their_own_callers() {
     let directory = scratch();
-    record(V5_3, &V5_3.build(directory.path(), "fibers", &[]), &["10"], DWARF);
+    // At this rate each turn of a task has a sample in OCaml code. Without one, it can be taken for another task.
+    let flags = ["-e", "cpu-clock", "-F", "8000", "-m", "16M", "--call-graph", "dwarf"];
+    record(V5_3, &V5_3.build(directory.path(), "fibers", &[]), &["10"], &flags);
     let folded = Tool::at(directory.path()).folded("");
     let hashing = |stack: &str| stack.contains("caml_hash");
     let in_task = folded.share(|stack| {
