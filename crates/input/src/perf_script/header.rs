@@ -91,7 +91,11 @@ impl<'a> Header<'a> {
             && let Some((pid, tid)) = parse_ids(last.text)
         {
             // The `2` of `pool 2` is too narrow for an id, unless the blanks have been squeezed.
-            let is_padded = line.windows(2).any(|pair| pair == b"  ");
+            // From five digits of seconds on, a line that ends with its time has no padding to show.
+            let is_full = self.period.is_none()
+                && self.event.is_empty()
+                && self.time >= Some(10_000 * 1_000_000_000);
+            let is_padded = is_full || line.windows(2).any(|pair| pair == b"  ");
             if last.width >= ID_WIDTH - 1 || pid.is_some() || before.is_empty() || !is_padded {
                 (self.pid, self.tid, *left) = (pid, Some(tid), before);
             }
