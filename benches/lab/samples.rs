@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use binary::{Image, Namer};
+use binary::Image;
 use input::Source;
 use profile::{Language, Profile};
 use rustc_hash::FxHashMap;
@@ -156,7 +156,7 @@ fn parse_frame<'a>(line: &'a str, images: &mut FxHashMap<&'a str, Option<Image>>
     let named = image.as_ref().and_then(|image| {
         let function =
             image.function_at(image.code_segment(offset..offset + 1)?.address_of(offset))?;
-        Some((Namer::new(image).raw_name(function)?, image.is_ocaml(function)))
+        Some((image.raw_name(function)?, image.is_ocaml(function)))
     });
     let (name, is_ocaml) = named.unwrap_or_default();
     let is_library = image.as_ref().and_then(Image::tables).is_none();

@@ -7,19 +7,24 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 #[derive(Clone)]
-pub(crate) struct Bytes(Arc<dyn AsRef<[u8]> + Send + Sync>);
+pub(crate) struct Bytes(Arc<Storage>);
+
+enum Storage {
+    Mapped(memmap2::Mmap),
+    Owned(Vec<u8>),
+}
 
 impl Bytes {
     pub(crate) fn map(file: &File) -> io::Result<Bytes> {
         // SAFETY: the mapping is only read. Linkers replace their output rather than write into
         // it, so a rebuild during our run leaves these pages as they were.
-        Ok(Bytes(Arc::new(unsafe { memmap2::Mmap::map(file)? })))
+        Ok(Bytes(Arc::new(Storage::Mapped(unsafe { memmap2::Mmap::map(file)? }))))
     }
 }
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Bytes {
-        Bytes(Arc::new(bytes))
+        Bytes(Arc::new(Storage::Owned(bytes)))
     }
 }
 
@@ -27,7 +32,10 @@ impl Deref for Bytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        (*self.0).as_ref()
+        match &*self.0 {
+            Storage::Mapped(map) => map,
+            Storage::Owned(bytes) => bytes,
+        }
     }
 }
 

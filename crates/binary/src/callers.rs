@@ -1,59 +1,12 @@
 //! The static call graph, from callee to caller.
 
-use rustc_hash::FxHashMap;
-
+use crate::references::{Reference, References, Use};
 use crate::{Callee, Function, Image, OcamlFrame};
 
 /// The most functions followed back through tail calls.
 const MAX_TAIL_CALLERS: usize = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Use {
-    Call,
-    Jump,
-    Load,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Reference {
-    /// The address after the instruction.
-    pub(crate) end: u64,
-    pub(crate) kind: Use,
-}
-
-/// The references to each address, as linked lists in one vector.
-#[derive(Default)]
-pub(crate) struct References {
-    last: FxHashMap<u64, u32>,
-    all: Vec<(Reference, Option<u32>)>,
-}
-
-impl References {
-    fn scan(image: &Image) -> References {
-        let mut references = References::default();
-        for range in image.elf.code_ranges() {
-            let mut add = |target: u64, reference: Reference| {
-                let previous = references.last.insert(target, references.all.len() as u32);
-                references.all.push((reference, previous));
-            };
-            image.isa().references(
-                image,
-                Function { start: range.start, end: range.end },
-                &mut add,
-            );
-        }
-        references
-    }
-
-    fn to(&self, address: u64) -> impl Iterator<Item = Reference> {
-        let entry = |index: u32| self.all[index as usize];
-        std::iter::successors(
-            self.last.get(&address).map(|&last| entry(last)),
-            move |(_, previous)| previous.map(entry),
-        )
-        .map(|(reference, _)| reference)
-    }
-}
+/// amd64's `jmp` with a displacement of one byte.
+const SHORT_JUMP: u8 = 0xeb;
 
 /// The ways into a function that the code shows. A tail call leaves no frame, so the ways into
 /// the function that makes one count in its place.
@@ -71,14 +24,33 @@ pub struct Callers {
 }
 
 impl Image {
-    /// Scans the code now, which the first call of [`Image::callers`] would have to do.
+    /// Scans the code now, which the first search for callers would have to do.
     pub fn prepare_callers(&self) {
-        self.references.get_or_init(|| References::scan(self));
+        self.references();
+    }
+
+    fn references(&self) -> &References {
+        self.references.get_or_init(|| References::scan(self))
     }
 
     /// What can call the function.
     pub fn callers(&self, function: Function) -> Callers {
-        let references = self.references.get_or_init(|| References::scan(self));
+        let references = self.references();
+        self.follow_back(function, |code| {
+            references.to(code).chain(references.to_closures(self, code))
+        })
+    }
+
+    /// The [`Callers::calls`] alone, which take less finding.
+    pub fn direct_callers(&self, function: Function) -> Vec<u64> {
+        self.follow_back(function, |code| self.references().to(code)).calls
+    }
+
+    fn follow_back<I: Iterator<Item = Reference>>(
+        &self,
+        function: Function,
+        references_to: impl Fn(u64) -> I,
+    ) -> Callers {
         let call_size = self.isa().direct_call_size();
         let mut callers = Callers::default();
         let mut entered = vec![function];
@@ -88,11 +60,14 @@ impl Image {
             let mut jumpers: Vec<Function> = self.short_jumpers(target).collect();
             let (mut is_called, mut is_exported, mut is_imported) = (false, false, false);
             let unit = self.tables().and_then(|tables| tables.unit_around(target));
-            for Reference { end, kind } in references.to(target.start) {
+            for Reference { end, kind } in references_to(target.start) {
                 is_imported |=
                     kind != Use::Load && unit.as_ref().is_some_and(|unit| !unit.contains(&end));
                 let is_primitive = || {
-                    self.call_before(end + call_size).is_some_and(|call| call.primitive.is_some())
+                    !self.is_ocaml(target)
+                        && self
+                            .call_before(end + call_size)
+                            .is_some_and(|call| call.primitive.is_some())
                 };
                 match kind {
                     Use::Call => callers.calls.push(end),
@@ -136,17 +111,16 @@ impl Image {
 
     /// The neighbours that tail-call it with a jump too short for the scan to tell from noise.
     fn short_jumpers(&self, function: Function) -> impl Iterator<Item = Function> {
-        let near = self.named_functions(function.end..function.start + 128);
-        let before = self
-            .named_functions(0..function.start)
-            .rev()
-            .take_while(move |f| f.end + 128 > function.start);
+        let (before, after) = self.symbols().around(function);
+        let near = after.take_while(move |f| f.start < function.start + 128);
+        let before = before.take_while(move |f| f.end + 128 > function.start);
         let might_jump = move |other: &Function| {
             let from = other.start.max(function.start.saturating_sub(130));
             let code = self.elf.read(from..other.end.min(function.start + 130)).unwrap_or_default();
-            (from + 2..).zip(code.windows(2)).any(|(end, bytes)| {
-                bytes[0] == 0xeb
-                    && end.wrapping_add_signed((bytes[1] as i8).into()) == function.start
+            memchr::memchr_iter(SHORT_JUMP, code).any(|at| {
+                let end = from + at as u64 + 2;
+                code.get(at + 1)
+                    .is_some_and(|&by| end.wrapping_add_signed((by as i8).into()) == function.start)
             })
         };
         near.chain(before)

@@ -1,8 +1,8 @@
 //! Call frame information from `.eh_frame`.
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, Operation, Reader as _, RegisterRule,
-    UnwindContext, UnwindExpression, UnwindSection,
+    BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, EhFrame, EhFrameOffset, Operation,
+    Reader as _, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
 };
 
 use crate::elf::{Elf, Reader};
@@ -26,17 +26,26 @@ impl Cfi {
         let mut entries = Vec::new();
         // Slices spare the scan a reference count for each entry.
         let borrowed = EhFrame::new(data.bytes(), gimli::LittleEndian);
-        let mut cursor = borrowed.entries(&bases);
+        let (mut cursor, mut last_cie) = (borrowed.entries(&bases), None);
+        // Nearly all entries share one.
+        let mut cie = |section: &EhFrame<_>, bases: &BaseAddresses, offset: EhFrameOffset| {
+            let known =
+                last_cie.take().filter(|cie: &CommonInformationEntry<_>| cie.offset() == offset.0);
+            Ok(last_cie
+                .insert(known.map_or_else(|| section.cie_from_offset(bases, offset), Ok)?)
+                .clone())
+        };
         while let Ok(Some(entry)) = cursor.next() {
             if let CieOrFde::Fde(partial) = entry
-                && let Ok(fde) = partial.parse(EhFrame::cie_from_offset)
+                && let Ok(fde) = partial.parse(&mut cie)
                 && let Some(section) = elf.code_range(fde.initial_address())
             {
                 let end = fde.end_address().clamp(fde.initial_address(), section.end);
                 entries.push((Function { start: fde.initial_address(), end }, fde.offset()));
             }
         }
-        entries.sort_unstable();
+        // The stable sort is the faster on what is nearly in order.
+        entries.sort();
         let mut section = EhFrame::from(data);
         if elf.arch == Arch::Arm64 {
             section.set_vendor(gimli::Vendor::AArch64);

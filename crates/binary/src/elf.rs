@@ -149,10 +149,10 @@ impl Elf {
 
     /// The file's bytes from `address` to the end of its segment.
     pub(crate) fn read_from(&self, address: u64) -> &[u8] {
-        let found = self.segments.iter().find_map(|segment| {
-            let offset = address.wrapping_sub(segment.address);
-            let bytes = &self.bytes[segment.file.clone()];
-            (offset < bytes.len() as u64).then(|| &bytes[offset as usize..])
+        let found = self.segments.iter().find_map(|Segment { address: start, file, .. }| {
+            let offset = address.wrapping_sub(*start);
+            (offset < file.len() as u64)
+                .then(|| &self.bytes[file.start + offset as usize..file.end])
         });
         found.unwrap_or_default()
     }

@@ -8,11 +8,12 @@ use std::sync::OnceLock;
 use object::read::elf::Sym;
 use object::{LittleEndian, Object};
 
-use crate::callers::References;
 use crate::calls::ExitCache;
 use crate::cfi::Cfi;
 use crate::elf::Elf;
 use crate::lines::Lines;
+use crate::names::NameCache;
+use crate::references::References;
 use crate::symbols::Symbols;
 use crate::{Arch, Descriptor, FrameTables, Function, OpenError, Rule, Runtime, UnknownLayout};
 
@@ -42,6 +43,7 @@ pub struct Image {
     tables: OnceLock<Result<Option<FrameTables>, UnknownLayout>>,
     runtime: OnceLock<Option<Runtime>>,
     pub(crate) exits: ExitCache,
+    pub(crate) names: NameCache,
     pub(crate) references: OnceLock<References>,
 }
 
@@ -66,6 +68,7 @@ impl Image {
             tables: OnceLock::new(),
             runtime: OnceLock::new(),
             exits: ExitCache::default(),
+            names: NameCache::default(),
             references: OnceLock::new(),
         }
     }
@@ -147,7 +150,7 @@ impl Image {
     pub const PREPARATIONS: [fn(&Image); 3] =
         [|image| _ = image.tables(), |image| _ = image.symbols(), |image| _ = image.cfi()];
 
-    fn symbols(&self) -> &Symbols {
+    pub(crate) fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| Symbols::read(self.described()))
     }
 

@@ -2,7 +2,7 @@
 
 use crate::amd64::Amd64;
 use crate::arm64::Arm64;
-use crate::callers::Reference;
+use crate::references::Reference;
 use crate::{Arch, Call, Callee, Exits, Function, Image, OcamlFrame};
 
 /// `Image` has a documented method for most of these.

@@ -65,12 +65,7 @@ impl Image {
             None if self.runtime().is_some_and(|r| r.program == Some(function.start)) => {
                 return true;
             }
-            None => self.tables().and_then(|tables| {
-                tables
-                    .within(function)
-                    .iter()
-                    .find_map(|&d| self.debug_records(d).last()?.definition)
-            }),
+            None => self.own_records(function).find_map(|record| record.definition),
         };
         matches!(name, Some(b"Thread.create.(fun)" | b"Stdlib__Domain.spawn.body"))
     }
@@ -119,8 +114,9 @@ impl Image {
 /// Whether the symbol, mangled or not, is that of a function that a stack starts with.
 pub fn starts_stack(symbol: &str) -> bool {
     let is_entry = |name: String| name == "Thread.(fun)" || name == "Stdlib.Domain.body";
+    let may_be_entry = symbol.contains("Thread") || symbol.contains("Domain");
     symbol == "caml_program"
-        || SymbolName::parse(symbol).is_some_and(|symbol| is_entry(symbol.name()))
+        || may_be_entry && SymbolName::parse(symbol).is_some_and(|symbol| is_entry(symbol.name()))
 }
 
 /// The first OCaml string in the data that reads like a release number.

@@ -78,9 +78,19 @@ impl Symbols {
         self.0[..index].last().copied().filter(|symbol| symbol.function.contains(address))
     }
 
+    /// The functions before and after this one, nearest first.
+    pub(crate) fn around(
+        &self,
+        function: Function,
+    ) -> (impl Iterator<Item = Function>, impl Iterator<Item = Function>) {
+        let [before, after] = [0..function.start, function.start + 1..u64::MAX]
+            .map(|range| self.within(range).iter().map(|symbol| symbol.function));
+        (before.rev(), after)
+    }
+
     /// The symbols that start in the range.
     pub(crate) fn within(&self, range: Range<u64>) -> &[Symbol] {
-        let index = |address| self.0.partition_point(|symbol| symbol.function.start < address);
+        let index = |address| self.1.lower_bound(&self.0, |symbol| symbol.function.start, address);
         &self.0[index(range.start)..index(range.end.max(range.start))]
     }
 }

@@ -13,11 +13,11 @@ pub(crate) struct Kernel {
     pub(crate) anchor: Option<(String, u64)>,
 }
 
-/// Names are ranges of `text`.
 #[derive(Debug, Default)]
 pub(crate) struct KernelSymbols {
-    text: String,
-    symbols: Vec<(u64, std::ops::Range<u32>)>,
+    text: Vec<u8>,
+    /// Each address, sorted, and where in `text` its name starts.
+    symbols: Vec<(u64, usize)>,
 }
 
 pub(crate) type LazySymbols = LazyLock<KernelSymbols, Box<dyn FnOnce() -> KernelSymbols + Send>>;
@@ -46,43 +46,36 @@ impl Kernel {
             self.build_id.as_ref().map(|id| notes.windows(id.len().max(1)).any(|at| at == id));
         let running = (is_running != Some(false)).then(|| PathBuf::from("/proc/kallsyms"));
         let files = cached.map(|entry| entry.join("kallsyms")).into_iter().chain(running);
-        let mut texts = files.filter_map(|file| std::fs::read_to_string(file).ok());
+        let mut texts = files.filter_map(|file| std::fs::read(file).ok());
         texts.find_map(|text| self.parse(text)).unwrap_or_default()
     }
 
-    fn parse(&self, text: String) -> Option<KernelSymbols> {
+    fn parse(&self, text: Vec<u8>) -> Option<KernelSymbols> {
+        const NAME_COLUMN: usize = 19;
         let (anchor, recorded_at) = self.anchor.as_ref()?;
-        let mut shift = None;
-        let mut symbols = Vec::new();
-        for line in text.lines() {
+        let (mut shift, mut symbols, mut next) = (None, Vec::new(), 0);
+        for end in memchr::memchr_iter(b'\n', &text) {
+            let start = std::mem::replace(&mut next, end + 1);
             // `ffffffff81000000 T _text`, and after a module's symbol, a tab and its name.
-            let Some((address, rest)) = line
-                .split_at_checked(16)
-                .and_then(|(at, rest)| Some((at, rest.strip_prefix(' ')?)))
+            let Some(([digits @ .., b' ', b't' | b'T' | b'w' | b'W', b' '], name)) =
+                text[start..end].split_first_chunk::<NAME_COLUMN>()
             else {
                 continue;
             };
-            let Some(rest) =
-                rest.strip_prefix(['t', 'T', 'w', 'W']).and_then(|r| r.strip_prefix(' '))
-            else {
-                continue;
-            };
-            let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
-            let name =
-                if rest.ends_with(']') { rest.split('\t').next().unwrap_or(rest) } else { rest };
-            if name == anchor {
+            let digit = |sum: u64, &byte: &u8| sum << 4 | u64::from((byte & 15) + 9 * (byte >> 6));
+            let address = Some(digits.iter().fold(0, digit)).filter(|&address| address != 0)?;
+            if name == anchor.as_bytes() {
                 shift = Some(recorded_at.wrapping_sub(address));
             }
             // Modules move apart from the kernel, so after another boot we cannot place them.
-            if name.len() == rest.len() || shift == Some(0) {
-                let start = (name.as_ptr() as usize - text.as_ptr() as usize) as u32;
-                symbols.push((address, start..start + name.len() as u32));
+            if !name.ends_with(b"]") || shift == Some(0) {
+                symbols.push((address, start + NAME_COLUMN));
             }
         }
         // Without a build id, only the very same address shows that it is the same kernel.
         let shift = shift.filter(|&shift| shift == 0 || self.build_id.is_some())?;
         symbols.iter_mut().for_each(|(address, _)| *address = address.wrapping_add(shift));
-        symbols.sort_by_key(|&(address, _)| address);
+        symbols.sort_unstable();
         Some(KernelSymbols { text, symbols })
     }
 }
@@ -91,7 +84,7 @@ impl KernelSymbols {
     pub(crate) fn name(&self, address: u64) -> Option<&str> {
         let (start, name) =
             self.symbols[..self.symbols.partition_point(|(start, _)| *start <= address)].last()?;
-        (address - start < MAX_FUNCTION_SIZE)
-            .then(|| &self.text[name.start as usize..name.end as usize])
+        let name = self.text[*name..].split(u8::is_ascii_whitespace).next()?;
+        str::from_utf8(name).ok().filter(|_| address - start < MAX_FUNCTION_SIZE)
     }
 }

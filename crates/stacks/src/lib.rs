@@ -104,6 +104,13 @@ impl Loaded {
     }
 }
 
+/// Frees many small things on another thread, if there is one to spare.
+fn drop_aside(value: impl Send + 'static) {
+    if rayon::current_num_threads() > 1 {
+        rayon::spawn(move || drop(value));
+    }
+}
+
 /// The profile of an input.
 pub fn load(input: &mut Input, options: &Options) -> Result<Loaded, Error> {
     match input {

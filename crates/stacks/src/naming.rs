@@ -1,7 +1,9 @@
 //! What the source calls each site. Stretches of code are named side by side.
 
-use binary::{Image, Namer, SourceFrame, SourceFunction};
-use profile::{Frame, FrameId, Function, Language, Profile};
+use std::sync::Arc;
+
+use binary::{Image, SourceFrame, SourceFunction};
+use profile::{Frame, FrameId, Function, FunctionId, Language, Profile};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -10,8 +12,8 @@ use crate::kernel::LazySymbols;
 use crate::modules::{ModuleId, Modules};
 use crate::trace::Site;
 
-/// The most sites to a piece of parallel work. A unit on the border of two is named twice.
-const CHUNK: usize = 512;
+/// The most sites to a piece of parallel work.
+const CHUNK: usize = 256;
 
 /// All that sites refer to.
 pub(crate) struct Sources<'a> {
@@ -22,13 +24,13 @@ pub(crate) struct Sources<'a> {
     pub(crate) threads: &'a [profile::Thread],
 }
 
-/// A site's frame, then any that were inlined into it.
-struct Named {
-    /// Each with its line, and whether it is inlined.
-    frames: Vec<(Function, u32, bool)>,
-    address: u64,
-    /// The sizes of the blocks that it allocates.
-    blocks: Vec<u32>,
+/// What is known of a site.
+enum Named {
+    /// Its function's frame, then any that were inlined into it, and the sizes of the blocks
+    /// that it allocates.
+    Code { module: ModuleId, frames: Vec<SourceFrame>, blocks: Vec<u32> },
+    /// A function, and whether it is inlined.
+    Plain(Box<Function>, bool),
 }
 
 /// Adds the frames of each site to the profile, in the order of the sites.
@@ -41,122 +43,109 @@ pub(crate) fn add_frames(
     let mut order: Vec<usize> = (0..sites.len()).collect();
     // The kernel's come last, when its symbols are most likely there.
     order.sort_unstable_by_key(|&index| std::cmp::Reverse(sites[index].code()));
-    let name = |chunk: &[usize]| -> Vec<(usize, Named)> {
-        let mut namers = FxHashMap::default();
-        chunk
-            .iter()
-            .map(|&index| (index, Named::new(sites[index], &mut namers, sources, options)))
-            .collect()
-    };
+    let name = |index: usize| (index, Named::new(sites[index], sources, options));
     let mut named: Vec<(usize, Named)> =
-        order.par_chunks(CHUNK).with_max_len(1).flat_map_iter(name).collect();
+        order.into_par_iter().with_max_len(CHUNK).map(name).collect();
     named.sort_unstable_by_key(|&(index, _)| index);
-    named.into_iter().map(|(_, named)| named.add_to(profile)).collect()
+    let mut ids = FxHashMap::default();
+    let add = |(index, named): &(usize, Named)| {
+        named.add_to(profile, sites[*index].address(), &mut ids, sources.modules)
+    };
+    named.iter().map(add).collect()
 }
 
 impl Named {
-    fn new<'a>(
-        site: Site,
-        namers: &mut FxHashMap<ModuleId, Namer<'a>>,
-        sources: &Sources<'a>,
-        options: &Options,
-    ) -> Named {
-        let named =
+    fn new(site: Site, sources: &Sources<'_>, options: &Options) -> Named {
+        let plain =
             |name: &str, language| Function { name: name.into(), language, ..Function::default() };
-        let unnamed =
-            |module| named(&bracketed(&sources.modules.get(module).name()), Language::Native);
-        let (function, inlined, address) = match site {
-            Site::Instruction(module, address)
-            | Site::Return(module, address)
-            | Site::Block(module, address, _) => {
+        let (function, is_inlined) = match site {
+            Site::Instruction(module, _)
+            | Site::Return(module, _)
+            | Site::Block(module, ..)
+            | Site::Opaque(module) => {
+                let binary = || sources.modules.get(module).name();
                 if let Some((image, code)) = sources.modules.function_at(site) {
-                    let namer = namers.entry(module).or_insert_with(|| Namer::new(image));
-                    return Named::of_code(
-                        (site, address),
-                        (image, code),
-                        namer,
-                        &sources.modules.get(module).name(),
-                        options,
-                    );
+                    let (mut frames, blocks) = source_frames(site, image, code);
+                    frames.truncate(if options.no_inline { 1 } else { usize::MAX });
+                    let own = &mut frames[0].function;
+                    if options.raw_names || own.name.is_empty() {
+                        let by_address =
+                            || format!("[{}+{:#x}]", binary().trim_matches(['[', ']']), code.start);
+                        Arc::make_mut(own).name = image
+                            .raw_name(code)
+                            .filter(|name| !name.is_empty())
+                            .unwrap_or_else(by_address);
+                    }
+                    return Named::Code { module, frames, blocks };
                 }
-                (unnamed(module), false, address)
+                (plain(&bracketed(&binary()), Language::Native), false)
             }
-            Site::Opaque(module) => (unnamed(module), false, 0),
-            Site::Printed(frame) => {
-                let (function, inlined) = sources.printed[frame as usize].clone();
-                (function, inlined, 0)
+            Site::Printed(frame) => sources.printed[frame as usize].clone(),
+            Site::Kernel(address) => {
+                let name = sources.kernel.and_then(|kernel| kernel.name(address));
+                (plain(name.unwrap_or("[kernel]"), Language::Kernel), false)
             }
-            Site::Kernel(address) => (
-                named(
-                    sources.kernel.and_then(|kernel| kernel.name(address)).unwrap_or("[kernel]"),
-                    Language::Kernel,
-                ),
-                false,
-                address,
-            ),
-            Site::Unmapped => (named("[unknown]", Language::Native), false, 0),
-            Site::Marker(marker) => (marker.into(), false, 0),
+            Site::Unmapped => (plain("[unknown]", Language::Native), false),
+            Site::Marker(marker) => (marker.into(), false),
         };
-        Named { frames: vec![(function, 0, inlined)], address, blocks: Vec::new() }
+        Named::Plain(Box::new(function), is_inlined)
     }
 
-    fn of_code(
-        (site, address): (Site, u64),
-        (image, code): (&Image, binary::Function),
-        namer: &mut Namer<'_>,
-        module: &str,
-        options: &Options,
-    ) -> Named {
-        let (mut frames, blocks) = match site {
-            Site::Return(..) => {
-                (namer.call_frames(code, address, None), image.block_sizes(address))
+    /// `ids` has the functions that were added before, by identity.
+    fn add_to(
+        &self,
+        profile: &mut Profile,
+        address: u64,
+        ids: &mut FxHashMap<*const SourceFunction, FunctionId>,
+        modules: &Modules,
+    ) -> Box<[FrameId]> {
+        let (module, frames, blocks) = match self {
+            Named::Code { module, frames, blocks } => (modules.get(*module), frames, blocks),
+            Named::Plain(function, inlined) => {
+                let function = profile.add_function(Function::clone(function));
+                return [profile.add_frame(Frame {
+                    function,
+                    line: 0,
+                    inlined: *inlined,
+                    address,
+                })]
+                .into();
             }
-            Site::Block(.., block) => (
-                namer.call_frames(code, address, Some(block)),
-                vec![image.block_sizes(address)[usize::from(block)]],
-            ),
-            _ => (
-                vec![SourceFrame {
-                    function: namer.function(code).clone(),
-                    line: namer.line(code, address),
-                }],
-                Vec::new(),
-            ),
         };
-        if options.no_inline {
-            frames.truncate(1);
-        }
-        let own_name = &mut frames[0].function.name;
-        if options.raw_names {
-            *own_name = namer.raw_name(code).unwrap_or_default();
-        }
-        if own_name.is_empty() {
-            *own_name = format!("[{}+{:#x}]", module.trim_matches(['[', ']']), code.start);
-        }
-        let library = if image.tables().is_some() { "" } else { module };
-        let convert = |(depth, frame): (usize, SourceFrame)| {
-            let SourceFunction { name, file, line, is_ocaml, rank } = frame.function;
-            let language = if is_ocaml { Language::Ocaml } else { Language::Native };
-            (
-                Function { name, language, file, line, library: library.into(), rank },
-                frame.line,
-                depth > 0,
-            )
+        let add = |(depth, frame): (usize, &SourceFrame)| {
+            let function = *ids.entry(Arc::as_ptr(&frame.function)).or_insert_with(|| {
+                let SourceFunction { name, file, line, is_ocaml, rank } =
+                    SourceFunction::clone(&frame.function);
+                let language = if is_ocaml { Language::Ocaml } else { Language::Native };
+                let is_library = module.image().and_then(Image::tables).is_none();
+                let library = if is_library { module.name() } else { String::new() };
+                profile.add_function(Function { name, language, file, line, library, rank })
+            });
+            profile.add_frame(Frame { function, line: frame.line, inlined: depth > 0, address })
         };
-        Named { frames: frames.into_iter().enumerate().map(convert).collect(), address, blocks }
-    }
-
-    fn add_to(self, profile: &mut Profile) -> Box<[FrameId]> {
-        let add = |(function, line, inlined)| {
-            let function = profile.add_function(function);
-            profile.add_frame(Frame { function, line, inlined, address: self.address })
-        };
-        let frames: Box<[FrameId]> = self.frames.into_iter().map(add).collect();
+        let frames: Box<[FrameId]> = frames.iter().enumerate().map(add).collect();
         let innermost = profile.frame(frames[frames.len() - 1]);
-        self.blocks
-            .into_iter()
-            .for_each(|bytes| profile.add_block(innermost.function, innermost.line, bytes));
+        blocks
+            .iter()
+            .for_each(|&bytes| profile.add_block(innermost.function, innermost.line, bytes));
         frames
+    }
+}
+
+fn source_frames(
+    site: Site,
+    image: &Image,
+    code: binary::Function,
+) -> (Vec<SourceFrame>, Vec<u32>) {
+    match site {
+        Site::Return(_, address) => {
+            (image.call_frames(code, address, None), image.block_sizes(address))
+        }
+        Site::Block(_, address, block) => (
+            image.call_frames(code, address, Some(block)),
+            vec![image.block_sizes(address)[usize::from(block)]],
+        ),
+        _ => (vec![image.source_frame(code, site.address())], Vec::new()),
     }
 }
 

@@ -95,7 +95,8 @@ fn read(
     replay.in_bytes.iter().for_each(|&event| events[event].unit = Unit::Bytes);
     let (event, other_events) = events::choose(&events, options.event.as_deref(), &mut collector)?;
     replay.modules.disprove(collector.forest.sites.iter().copied());
-    let threads: Vec<profile::Thread> = replay.processes.threads.into_iter().collect();
+    let threads: Vec<profile::Thread> =
+        std::mem::take(&mut replay.processes).threads.into_iter().collect();
     let sources = Sources {
         modules: &replay.modules,
         kernel: kernel.as_deref(),
@@ -105,12 +106,9 @@ fn read(
     let profile = symbolize::to_profile(&mut collector, &events, event, &sources, options);
     let warnings =
         data.warnings().into_iter().chain(other_events).chain(replay.modules.warnings()).collect();
-    Ok(Loaded {
-        profile,
-        shortfall: collector.shortfall(),
-        lacks_program: replay.modules.lacks_program(),
-        warnings,
-    })
+    let (shortfall, lacks_program) = (collector.shortfall(), replay.modules.lacks_program());
+    crate::drop_aside((collector, replay.modules, replay.pages, kernel));
+    Ok(Loaded { profile, shortfall, lacks_program, warnings })
 }
 
 /// Loads the binaries that these samples are the first in. Left to the first thread that needs
@@ -121,11 +119,15 @@ fn prepare_images(jobs: &[Job<'_>], options: &Options) {
     new.sort_unstable_by_key(|module| module.id);
     new.dedup_by_key(|module| module.id);
     let images = new.into_par_iter().filter_map(|module| module.image());
-    // Without stacks, all callers will be estimated from the code.
-    let needs_callers = !options.exact_only && jobs.iter().all(|job| job.stacks == Stacks::None);
+    // Chains seldom need callers from the code.
+    let needs_callers =
+        !options.exact_only && jobs.iter().any(|job| !matches!(job.stacks, Stacks::Chain(_)));
     images.for_each(|image| {
-        let tables = || Image::PREPARATIONS.par_iter().for_each(|prepare| prepare(image));
-        rayon::join(tables, || needs_callers.then(|| image.prepare_callers()));
+        let tables = || Image::PREPARATIONS[1..].par_iter().for_each(|prepare| prepare(image));
+        rayon::join(
+            || (image.tables().is_some() && needs_callers).then(|| image.prepare_callers()),
+            tables,
+        );
     });
 }
 

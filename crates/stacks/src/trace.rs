@@ -27,6 +27,17 @@ pub(crate) enum Site {
 }
 
 impl Site {
+    /// 0 if it has none.
+    pub(crate) fn address(self) -> u64 {
+        match self {
+            Site::Instruction(_, address)
+            | Site::Return(_, address)
+            | Site::Block(_, address, _)
+            | Site::Kernel(address) => address,
+            _ => 0,
+        }
+    }
+
     /// The binary, and an address inside the instruction. A call can be a function's last.
     pub(crate) fn code(self) -> Option<(ModuleId, u64)> {
         match self {

@@ -7,8 +7,8 @@ mod references;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
-use crate::callers::Reference;
 use crate::isa::Isa;
+use crate::references::Reference;
 use crate::{Call, Callee, Exits, Function, Image, OcamlFrame};
 
 /// DWARF's register numbers.

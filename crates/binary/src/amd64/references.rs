@@ -3,7 +3,7 @@
 //! Bytes inside other instructions can look like these too, but then their target is a random
 //! address, and we only ever ask for the starts of functions.
 
-use crate::callers::{Reference, Use};
+use crate::references::{Reference, Use};
 use crate::{Callee, Image};
 
 pub(super) fn references(
@@ -41,7 +41,7 @@ pub(super) fn references(
                         .filter(|&value| value >= 0x40_0000),
                     _ => None,
                 };
-                if let Some(target) = loaded.and_then(|address| image.closure_code(address)) {
+                if let Some(target) = loaded {
                     found(target, Reference { end, kind: Use::Load });
                 }
             }

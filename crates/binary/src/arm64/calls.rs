@@ -2,7 +2,7 @@
 
 use super::decode::Instruction;
 use super::{instructions, is_switch};
-use crate::callers::{Reference, Use};
+use crate::references::{Reference, Use};
 use crate::{Call, Callee, Exits, Function, Image};
 
 /// OCaml's scratch register, through which it raises and switches.
@@ -135,7 +135,7 @@ pub(super) fn references(image: &Image, code: Function, found: &mut dyn FnMut(u6
         let (target, kind) = match instruction {
             Instruction::Call(target) => (image.through_plt(target).address(), Use::Call),
             Instruction::Jump(target) => (image.through_plt(target).address(), Use::Jump),
-            _ => (loaded.and_then(|address| image.closure_code(address)), Use::Load),
+            _ => (loaded, Use::Load),
         };
         target.into_iter().for_each(|target| found(target, Reference { end: at + 4, kind }));
     }

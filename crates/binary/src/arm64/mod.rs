@@ -7,8 +7,8 @@ mod frame;
 use decode::{Instruction, decode};
 
 use crate::bytes::u32_at;
-use crate::callers::Reference;
 use crate::isa::Isa;
+use crate::references::Reference;
 use crate::{Call, Callee, Exits, Function, Image, OcamlFrame, Saved};
 
 const FRAME_POINTER: u8 = 29;

@@ -4,6 +4,8 @@ mod oxcaml;
 mod symbol;
 mod unit;
 
+use std::sync::{Arc, PoisonError, RwLock};
+
 use rustc_hash::FxHashMap;
 pub(crate) use symbol::is_compiled_symbol;
 pub use symbol::{SymbolName, readable_names, same_symbol};
@@ -29,151 +31,170 @@ pub struct SourceFunction {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceFrame {
     /// The function.
-    pub function: SourceFunction,
+    pub function: Arc<SourceFunction>,
     /// The line in the function's file; 0 if unknown.
     pub line: u32,
 }
 
-/// Names the code of one image, and remembers the names.
-pub struct Namer<'a> {
-    image: &'a Image,
-    named: FxHashMap<u64, SourceFunction>,
-    /// By the start of a unit's first function: for each source path, the functions that have it.
-    namesakes: FxHashMap<u64, FxHashMap<String, Vec<u64>>>,
-    /// For each function of a unit, the start of the unit's first.
-    units: FxHashMap<u64, u64>,
+/// A compilation unit with its names, or one function that is in none.
+#[derive(Default)]
+struct NamedUnit {
+    /// By their starts, in order.
+    functions: Vec<(u64, Arc<SourceFunction>)>,
+    /// For each source path that is not a name on its own, the functions that have it.
+    namesakes: FxHashMap<String, Vec<Arc<SourceFunction>>>,
 }
 
-impl<'a> Namer<'a> {
-    /// A namer that has named nothing yet.
-    pub fn new(image: &'a Image) -> Namer<'a> {
-        let (named, namesakes, units) = Default::default();
-        Namer { image, named, namesakes, units }
-    }
+/// By the start of a function.
+#[derive(Default)]
+pub(crate) struct NameCache(RwLock<FxHashMap<u64, Arc<NamedUnit>>>);
 
+impl Image {
     /// The source function that `function` was compiled from.
-    pub fn function(&mut self, function: Function) -> &SourceFunction {
-        if !self.named.contains_key(&function.start) {
-            match self.unit_of(function) {
-                Some(unit) => {
-                    let starts: Vec<u64> = unit.iter().map(|(member, _)| member.start).collect();
-                    let first = starts.first().copied().unwrap_or(0);
-                    let namesakes = self.namesakes.entry(first).or_default();
-                    for (start, (path, named)) in
-                        starts.into_iter().zip(unit::name_unit(self.image, unit))
-                    {
-                        if named.name != path {
-                            namesakes.entry(path).or_default().push(start);
-                        }
-                        self.units.insert(start, first);
-                        self.named.insert(start, named);
-                    }
-                }
-                None => drop(self.named.insert(function.start, self.native(function))),
-            }
-        }
-        self.named.entry(function.start).or_default()
+    pub fn source(&self, function: Function) -> Arc<SourceFunction> {
+        let functions = &self.named_unit(function).functions;
+        let found = functions.binary_search_by_key(&function.start, |&(start, _)| start);
+        found.map_or_else(|_| Arc::default(), |index| Arc::clone(&functions[index].1))
     }
 
     /// The function's symbol, or for an entry of the linkage table, its import's.
     pub fn raw_name(&self, function: Function) -> Option<String> {
-        let import = || self.image.plt_import(function).map(String::from_utf8_lossy);
-        let symbol = self.image.symbol(function).map(|symbol| symbol.into_owned());
+        let import = || self.plt_import(function).map(String::from_utf8_lossy);
+        let symbol = self.symbol(function).map(|symbol| symbol.into_owned());
         symbol.or_else(|| Some(format!("{}@plt", import()?)))
     }
 
-    /// The line of the instruction at `address`. Without line tables, that of the next call.
-    pub fn line(&mut self, function: Function, address: u64) -> u32 {
-        let image = self.image;
-        let file = &self.function(function).file;
-        let exact = image.line_at(function, address).filter(|(path, _)| is_same_file(path, file));
+    /// The frame of the instruction at `address`. Without line tables, it has the next call's line.
+    pub fn source_frame(&self, function: Function, address: u64) -> SourceFrame {
+        let own = self.source(function);
+        let exact =
+            self.line_at(function, address).filter(|(path, _)| is_same_file(path, &own.file));
         let of_next_call = || {
-            let calls = image.tables()?.within(function);
+            let calls = self.tables()?.within(function);
             let (before, after) =
                 calls.split_at(calls.partition_point(|d| d.return_address <= address));
             let mut nearest = after.iter().take(4).chain(before.iter().rev().take(4));
-            let record = nearest.find_map(|&d| image.debug_records(d).last())?;
-            (record.file == file.as_bytes()).then_some(record.line)
+            let record = nearest.find_map(|&d| self.debug_records(d).last())?;
+            (record.file == own.file.as_bytes()).then_some(record.line)
         };
-        exact.map(|(_, line)| line).or_else(of_next_call).unwrap_or(0)
+        SourceFrame {
+            line: exact.map(|(_, line)| line).or_else(of_next_call).unwrap_or(0),
+            function: own,
+        }
     }
 
     /// The frames of the call that returns to `return_address`: `function`'s own, then each call
     /// that was inlined into it, outermost first. `block` chooses one of a merged allocation.
     pub fn call_frames(
-        &mut self,
+        &self,
         function: Function,
         return_address: u64,
         block: Option<u8>,
     ) -> Vec<SourceFrame> {
-        let image = self.image;
-        let descriptor = image.descriptor(return_address);
+        let descriptor = self.descriptor(return_address);
         let mut records: Vec<DebugRecord<'_>> =
-            descriptor.into_iter().flat_map(|d| image.block_records(d, block)).collect();
-        let own = self.function(function).clone();
-        let line = match records.pop() {
-            Some(record) if record.file == own.file.as_bytes() => record.line,
-            Some(_) => 0,
-            None => self.line(function, return_address - 1),
+            descriptor.into_iter().flat_map(|d| self.block_records(d, block)).collect();
+        let own = match records.pop() {
+            Some(record) => {
+                let own = self.source(function);
+                let line = if record.file == own.file.as_bytes() { record.line } else { 0 };
+                SourceFrame { function: own, line }
+            }
+            None => self.source_frame(function, return_address - 1),
         };
-        let inlined = records.iter().rev().map(|record| self.inlined_frame(function, record));
-        std::iter::once(SourceFrame { function: own, line }).chain(inlined).collect()
+        let inlined =
+            records.iter().rev().map(|record| self.named_unit(function).inlined_frame(record));
+        std::iter::once(own).chain(inlined).collect()
+    }
+
+    fn named_unit(&self, function: Function) -> Arc<NamedUnit> {
+        let cache = &self.names.0;
+        if let Some(known) =
+            cache.read().unwrap_or_else(PoisonError::into_inner).get(&function.start)
+        {
+            return Arc::clone(known);
+        }
+        let unit = Arc::new(match self.unit_of(function) {
+            Some(members) => NamedUnit::new(self, members),
+            None => NamedUnit {
+                functions: vec![(function.start, self.native(function).into())],
+                ..NamedUnit::default()
+            },
+        });
+        // Where only some have symbols, those find their unit another way, whichever is asked first.
+        let has_symbol = |start: u64| self.symbols().at(start).is_some();
+        let starts = unit.functions.iter().map(|&(start, _)| start);
+        let found_alike = starts.filter(|&start| has_symbol(function.start) || !has_symbol(start));
+        cache
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(found_alike.map(|start| (start, Arc::clone(&unit))));
+        unit
     }
 
     /// The functions of the compilation unit that holds `function`.
     fn unit_of(&self, function: Function) -> Option<unit::Unit> {
-        let image = self.image;
-        let Some(symbol) = image.symbol(function) else {
+        let parse = |member: Function| SymbolName::parse(&self.symbol(member)?);
+        let Some(symbol) = self.symbol(function) else {
             let calls =
-                image.tables()?.unit_around(function).filter(|_| !self.is_program(function))?;
-            let start = image.function_at(calls.start - 1).map_or(calls.start, |first| first.start);
-            let mut all = image.functions(start..calls.end - 1);
+                self.tables()?.unit_around(function).filter(|_| !self.is_program(function))?;
+            let start = self.function_at(calls.start - 1).map_or(calls.start, |first| first.start);
+            let mut all = self.functions(start..calls.end - 1);
             all.retain(|&member| !self.is_program(member));
-            let parsed = |member| {
-                (member, image.symbol(member).and_then(|symbol| SymbolName::parse(&symbol)))
-            };
-            return all.contains(&function).then(|| all.into_iter().map(parsed).collect());
+            return all
+                .contains(&function)
+                .then(|| all.into_iter().map(|member| (member, parse(member))).collect());
         };
-        let unit =
-            SymbolName::parse(&symbol).filter(|_| is_compiled_symbol(symbol.as_bytes()))?.unit;
+        let unit = parse(function).filter(|_| is_compiled_symbol(symbol.as_bytes()))?.unit;
         let member = |other: Function| {
-            let symbol =
-                SymbolName::parse(&image.symbol(other)?).filter(|symbol| symbol.unit == unit)?;
-            Some((other, Some(symbol)))
+            Some((other, Some(parse(other).filter(|symbol| symbol.unit == unit)?)))
         };
-        let mut members: unit::Unit =
-            image.named_functions(0..function.start).rev().map_while(member).collect();
+        let (before, after) = self.symbols().around(function);
+        let mut members: unit::Unit = before.map_while(member).collect();
         members.reverse();
-        members.extend(image.named_functions(function.start..u64::MAX).map_while(member));
+        members.extend([function].into_iter().chain(after).map_while(member));
         Some(members)
     }
 
     fn is_program(&self, function: Function) -> bool {
-        self.image.runtime().is_some_and(|runtime| runtime.program == Some(function.start))
+        self.runtime().is_some_and(|runtime| runtime.program == Some(function.start))
     }
 
     fn native(&self, function: Function) -> SourceFunction {
-        let runtime = self.image.runtime();
         let name = match self.raw_name(function) {
             Some(symbol) => symbol::native_name(&symbol),
             None if self.is_program(function) => "caml_program".into(),
-            None if runtime.is_some_and(|r| function.contains(r.entry_marker)) => {
+            None if self.runtime().is_some_and(|r| function.contains(r.entry_marker)) => {
                 "caml_start_program".into()
             }
             None => String::new(),
         };
-        let (file, line) = self.image.line_at(function, function.start).unwrap_or_default();
-        SourceFunction { name, file, line, is_ocaml: self.image.is_ocaml(function), rank: None }
+        let (file, line) = self.line_at(function, function.start).unwrap_or_default();
+        SourceFunction { name, file, line, is_ocaml: self.is_ocaml(function), rank: None }
+    }
+}
+
+impl NamedUnit {
+    fn new(image: &Image, members: unit::Unit) -> NamedUnit {
+        let starts: Vec<u64> = members.iter().map(|(member, _)| member.start).collect();
+        let mut unit = NamedUnit::default();
+        for (start, (path, named)) in starts.into_iter().zip(unit::name_unit(image, members)) {
+            let named = Arc::new(named);
+            if named.name != path {
+                unit.namesakes.entry(path).or_default().push(Arc::clone(&named));
+            }
+            unit.functions.push((start, named));
+        }
+        unit
     }
 
-    /// A record gives a path, which lambdas and shadowed functions share. In `host`'s own unit, we
-    /// know which of them holds the record's line.
-    fn inlined_frame(&self, host: Function, record: &DebugRecord<'_>) -> SourceFrame {
+    /// A record gives a path, which lambdas and shadowed functions share. In the unit that it was
+    /// inlined into, we know which of them holds the record's line.
+    fn inlined_frame(&self, record: &DebugRecord<'_>) -> SourceFrame {
         let (file, line) = (String::from_utf8_lossy(record.file).into_owned(), record.line);
         let path = record.definition.map(symbol::definition_path);
-        let namesakes = self.units.get(&host.start).and_then(|unit| self.namesakes.get(unit));
-        let candidates = namesakes.zip(path.as_ref()).and_then(|(all, path)| all.get(path));
-        let defined = (candidates.into_iter().flatten().map(|start| &self.named[start]))
+        let candidates = path.as_ref().and_then(|path| self.namesakes.get(path));
+        let defined = (candidates.into_iter().flatten())
             .filter(|other| other.file == file && (1..=line).contains(&other.line))
             .min_by_key(|other| line - other.line);
         let name = match (&path, path.as_ref().and_then(|path| path.strip_suffix(".(fun)"))) {
@@ -184,8 +205,8 @@ impl<'a> Namer<'a> {
             (None, None) => format!("[{file}:{line}]"),
         };
         let function = defined.filter(|defined| defined.name == name).cloned();
-        let unplaced = SourceFunction { name, file, line: 0, is_ocaml: true, rank: None };
-        SourceFrame { function: function.unwrap_or(unplaced), line }
+        let unplaced = || SourceFunction { name, file, line: 0, is_ocaml: true, rank: None }.into();
+        SourceFrame { function: function.unwrap_or_else(unplaced), line }
     }
 }
 

@@ -132,7 +132,7 @@ fn split_module<'a>(text: &'a str, outer: &[&str]) -> Option<(&'a str, &'a str)>
         return None;
     }
     let end = text.find(['.', '$']).unwrap_or(text.len());
-    let (module, rest) = match text.as_bytes()[..end].windows(2).position(|pair| pair == b"__") {
+    let (module, rest) = match double_underscore(&text[..end]) {
         Some(at) => (&text[..at], &text[at + 2..]),
         None => (&text[..end], text[end..].strip_prefix('.')?),
     };
@@ -159,7 +159,16 @@ pub(super) fn unit_path(modules: Vec<&str>) -> String {
 pub(super) fn definition_path(definition: &[u8]) -> String {
     let definition = String::from_utf8_lossy(definition);
     let (unit, rest) = definition.split_at(definition.find('.').unwrap_or(definition.len()));
+    if unit.starts_with(|first: char| first.is_ascii_uppercase())
+        && double_underscore(unit).is_none()
+    {
+        return definition.into_owned();
+    }
     unit_path(unit.split("__").collect()) + rest
+}
+
+fn double_underscore(text: &str) -> Option<usize> {
+    text.as_bytes().windows(2).position(|pair| pair == b"__")
 }
 
 /// Turns each `$xx` back into its byte.

@@ -1,10 +1,12 @@
 //! Naming all functions of a compilation unit at once, since they need each other's context.
 
+use std::cell::LazyCell;
+
 use rustc_hash::FxHashMap;
 
 use super::symbol::{Item, definition_path, numbered};
 use super::{SourceFunction, SymbolName};
-use crate::callers::Use;
+use crate::references::Use;
 use crate::{Function, Image};
 
 const LAMBDA: &str = ".(fun)";
@@ -27,11 +29,15 @@ struct Member {
 impl Member {
     fn read(image: &Image, function: Function, symbol: Option<SymbolName>) -> Member {
         let descriptors = image.tables().map_or(&[][..], |tables| tables.within(function));
-        // The last record of a chain belongs to the function that holds the code.
-        let records: Vec<_> =
-            descriptors.iter().filter_map(|&d| image.debug_records(d).last()).collect();
-        let mut definitions: Vec<&[u8]> = records.iter().filter_map(|r| r.definition).collect();
-        definitions.dedup();
+        let (mut file, mut definitions) = (None, Vec::new());
+        let (mut first_call, mut last_line) = (None, 0);
+        for record in image.own_records(function) {
+            definitions.extend(record.definition.filter(|name| definitions.last() != Some(name)));
+            if record.file == *file.get_or_insert(record.file) && record.line > 0 {
+                first_call = Some(record.line.min(first_call.unwrap_or(u32::MAX)));
+                last_line = last_line.max(record.line);
+            }
+        }
         let only_makes_closures = symbol.is_none()
             && descriptors.iter().all(|descriptor| descriptor.enters_collector())
             && image.exits(function).addresses.iter().any(|&address| image.is_code(address));
@@ -40,10 +46,7 @@ impl Member {
             definitions.into_iter().map(definition_path),
             only_makes_closures,
         );
-        let file = records.first().map(|record| record.file).unwrap_or_default();
-        let lines = records.iter().filter(|r| r.file == file && r.line > 0).map(|r| r.line);
-        let (first_call, last_line) = (lines.clone().min().unwrap_or(0), lines.max().unwrap_or(0));
-        let mut file = String::from_utf8_lossy(file).into_owned();
+        let mut file = String::from_utf8_lossy(file.unwrap_or_default()).into_owned();
         let line = match (image.line_at(function, function.start), &symbol) {
             (_, Some(SymbolName { item: Item::Lambda { line: Some(line) }, .. })) => *line,
             (Some((path, line)), _) if file.is_empty() => {
@@ -51,7 +54,7 @@ impl Member {
                 line
             }
             (Some((path, line)), _) if super::is_same_file(&path, &file) => line,
-            _ => first_call,
+            _ => first_call.unwrap_or(0),
         };
         Member { function, symbol, path, file, line, last_line: last_line.max(line) }
     }
@@ -111,49 +114,53 @@ pub(super) fn name_unit(image: &Image, unit: Unit) -> Vec<(String, SourceFunctio
     let mut members: Vec<Member> =
         unit.into_iter().map(|(function, symbol)| Member::read(image, function, symbol)).collect();
     shorten_files(&mut members);
-    let scopes = Scopes::new(&members);
-    let placed: Vec<Option<String>> =
-        members.iter().map(|m| m.path.clone().or_else(|| scopes.place(m))).collect();
+    let scopes = LazyCell::new(|| Scopes::new(&members));
+    let placed =
+        |index: usize| members[index].path.clone().or_else(|| scopes.place(&members[index]));
     let makers = closure_makers(image, &members);
     let path_of = |index: usize| {
         // Up through the lambdas that make this one, to a function that has a path.
         let mut chain = std::iter::successors(Some(index), |at| makers.get(at).copied()).take(16);
         let parent = chain.find(|&at| members[at].path.is_some() || !members[at].is_lambda());
-        match parent.filter(|&parent| parent != index).and_then(|parent| placed[parent].as_ref()) {
+        match parent.filter(|&parent| parent != index).and_then(placed) {
             Some(path) => path.trim_end_matches(LAMBDA).to_owned() + LAMBDA,
-            None => placed[index].clone().unwrap_or_default(),
+            None => placed(index).unwrap_or_default(),
         }
     };
     let paths: Vec<String> = (0..members.len()).map(path_of).collect();
-    let names = tell_apart(&members, &paths);
-    let ranks = ranks(&members, &paths, &names);
-    let named = members.into_iter().zip(names).zip(ranks).map(|((member, name), rank)| {
-        SourceFunction { name, file: member.file, line: member.line, is_ocaml: true, rank }
+    drop(scopes);
+    // The members that share a path, each group in the order of the source.
+    let mut order: Vec<usize> = (0..members.len()).collect();
+    order.sort_by_key(|&index| (paths[index].len(), &paths[index], members[index].line));
+    let mut names = vec![(String::new(), None); members.len()];
+    for group in order.chunk_by(|&a, &b| paths[a] == paths[b]) {
+        let own = tell_apart(&members, group, &paths[group[0]]);
+        for ((&index, rank), name) in group.iter().zip(ranks(&own)).zip(own) {
+            names[index] = (name, Some(rank));
+        }
+    }
+    let named = members.into_iter().zip(names).map(|(member, (name, rank))| SourceFunction {
+        name,
+        file: member.file,
+        line: member.line,
+        is_ocaml: true,
+        rank,
     });
     paths.into_iter().zip(named).collect()
 }
 
 /// Each function's place in the source among those with its path. Unlike its line, this stays
 /// the same when code is added elsewhere.
-fn ranks(members: &[Member], paths: &[String], names: &[String]) -> Vec<Option<(u32, u32)>> {
-    let mut order: Vec<usize> = (0..members.len()).collect();
-    order.sort_by_key(|&index| (&paths[index], members[index].line));
-    let mut ranks = vec![None; members.len()];
-    for group in order.chunk_by(|&a, &b| paths[a] == paths[b]) {
-        if let [only] = *group {
-            ranks[only] = Some((1, 1));
-            continue;
-        }
-        let mut places: FxHashMap<&str, u32> = FxHashMap::default();
-        for &index in group {
-            let next = places.len() as u32 + 1;
-            places.entry(&names[index]).or_insert(next);
-        }
-        for &index in group {
-            ranks[index] = Some((places[names[index].as_str()], places.len() as u32));
-        }
+fn ranks(names: &[String]) -> Vec<(u32, u32)> {
+    if names.len() == 1 {
+        return vec![(1, 1)];
     }
-    ranks
+    let mut places: FxHashMap<&str, u32> = FxHashMap::default();
+    for name in names {
+        let next = places.len() as u32 + 1;
+        places.entry(name).or_insert(next);
+    }
+    names.iter().map(|name| (places[name.as_str()], places.len() as u32)).collect()
 }
 
 /// Line tables give absolute paths. The debug records' own spelling is the one that we show.
@@ -221,8 +228,9 @@ fn closure_makers(image: &Image, members: &[Member]) -> FxHashMap<usize, usize> 
         if makers.len() == orphans.len() {
             break;
         }
-        image.isa().references(image, member.function, &mut |code, reference| {
+        image.isa().references(image, member.function, &mut |loaded, reference| {
             if reference.kind == Use::Load
+                && let Some(code) = image.closure_code(loaded)
                 && let Some(&lambda) = orphans.get(&code).filter(|&&lambda| lambda != maker)
             {
                 makers.entry(lambda).or_insert(maker);
@@ -233,35 +241,31 @@ fn closure_makers(image: &Image, members: &[Member]) -> FxHashMap<usize, usize> 
 }
 
 /// Gives each lambda its line, and so too each function whose path another one has.
-fn tell_apart(members: &[Member], paths: &[String]) -> Vec<String> {
-    let mut namesakes: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
-    for (index, path) in paths.iter().enumerate() {
-        namesakes.entry(path).or_default().push(index);
+fn tell_apart(members: &[Member], group: &[usize], path: &str) -> Vec<String> {
+    // Each one's line, and how many before it have that line too.
+    let runs = group.chunk_by(|&a, &b| members[a].line == members[b].line);
+    let places = runs.flat_map(|run| run.iter().map(|&index| members[index].line).enumerate());
+    if let Some(parent) = path.strip_suffix(LAMBDA) {
+        let name = |line| if line > 0 { format!("{parent}.(fun:{line})") } else { path.to_owned() };
+        return places.map(|(earlier, line)| numbered(name(line), earlier)).collect();
     }
-    let name = |(index, path): (usize, &String)| {
-        let line = members[index].line;
-        let group = &namesakes[path.as_str()];
-        let earlier = || group.iter().filter(|&&at| at < index && members[at].line == line).count();
-        if let Some(parent) = path.strip_suffix(LAMBDA) {
-            let name = if line > 0 { format!("{parent}.(fun:{line})") } else { path.clone() };
-            return numbered(name, earlier());
-        }
-        if group.len() == 1 {
-            return path.clone();
-        }
-        // Copies of one definition, such as the body behind optional arguments, stay one function.
-        let is_copy = |at: usize| members[at].symbol.as_ref().is_some_and(|s| s.is_copy());
-        let originals = group.iter().filter(|&&at| !is_copy(at));
-        let mut lines: Vec<u32> = originals.map(|&at| members[at].line).collect();
-        lines.sort_unstable();
-        lines.dedup_by(|a, b| a == b && *a > 0);
-        let own = lines.iter().rev().find(|&&start| start <= line).copied().unwrap_or(line);
-        match (lines.len(), own) {
-            (0 | 1, _) => path.clone(),
-            _ if path.is_empty() => String::new(),
-            (_, 0) => numbered(path.clone(), earlier()),
+    if group.len() == 1 {
+        return vec![path.to_owned()];
+    }
+    // Copies of one definition, such as the body behind optional arguments, stay one function.
+    let is_copy = |at: usize| members[at].symbol.as_ref().is_some_and(SymbolName::is_copy);
+    let mut lines: Vec<u32> =
+        group.iter().filter(|&&at| !is_copy(at)).map(|&at| members[at].line).collect();
+    lines.dedup_by(|a, b| a == b && *a > 0);
+    let name = |(earlier, line): (usize, u32)| {
+        let own = lines[..lines.partition_point(|&start| start <= line)]
+            .last()
+            .map_or(line, |&start| start);
+        match own {
+            _ if lines.len() <= 1 || path.is_empty() => path.to_owned(),
+            0 => numbered(path.to_owned(), earlier),
             _ => format!("{path}:{own}"),
         }
     };
-    paths.iter().enumerate().map(name).collect()
+    places.map(name).collect()
 }

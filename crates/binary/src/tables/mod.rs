@@ -66,7 +66,9 @@ pub struct FrameTables {
 
 impl FrameTables {
     pub(crate) fn read(elf: &Elf) -> Result<Option<FrameTables>, UnknownLayout> {
-        let Some((addresses, found_by)) = locate::find_tables(elf) else { return Ok(None) };
+        let Some((mut addresses, found_by)) = locate::find_tables(elf) else { return Ok(None) };
+        // In the order of their code, so that sorting each table mostly sorts them all.
+        addresses.sort_by_cached_key(|&table| elf.pointer(table.wrapping_add(8)));
         // A single table can parse in the wrong format, so the file as a whole decides.
         let (format, (mut descriptors, mut units)) = match parse(elf, &addresses, Format::Named) {
             Ok(parsed) => (named_or_multiline(elf, &parsed.0), parsed),
@@ -134,7 +136,9 @@ fn parse(elf: &Elf, tables: &[u64], format: Format) -> Result<Parsed, UnknownLay
             // Tables that overlap could otherwise claim more descriptors than the file has bytes.
             .filter(|()| descriptors.len() <= elf.bytes.len() / descriptor::SMALLEST)
             .ok_or(UnknownLayout::At(table))?;
-        let new = &descriptors[start..];
+        let new = &mut descriptors[start..];
+        new.reverse();
+        new.sort_by_key(|descriptor| descriptor.return_address);
         let first_record = new.iter().find_map(|d| d.first_record(elf, format));
         if first_record.is_some_and(|record| !debug_record::is_plausible(elf, format, record)) {
             return Err(UnknownLayout::At(table));
@@ -190,7 +194,16 @@ impl Image {
         self.block_records(descriptor, None)
     }
 
-    /// The same, or for one block of a merged allocation, that block's.
+    /// For each of the function's calls, the last of those: its place in the function itself.
+    pub(crate) fn own_records(&self, function: Function) -> impl Iterator<Item = DebugRecord<'_>> {
+        self.tables().into_iter().flat_map(move |tables| {
+            let calls = tables.within(function).iter();
+            let firsts = calls.filter_map(|call| call.first_record(&self.elf, tables.format));
+            debug_record::outermost(&self.elf, tables.format, firsts)
+        })
+    }
+
+    /// The same as [`Image::debug_records`], or for one block of a merged allocation, that block's.
     pub(crate) fn block_records(
         &self,
         descriptor: Descriptor,

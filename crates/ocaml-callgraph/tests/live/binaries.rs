@@ -37,12 +37,11 @@ fn a_stripped_program_keeps_its_entry_whichever_function_is_named_first() {
     let directory = scratch();
     let tour = System.build(directory.path(), "tour", &["-ccopt", "-s -static"]);
     let image = binary::Image::open(&tour).unwrap();
-    let mut namer = binary::Namer::new(&image);
     let program = image.runtime().unwrap().program.unwrap();
     for helper in image.functions(program + 1..program + 5000) {
-        namer.function(helper);
+        image.source(helper);
     }
-    assert_eq!(namer.function(image.function_at(program).unwrap()).name, "caml_program");
+    assert_eq!(image.source(image.function_at(program).unwrap()).name, "caml_program");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use profile::{Estimated, FunctionId, NodeId, Profile, Reshaped, Sample, Step, Tr
 use rustc_hash::FxBuildHasher;
 
 /// More boxes make a file that browsers are slow to zoom.
-const MAX_BOXES: usize = 7000;
+pub(super) const MAX_BOXES: usize = 7000;
 const MAX_ROWS: u32 = 60;
 /// Of a stack that is too deep even when folded, the innermost frames that are kept.
 const INNER_ROWS: usize = 16;

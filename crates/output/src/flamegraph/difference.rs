@@ -29,7 +29,8 @@ pub fn write_difference(comparison: &Comparison, out: &mut dyn Write) -> io::Res
             change.delta().abs() / change.before.max(change.after).max(f64::MIN_POSITIVE);
         plain.look(Fill::graded(hue, strength), vec![scale.sentence(change)])
     };
-    let looks = boxes.all.iter().zip(comparison.judge_paths(&boxes.by_thread)).map(look).collect();
+    let looks =
+        || boxes.all.iter().zip(comparison.judge_paths(&boxes.by_thread)).map(look).collect();
     let width = if comparison.compares_shares {
         "width is the mean share"
     } else {
@@ -37,5 +38,5 @@ pub fn write_difference(comparison: &Comparison, out: &mut dyn Write) -> io::Res
     };
     let subtitle = [&[basis(comparison).as_str(), width][..], &boxes.notes].concat().join("; ");
     let title = printable(&headline(comparison)).into_owned();
-    Picture { title, subtitle, is_inverted: false, boxes: &boxes.all, looks }.write(out)
+    Picture { title, subtitle, is_inverted: false, boxes: &boxes.all }.write(looks, out)
 }

@@ -12,7 +12,6 @@ use boxes::{Boxes, Form};
 pub use difference::write_difference;
 use palette::{Fill, Hue};
 use profile::{Profile, Step};
-use rayon::prelude::*;
 use svg::{Look, Picture};
 
 use crate::text::{amount, count, evidence, measured, origin, percent, printable, share};
@@ -22,11 +21,14 @@ pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::R
     let form = if is_inverted { Form::Inverted } else { Form::Plain };
     let (boxes, subtitle) = rayon::join(|| Boxes::new(profile, form), || subtitle(profile));
     let total = profile.total_weight();
-    let looks = boxes.all.par_iter().map(|shown| look(profile, shown, total)).collect();
-    let subtitle =
-        [subtitle.as_str()].into_iter().chain(boxes.notes).collect::<Vec<&str>>().join("; ");
-    Picture { title: title(profile, is_inverted), subtitle, is_inverted, boxes: &boxes.all, looks }
-        .write(out)
+    let looks = || boxes.all.iter().map(|shown| look(profile, shown, total)).collect();
+    let subtitle = [subtitle.as_str()]
+        .into_iter()
+        .chain(boxes.notes.iter().copied())
+        .collect::<Vec<&str>>()
+        .join("; ");
+    Picture { title: title(profile, is_inverted), subtitle, is_inverted, boxes: &boxes.all }
+        .write(looks, out)
 }
 
 fn title(profile: &Profile, is_inverted: bool) -> String {
@@ -103,11 +105,11 @@ impl<'a> Subject<'a> {
         details.extend(
             (estimated > 0).then(|| format!("{} of it estimated", share(estimated, shown.weight))),
         );
-        Look {
-            fill: fill.striped(percent(estimated, shown.weight)),
-            name,
-            details: details.join(", "),
+        Look::new(
+            &name,
+            &details.join(", "),
+            fill.striped(percent(estimated, shown.weight)),
             is_inlined,
-        }
+        )
     }
 }

@@ -5,14 +5,15 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write as _;
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color};
 use inferno::flamegraph::{self, Direction, TextTruncateDirection};
-use quick_xml::events::{BytesStart, BytesText, Event};
+use quick_xml::escape::escape;
+use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, Writer};
 
-use super::boxes::Box;
+use super::boxes::{Box, MAX_BOXES};
 use super::palette::{Fill, Hue};
 use crate::text::printable;
 
@@ -22,13 +23,25 @@ const LETTER_WIDTH: f64 = 7.3;
 const LEGEND_TOP: f64 = 54.0;
 const LEGEND_HEIGHT: f64 = 24.0;
 /// Sorted numbers of this length keep the boxes in our order.
-const DIGITS: usize = 5;
+const DIGITS: usize = 4;
+const _: () = assert!(MAX_BOXES < 10_usize.pow(DIGITS as u32));
 
 pub(super) struct Look {
-    pub(super) name: String,
-    pub(super) details: String,
-    pub(super) fill: Fill,
-    pub(super) is_inlined: bool,
+    name: String,
+    /// Escaped.
+    title: String,
+    fill: Fill,
+    paint: String,
+    is_inlined: bool,
+}
+
+impl Look {
+    pub(super) fn new(name: &str, details: &str, fill: Fill, is_inlined: bool) -> Look {
+        // The script takes the last parenthesis off the title to get the label.
+        let title = format!("{name} ({})", details.replace('(', "[").replace(')', "]"));
+        let title = escape(printable(&title)).into_owned();
+        Look { name: printable(name).into_owned(), title, fill, paint: fill.paint(), is_inlined }
+    }
 }
 
 pub(super) struct Picture<'a> {
@@ -37,12 +50,23 @@ pub(super) struct Picture<'a> {
     pub(super) is_inverted: bool,
     /// Each followed by its callees.
     pub(super) boxes: &'a [Box],
-    /// For each box.
-    pub(super) looks: Vec<Look>,
 }
 
 impl Picture<'_> {
-    pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    /// `looks` gives one for each box, while inferno lays them out.
+    pub(super) fn write(
+        &self,
+        looks: impl FnOnce() -> Vec<Look> + Send,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let (drawn, looks) = rayon::join(|| self.lay_out(), looks);
+        self.rewrite(&drawn?, &looks, &mut Writer::new(out)).map_err(|error| match error {
+            quick_xml::Error::Io(error) => io::Error::new(error.kind(), error.to_string()),
+            other => io::Error::other(other),
+        })
+    }
+
+    fn lay_out(&self) -> io::Result<Vec<u8>> {
         let mut options = flamegraph::Options::default();
         options.title.clone_from(&self.title);
         options.subtitle = Some(self.subtitle.clone());
@@ -54,10 +78,7 @@ impl Picture<'_> {
         options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
         let mut drawn = Vec::new();
         flamegraph::from_lines(&mut options, self.folded().lines(), &mut drawn)?;
-        self.rewrite(&drawn, &mut Writer::new(out)).map_err(|error| match error {
-            quick_xml::Error::Io(error) => io::Error::new(error.kind(), error.to_string()),
-            other => io::Error::other(other),
-        })
+        Ok(drawn)
     }
 
     fn folded(&self) -> String {
@@ -79,16 +100,27 @@ impl Picture<'_> {
         lines
     }
 
-    fn rewrite(&self, drawn: &[u8], writer: &mut Writer<&mut dyn Write>) -> quick_xml::Result<()> {
-        let mut reader = Reader::from_reader(drawn);
+    fn rewrite(
+        &self,
+        drawn: &[u8],
+        looks: &[Look],
+        writer: &mut Writer<&mut dyn Write>,
+    ) -> quick_xml::Result<()> {
+        let (mut reader, box_end) =
+            (Reader::from_reader(drawn), memchr::memmem::Finder::new("</g>"));
         loop {
             match reader.read_event()? {
                 Event::Eof => return Ok(writer.get_mut().write_all(b"\n")?),
                 Event::Start(tag) if tag.name().as_ref() == b"g" => {
-                    self.rewrite_box(&mut reader, writer)?
+                    let rest = &drawn[reader.buffer_position() as usize..];
+                    let inside = &rest[..box_end.find(rest).unwrap_or(0)];
+                    self.rewrite_box(inside, looks, writer.get_mut())?;
+                    reader.stream().consume(inside.len());
+                    // Its end tag.
+                    reader.read_event()?;
                 }
                 Event::Start(tag) if attribute(&tag, "id").as_deref() == Some("frames") => {
-                    self.write_legend(writer)?;
+                    write_legend(looks, writer.get_mut())?;
                     writer.write_event(Event::Start(with(
                         &tag,
                         "y",
@@ -102,102 +134,63 @@ impl Picture<'_> {
         }
     }
 
-    /// Rewrites the rest of `<g><title>NUMBER (…)</title><rect/><text>…</text></g>`.
-    fn rewrite_box(
-        &self,
-        reader: &mut Reader<&[u8]>,
-        writer: &mut Writer<&mut dyn Write>,
-    ) -> quick_xml::Result<()> {
-        let (mut index, mut letters) = (None, 0);
-        loop {
-            match (reader.read_event()?, index) {
-                (Event::Text(title), None) => {
-                    let number = title
-                        .get(..DIGITS)
-                        .and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
-                    let look: &Look = &self.looks[*index.insert(number.unwrap_or(0))];
-                    let class = look.is_inlined.then_some(("class", "inlined"));
-                    writer
-                        .write_event(Event::Start(BytesStart::new("g").with_attributes(class)))?;
-                    // The script takes the last parenthesis off the title to get the label.
-                    let title = format!(
-                        "{} ({})",
-                        look.name,
-                        look.details.replace('(', "[").replace(')', "]")
-                    );
-                    writer
-                        .create_element("title")
-                        .write_text_content(BytesText::new(&printable(&title)))?;
-                }
-                (Event::Empty(rect), Some(index)) => {
-                    let percent = attribute(&rect, "width")
-                        .and_then(|w| w.trim_end_matches('%').parse::<f64>().ok());
-                    letters = ((percent.unwrap_or(0.0) / 100.0 * (WIDTH - 20.0) - 3.0)
-                        / LETTER_WIDTH) as usize;
-                    writer.write_event(Event::Empty(with(
-                        &rect,
-                        "fill",
-                        &self.looks[index].fill.paint(),
-                    )))?;
-                }
-                (Event::Start(text), Some(index)) => {
-                    let label = fit(&printable(&self.looks[index].name), letters);
-                    writer.write_event(Event::Start(text.borrow()))?;
-                    writer.write_event(Event::Text(BytesText::new(&label)))?;
-                    writer.write_event(Event::End(text.to_end()))?;
-                }
-                (Event::End(end), _) if end.name().as_ref() == b"g" => {
-                    return Ok(writer.write_event(Event::End(end))?);
-                }
-                (Event::Eof, _) => return Ok(()),
-                _ => {}
-            }
-        }
-    }
-
-    fn write_legend(&self, writer: &mut Writer<&mut dyn Write>) -> io::Result<()> {
-        let hues: BTreeSet<_> = self.looks.iter().map(|look| look.fill.hue).collect();
-        let mut entries: Vec<(&str, String, &str)> = hues
-            .iter()
-            .filter_map(|&hue| Some((hue.meaning().0?, Fill::new(hue, "").paint(), "")))
-            .collect();
-        entries.extend(
-            self.looks
-                .iter()
-                .any(|look| look.is_inlined)
-                .then(|| ("inlined", "#fff".into(), "inlined")),
-        );
-        let mut fills: BTreeSet<Fill> = self.looks.iter().map(|look| look.fill).collect();
-        if fills.iter().any(|fill| fill.stripes > 0) {
-            let hue = if hues.contains(&Hue::Unchanged) { Hue::Unknown } else { Hue::Ocaml };
-            let sample = Fill::new(hue, "").striped(75.0);
-            fills.insert(sample);
-            entries.push(("estimated (more stripes, more so)", sample.paint(), ""));
-        }
-        let out = writer.get_mut();
+    /// Writes a box from `<title>NUMBER (…)</title><rect … fill="…" …/><text …>…</text>`.
+    fn rewrite_box(&self, drawn: &[u8], looks: &[Look], out: &mut dyn Write) -> io::Result<()> {
+        let parts = || {
+            let (title, rest) =
+                str::from_utf8(drawn).ok()?.strip_prefix("<title>")?.split_once('<')?;
+            let (before_fill, rest) = rest.split_at(rest.find('(')?);
+            let (after_fill, _) =
+                rest.split_once('"')?.1.strip_suffix("</text>")?.rsplit_once('>')?;
+            let index = title.get(..DIGITS).and_then(|digits| digits.parse().ok()).unwrap_or(0);
+            Some((index, before_fill.strip_suffix("rgb")?, after_fill))
+        };
+        let (index, before_fill, after_fill): (usize, _, _) =
+            parts().ok_or_else(|| io::Error::other("inferno drew a box that we cannot read"))?;
+        let Look { name, title, paint, is_inlined, .. } = &looks[index];
+        let share = self.boxes[index].weight as f64 / self.boxes[0].weight as f64;
+        let label = escape(fit(name, ((share * (WIDTH - 20.0) - 3.0) / LETTER_WIDTH) as usize));
+        let class = if *is_inlined { r#" class="inlined""# } else { "" };
         write!(
             out,
-            "<defs>{}</defs>",
-            fills.into_iter().filter_map(Fill::pattern).collect::<String>()
-        )?;
-        let style = "#frames rect{stroke:#fcfcfa;stroke-width:.3}.inlined text{font-style:italic}.inlined rect,#frames .inlined rect{stroke:#333;stroke-width:.6;stroke-dasharray:2 2}#search{opacity:.6}";
-        write!(out, r#"<style>{style}</style><g id="legend">"#)?;
-        let mut x = 10.0;
-        for (label, fill, class) in entries {
-            write!(
-                out,
-                r#"<g class="{class}"><rect x="{x:.0}" y="{LEGEND_TOP}" width="22" height="13" fill="{fill}"/>"#
-            )?;
-            write!(
-                out,
-                r#"<text x="{:.0}" y="{}">{label}</text></g>"#,
-                x + 26.0,
-                LEGEND_TOP + 11.0
-            )?;
-            x += 42.0 + LETTER_WIDTH * label.len() as f64;
-        }
-        write!(out, "</g>")
+            r#"<g{class}><title>{title}<{before_fill}{paint}"{after_fill}>{label}</text></g>"#
+        )
     }
+}
+
+fn write_legend(looks: &[Look], out: &mut dyn Write) -> io::Result<()> {
+    let hues: BTreeSet<_> = looks.iter().map(|look| look.fill.hue).collect();
+    let mut entries: Vec<(&str, String, &str)> = hues
+        .iter()
+        .filter_map(|&hue| Some((hue.meaning().0?, Fill::new(hue, "").paint(), "")))
+        .collect();
+    entries.extend(
+        looks.iter().any(|look| look.is_inlined).then(|| ("inlined", "#fff".into(), "inlined")),
+    );
+    let mut fills: BTreeSet<Fill> = looks.iter().map(|look| look.fill).collect();
+    if fills.iter().any(|fill| fill.stripes > 0) {
+        let hue = if hues.contains(&Hue::Unchanged) { Hue::Unknown } else { Hue::Ocaml };
+        let sample = Fill::new(hue, "").striped(75.0);
+        fills.insert(sample);
+        entries.push(("estimated (more stripes, more so)", sample.paint(), ""));
+    }
+    write!(
+        out,
+        "<defs>{}</defs>",
+        fills.into_iter().filter_map(Fill::pattern).collect::<String>()
+    )?;
+    let style = "#frames rect{stroke:#fcfcfa;stroke-width:.3}.inlined text{font-style:italic}.inlined rect,#frames .inlined rect{stroke:#333;stroke-width:.6;stroke-dasharray:2 2}#search{opacity:.6}";
+    write!(out, r#"<style>{style}</style><g id="legend">"#)?;
+    let mut x = 10.0;
+    for (label, fill, class) in entries {
+        write!(
+            out,
+            r#"<g class="{class}"><rect x="{x:.0}" y="{LEGEND_TOP}" width="22" height="13" fill="{fill}"/>"#
+        )?;
+        write!(out, r#"<text x="{:.0}" y="{}">{label}</text></g>"#, x + 26.0, LEGEND_TOP + 11.0)?;
+        x += 42.0 + LETTER_WIDTH * label.len() as f64;
+    }
+    write!(out, "</g>")
 }
 
 /// Grows the picture and its background, and moves the texts below the legend down.

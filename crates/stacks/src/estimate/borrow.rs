@@ -60,8 +60,7 @@ impl Borrower<'_, '_> {
         let is_recursive = inner.clone().take(CYCLE).any(|other| other == function);
         // Every `external` is called through one stub. The primitive says much more.
         let is_stub = |function: FunctionId| {
-            let (_, image, code) =
-                self.graph.code(function).filter(|(_, image, _)| image.tables().is_some())?;
+            let (_, image, code) = self.graph.searchable(function)?;
             Some(image.symbol(code).is_some_and(|symbol| symbol.starts_with("caml_c_call")))
         };
         if end == End::OnCStack && is_stub(function) == Some(true) {

@@ -75,6 +75,8 @@ struct Callers {
     /// The heaviest of them.
     usual: Vec<FunctionId>,
     total: f32,
+    /// The weight of callers that the code does not show, for each unit of `total`.
+    someone_else: f32,
     entrances: Rc<Entrances>,
 }
 
@@ -94,6 +96,7 @@ pub(super) struct Chances<'a, 'b> {
     /// large, the functions that do have known callers have unknown ones too.
     opacity: f32,
     callers: FxHashMap<FunctionId, Rc<Callers>>,
+    roots: FxHashMap<FunctionId, Option<Site>>,
     /// For the present block.
     nearby: Activity,
     /// For the present block. `None` while it is being worked out.
@@ -132,7 +135,7 @@ impl<'a, 'b> Chances<'a, 'b> {
             chain.iter().for_each(|&active| *overall.entry(active).or_default() += count * scale);
             certain.insert(function, chain);
         }
-        let (callers, nearby, guesses) = Default::default();
+        let (callers, roots, nearby, guesses) = Default::default();
         Chances {
             graph,
             certain,
@@ -141,6 +144,7 @@ impl<'a, 'b> Chances<'a, 'b> {
             overall,
             opacity: hidden / in_ocaml,
             callers,
+            roots,
             nearby,
             guesses,
         }
@@ -176,11 +180,10 @@ impl<'a, 'b> Chances<'a, 'b> {
     fn chain(&mut self, function: FunctionId) -> Chain {
         let mut links = Vec::new();
         let mut last = function;
-        for guess in self
-            .guess(function, 0)
-            .unwrap_or_default()
-            .iter()
-            .filter(|guess| guess.chance >= LIKELY)
+        let is_hopeless = TRUST / (1.0 + self.callers(function).someone_else) < LIKELY;
+        let guesses = if is_hopeless { None } else { self.guess(function, 0) };
+        for guess in
+            guesses.iter().flat_map(|all| all.iter()).filter(|guess| guess.chance >= LIKELY)
         {
             links.extend(
                 (guess.callee != last)
@@ -189,7 +192,7 @@ impl<'a, 'b> Chances<'a, 'b> {
             last = guess.call.function;
             links.push(Link { site: guess.call.site(), function: Some(last) });
         }
-        let root = self.graph.root_above(last);
+        let root = *self.roots.entry(last).or_insert_with(|| self.graph.root_above(last));
         links.extend(root.map(|site| Link { site, function: Some(self.graph.function_at(site)) }));
         Chain { links, is_whole: root.is_some() }
     }
@@ -226,6 +229,9 @@ impl<'a, 'b> Chances<'a, 'b> {
                     + SEEN_AT_THE_CALL * self.samples_at(call) as f32 * self.scale
             };
             let weight = NEVER_SEEN + self.overall.get(&call.function).map_or(0.0, seen);
+            if weight == NEVER_SEEN && calls.len() as f32 >= MOST_NEVER_SEEN {
+                continue;
+            }
             let best = calls.entry(call.function).or_insert((call, weight));
             *best = if weight > best.1 { (call, weight) } else { *best };
         }
@@ -235,7 +241,9 @@ impl<'a, 'b> Chances<'a, 'b> {
         let seen: f32 = usual.iter().map(|(_, weight)| weight - NEVER_SEEN).sum();
         let total = seen + NEVER_SEEN * MOST_NEVER_SEEN.min(usual.len() as f32);
         let usual = usual.into_iter().take(MAX_FOLLOWED).map(|(caller, _)| caller).collect();
-        let callers = Rc::new(Callers { calls, usual, total, entrances });
+        let someone_else =
+            f32::from(entrances.has_hidden) + f32::from(entrances.escapes) * self.opacity;
+        let callers = Rc::new(Callers { calls, usual, total, someone_else, entrances });
         self.callers.insert(function, Rc::clone(&callers));
         callers
     }
@@ -283,10 +291,8 @@ impl<'a, 'b> Chances<'a, 'b> {
                 from: handover.maker,
             });
         }
-        let someone_else = f32::from(known.entrances.has_hidden)
-            + f32::from(known.entrances.escapes) * self.opacity;
         ways.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-        (ways, total * (1.0 + someone_else))
+        (ways, total * (1.0 + known.someone_else))
     }
 
     /// The functions that may be on the stack when this one is, innermost first. `None` if we

@@ -63,6 +63,8 @@ pub(super) struct Graph<'a> {
     /// By site id.
     of_site: Vec<FunctionId>,
     entrances: FxHashMap<FunctionId, Rc<Entrances>>,
+    /// For each function that was passed a closure, its call of one.
+    invocations: FxHashMap<(ModuleId, Callee), Option<u64>>,
 }
 
 impl<'a> Graph<'a> {
@@ -72,6 +74,7 @@ impl<'a> Graph<'a> {
             functions: FxIndexSet::default(),
             of_site: Vec::new(),
             entrances: FxHashMap::default(),
+            invocations: FxHashMap::default(),
         };
         graph.catch_up(forest);
         graph
@@ -85,11 +88,23 @@ impl<'a> Graph<'a> {
         }
     }
 
-    pub(super) fn function_at(&mut self, site: Site) -> FunctionId {
+    fn key(&self, site: Site) -> Key {
         let code = site.code().zip(self.modules.function_at(site));
-        let key = code
-            .map_or(Key::Site(site), |((module, _), (_, function))| Key::Code(module, function));
-        FunctionId(self.functions.insert_full(key).0 as u32)
+        code.map_or(Key::Site(site), |((module, _), (_, function))| Key::Code(module, function))
+    }
+
+    pub(super) fn function_at(&mut self, site: Site) -> FunctionId {
+        FunctionId(self.functions.insert_full(self.key(site)).0 as u32)
+    }
+
+    /// The function, if it has a number yet.
+    pub(super) fn known_at(&self, site: Site) -> Option<FunctionId> {
+        self.functions.get_index_of(&self.key(site)).map(|index| FunctionId(index as u32))
+    }
+
+    /// Each function so far has a lower number than this.
+    pub(super) fn next_id(&self) -> FunctionId {
+        FunctionId(self.functions.len() as u32)
     }
 
     pub(super) fn of_site(&self, site: u32) -> FunctionId {
@@ -141,9 +156,15 @@ impl<'a> Graph<'a> {
     }
 
     /// Only OCaml binaries are searched: most callers of a library's function are outside it.
+    pub(super) fn searchable(
+        &self,
+        function: FunctionId,
+    ) -> Option<(ModuleId, &'a Image, Function)> {
+        self.code(function).filter(|(_, image, _)| image.tables().is_some())
+    }
+
     fn find_entrances(&mut self, function: FunctionId) -> Option<Entrances> {
-        let (module, image, code) =
-            self.code(function).filter(|(_, image, _)| image.tables().is_some())?;
+        let (module, image, code) = self.searchable(function)?;
         let callers = image.callers(code);
         let calls = callers.calls.iter().map(|&address| self.call_site(module, address)).collect();
         let mut entrances = Entrances {
@@ -152,8 +173,9 @@ impl<'a> Graph<'a> {
             escapes: callers.may_be_imported,
             ..Entrances::default()
         };
+        let is_ocaml = image.is_ocaml(code);
         for load in callers.loads {
-            match self.handover(module, image, load).filter(|_| image.is_ocaml(code)) {
+            match is_ocaml.then(|| self.handover(module, image, load)).flatten() {
                 Some(handover) => entrances.handovers.push(handover),
                 None => entrances.escapes = true,
             }
@@ -163,17 +185,25 @@ impl<'a> Graph<'a> {
 
     fn handover(&mut self, module: ModuleId, image: &Image, load: u64) -> Option<Handover> {
         let (callee, return_address) = image.next_call(load)?;
-        let invocation = image.tail_closure(callee).into_iter().take(3).find_map(|taker| {
-            let Callee::Direct(taker) = taker else { return None };
-            let taker = image
-                .function_at(taker)
-                .filter(|&taker| image.symbol(taker).is_none_or(|s| !s.starts_with("caml_")))?;
-            image.exits(taker).calls.iter().copied().find(|&site| image.calls_closure(site))
-        })?;
+        let invocation = (*self
+            .invocations
+            .entry((module, callee))
+            .or_insert_with(|| invocation(image, callee)))?;
         Some(Handover {
             maker: self.function_at(Site::Return(module, load)),
             call: return_address.map(|address| self.call_site(module, address)),
             invocation: self.call_site(module, invocation),
         })
     }
+}
+
+/// The return address of the first call of a closure in `callee`, or in a function that it tail-calls.
+fn invocation(image: &Image, callee: Callee) -> Option<u64> {
+    image.tail_closure(callee).into_iter().take(3).find_map(|taker| {
+        let Callee::Direct(taker) = taker else { return None };
+        let taker = image
+            .function_at(taker)
+            .filter(|&taker| image.symbol(taker).is_none_or(|s| !s.starts_with("caml_")))?;
+        image.exits(taker).calls.iter().copied().find(|&site| image.calls_closure(site))
+    })
 }

@@ -189,7 +189,8 @@ impl Neighbours<'_> {
                 });
             }
             let itself = (function == anchor.function).then_some(None);
-            for route in itself.into_iter().chain(anchor.routes.from(function).map(Some)) {
+            let routes = anchor.routes.may_start_in(function).then(|| anchor.routes.from(function));
+            for route in itself.into_iter().chain(routes.into_iter().flatten().map(Some)) {
                 let (bytes, calls, closure_calls) =
                     route.map_or((0, 0, 0), |r| (r.bytes, r.calls, r.closure_calls));
                 let is_exact = above == Some(bytes);

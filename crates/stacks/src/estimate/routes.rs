@@ -9,9 +9,10 @@ use super::graph::{CallSite, FunctionId, Graph};
 use crate::forest::Forest;
 use crate::trace::Site;
 
-/// Beyond the target's own callers, which are all taken.
+/// Beyond the target's own callers, of which all that were sampled are taken.
 const MAX_ROUTES: usize = 48;
 const MAX_CALLS: u8 = 6;
+const START_WORDS: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Route {
@@ -30,23 +31,47 @@ pub(super) struct Route {
 #[derive(Debug, Default)]
 pub(super) struct Routes {
     all: Vec<Route>,
-    by_start: FxHashMap<FunctionId, Vec<u32>>,
-    /// By their bytes, the routes that start in a function with no known caller, which can only
+    /// The index of each, sorted by the function that it starts in.
+    by_start: Vec<(FunctionId, u32)>,
+    /// A bit for the low part of each such function's number. Most frames start no route.
+    starts: [u64; START_WORDS],
+    /// With their bytes, the routes that start in a function with no known caller, which can only
     /// have been called as a closure. `None` is the target itself.
-    from_closures: FxHashMap<i32, Vec<Option<Route>>>,
+    from_closures: Vec<(i32, Option<Route>)>,
+}
+
+fn start_bit(function: FunctionId) -> (usize, u64) {
+    (function.0 as usize / 64 % START_WORDS, 1 << (function.0 % 64))
 }
 
 impl Routes {
+    fn new(all: Vec<Route>, from_closures: Vec<(i32, Option<Route>)>) -> Routes {
+        let mut by_start: Vec<(FunctionId, u32)> =
+            all.iter().map(|route| route.call.function).zip(0..).collect();
+        by_start.sort_unstable();
+        let mut starts = [0; START_WORDS];
+        by_start
+            .iter()
+            .map(|&(function, _)| start_bit(function))
+            .for_each(|(word, bit)| starts[word] |= bit);
+        Routes { all, by_start, starts, from_closures }
+    }
+
+    pub(super) fn may_start_in(&self, function: FunctionId) -> bool {
+        let (word, bit) = start_bit(function);
+        self.starts[word] & bit != 0
+    }
+
     pub(super) fn from(&self, function: FunctionId) -> impl Iterator<Item = Route> {
-        self.by_start.get(&function).into_iter().flatten().map(|&index| self.all[index as usize])
+        let first = self.by_start.partition_point(|&(start, _)| start < function);
+        let own = self.by_start[first..].iter().take_while(move |&&(start, _)| start == function);
+        own.map(|&(_, index)| self.all[index as usize])
     }
 
     /// The one route of this many bytes that starts in a closure.
     pub(super) fn only_from_closure(&self, bytes: i32) -> Option<Option<Route>> {
-        match self.from_closures.get(&bytes)?[..] {
-            [only] => Some(only),
-            _ => None,
-        }
+        let mut fitting = self.from_closures.iter().filter(|&&(own, _)| own == bytes);
+        fitting.next().filter(|_| fitting.next().is_none()).map(|&(_, route)| route)
     }
 
     /// The call of the target, if just one function makes one.
@@ -65,7 +90,10 @@ impl Routes {
 pub(super) struct RouteFinder {
     /// The calls of each function that some sample shows. Closures appear only here.
     observed: FxHashMap<FunctionId, Vec<Site>>,
-    callers: FxHashMap<FunctionId, Rc<[Route]>>,
+    /// The functions with lower numbers are on some stack.
+    first_unsampled: FunctionId,
+    /// By function, and whether they are for a target.
+    callers: FxHashMap<(FunctionId, bool), Rc<[Route]>>,
     found: FxHashMap<FunctionId, Arc<Routes>>,
 }
 
@@ -80,44 +108,69 @@ impl RouteFinder {
                 observed.entry(callee).or_default().push(forest.sites[caller as usize]);
             }
         }
-        RouteFinder { observed, callers: FxHashMap::default(), found: FxHashMap::default() }
+        RouteFinder {
+            observed,
+            first_unsampled: graph.next_id(),
+            callers: FxHashMap::default(),
+            found: FxHashMap::default(),
+        }
     }
 
-    /// The routes of one call.
-    fn callers(&mut self, function: FunctionId, graph: &mut Graph<'_>) -> Rc<[Route]> {
+    /// The routes of one call: the first few, and for a target, also all from sampled functions.
+    fn callers(
+        &mut self,
+        function: FunctionId,
+        is_target: bool,
+        graph: &mut Graph<'_>,
+    ) -> Rc<[Route]> {
         let find = || {
-            let direct = graph.entrances(function);
-            let observed =
-                self.observed.get(&function).into_iter().flatten().filter_map(|&site| match site {
-                    Site::Return(module, address) => Some(graph.call_site(module, address)),
-                    _ => None,
-                });
-            let is_direct = |call: &CallSite| {
-                direct
-                    .calls
-                    .binary_search_by_key(&call.return_address, |c| c.return_address)
-                    .is_ok()
+            let mut direct: Vec<Site> = Vec::new();
+            if let Some((module, image, code)) = graph.searchable(function) {
+                direct.extend(
+                    image.direct_callers(code).into_iter().map(|at| Site::Return(module, at)),
+                );
+            }
+            let is_direct = |site: Site| {
+                direct.binary_search_by_key(&site.code(), |other| other.code()).is_ok()
             };
-            let observed: Vec<(CallSite, bool)> =
-                observed.map(|call| (call, is_direct(&call))).collect();
-            let calls = observed.into_iter().chain(direct.calls.iter().map(|&call| (call, true)));
-            let routes = calls.filter_map(|(call, is_direct)| {
-                let size =
-                    graph.modules.get(call.module).image()?.frame_size_at(call.return_address)?;
-                let bytes = i32::try_from(size).ok().filter(|&size| size < 1 << 20)?;
-                Some(Route {
-                    call,
-                    bytes,
-                    calls: 1,
-                    closure_calls: u8::from(!is_direct),
-                    rest: None,
-                })
-            });
-            // One call stands for all that a function makes with one frame size.
-            let mut seen = FxHashSet::default();
-            routes.filter(|route| seen.insert((route.call.function, route.bytes))).collect()
+            let observed = self.observed.get(&function).into_iter().flatten();
+            let calls = observed
+                .map(|&site| (site, is_direct(site)))
+                .chain(direct.iter().map(|&site| (site, true)));
+            let (mut routes, mut seen) = (Vec::new(), FxHashSet::default());
+            for (site, is_direct) in calls {
+                let Site::Return(module, address) = site else { continue };
+                if routes.len() >= MAX_ROUTES && !is_target {
+                    break;
+                } else if routes.len() >= MAX_ROUTES
+                    && graph.known_at(site).is_none_or(|caller| caller >= self.first_unsampled)
+                {
+                    continue;
+                }
+                let size = graph
+                    .modules
+                    .get(module)
+                    .image()
+                    .and_then(|image| image.frame_size_at(address));
+                let Some(bytes) = size.filter(|&size| size < 1 << 20).map(|size| size as i32)
+                else {
+                    continue;
+                };
+                let call = graph.call_site(module, address);
+                // One call stands for all that a function makes with one frame size.
+                if seen.insert((call.function, bytes)) {
+                    routes.push(Route {
+                        call,
+                        bytes,
+                        calls: 1,
+                        closure_calls: u8::from(!is_direct),
+                        rest: None,
+                    });
+                }
+            }
+            routes.into()
         };
-        Rc::clone(self.callers.entry(function).or_insert_with(find))
+        Rc::clone(self.callers.entry((function, is_target)).or_insert_with(find))
     }
 
     /// `from_ocaml`: the target's own caller is OCaml code.
@@ -130,7 +183,7 @@ impl RouteFinder {
         if let Some(found) = self.found.get(&target) {
             return Arc::clone(found);
         }
-        let own = self.callers(target, graph);
+        let own = self.callers(target, true, graph);
         let mut all: Vec<Route> = own
             .iter()
             .copied()
@@ -139,17 +192,14 @@ impl RouteFinder {
         let limit = all.len() + MAX_ROUTES;
         let mut extended = FxHashSet::default();
         let mut next = 0;
-        let mut from_closures: FxHashMap<i32, Vec<Option<Route>>> = FxHashMap::default();
-        if self.callers(target, graph).is_empty() {
-            from_closures.insert(0, vec![None]);
-        }
+        let mut from_closures = Vec::from_iter(own.is_empty().then_some((0, None)));
         while let Some(&route) =
             all.get(next).filter(|route| route.calls < MAX_CALLS && next < MAX_ROUTES)
         {
             if extended.insert((route.call.function, route.bytes)) {
-                let callers = self.callers(route.call.function, graph);
+                let callers = self.callers(route.call.function, false, graph);
                 if callers.is_empty() && route.calls <= 2 && graph.is_ocaml(route.call.function) {
-                    from_closures.entry(route.bytes).or_default().push(Some(route));
+                    from_closures.push((route.bytes, Some(route)));
                 }
                 let room = limit.saturating_sub(all.len());
                 let longer = |outer: &Route| Route {
@@ -163,11 +213,7 @@ impl RouteFinder {
             }
             next += 1;
         }
-        let mut by_start: FxHashMap<FunctionId, Vec<u32>> = FxHashMap::default();
-        (0..).zip(&all).for_each(|(index, route)| {
-            by_start.entry(route.call.function).or_default().push(index)
-        });
-        let routes = Arc::new(Routes { all, by_start, from_closures });
+        let routes = Arc::new(Routes::new(all, from_closures));
         self.found.insert(target, Arc::clone(&routes));
         routes
     }
