@@ -2,6 +2,9 @@
 
 use crate::{Format, Image, StackModel, amd64};
 
+/// The most that one allocation in the minor heap takes.
+pub const MAX_SMALL_BYTES: u64 = 257 * 8;
+
 /// The runtime's ways of allocating.
 #[derive(Clone, Debug)]
 pub enum Allocator {

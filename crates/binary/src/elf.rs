@@ -16,6 +16,8 @@ use crate::relocations::Relocations;
 pub(crate) type Parsed<'a> = ElfFile64<'a, LittleEndian>;
 pub(crate) type Reader = gimli::EndianReader<gimli::LittleEndian, Bytes>;
 
+/// Files are mapped in multiples of this.
+pub const PAGE: u64 = 4096;
 /// The most that a compressed section may claim to hold.
 const MAX_INFLATED_SECTION: u64 = 512 << 20;
 
@@ -268,4 +270,9 @@ pub(crate) fn string_table_offset(
 ) -> usize {
     let section = file.elf_section_table().section(table.string_section());
     section.map_or(0, |header| header.sh_offset(LittleEndian).min(1 << 48) as usize)
+}
+
+/// A build id as tools print it.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

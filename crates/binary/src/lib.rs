@@ -23,10 +23,10 @@ mod runtime;
 mod symbols;
 mod tables;
 
-pub use allocator::{Allocator, Counter, MajorEntry, MinorHeap, TriggerFields};
+pub use allocator::{Allocator, Counter, MAX_SMALL_BYTES, MajorEntry, MinorHeap, TriggerFields};
 pub use callers::Callers;
 pub use calls::{Call, Callee, Exits};
-pub use elf::{Arch, OpenError};
+pub use elf::{Arch, OpenError, PAGE, hex};
 pub use image::{CodeSegment, Image};
 pub use names::{SourceFrame, SourceFunction, SymbolName, readable_names, same_symbol};
 pub use rule::{OcamlFrame, Rule, Saved, Value};

@@ -12,7 +12,7 @@ pub(crate) fn run(path: &Path) -> Result<()> {
         anyhow!("{}: {error}; give a native executable or a .cmxs", path.display())
     })?;
     let present = |is_there: bool| if is_there { "yes" } else { "no" }.to_owned();
-    let build_id = image.build_id().map(|id| id.iter().map(|byte| format!("{byte:02x}")).collect());
+    let build_id = image.build_id().map(binary::hex);
     let symbols =
         match (image.has_symbol_table(), image.named_functions(0..u64::MAX).count() as u64) {
             (_, 0) => "none".into(),

@@ -1,5 +1,6 @@
 //! The command line: arguments, wiring and exit status.
 
+mod allocator;
 mod arguments;
 mod commands;
 mod destination;

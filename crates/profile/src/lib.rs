@@ -24,6 +24,6 @@ pub use memory::{Growth, Memory};
 pub use model::{Frame, FrameId, Profile, Sample, Thread, ThreadId};
 pub use paths::{Paths, Step};
 pub use reshape::Reshaped;
-pub use tree::{NodeId, Tree};
+pub use tree::{LastPath, NodeId, Tree};
 
 type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

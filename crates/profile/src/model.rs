@@ -213,7 +213,7 @@ impl Profile {
         if self.samples.len() > 2 * self.summed_length
             && other.samples.iter().all(|sample| sample.time == 0)
         {
-            self.add_up(|time| time);
+            self.add_up();
             self.summed_length = self.samples.len();
         }
     }
@@ -225,11 +225,7 @@ impl Profile {
         frames: &[FrameId],
         adapt: impl Fn(Sample) -> Sample,
     ) {
-        let mut nodes = vec![NodeId::ROOT; other.tree.node_count()];
-        for node in other.tree.nodes() {
-            let parent = nodes[other.tree.parent(node).index()];
-            nodes[node.index()] = self.tree.child(parent, frames[other.tree.label(node).index()]);
-        }
+        let nodes = self.tree.absorb(&other.tree, |frame| [frames[frame.index()]]);
         let moved = other
             .samples
             .iter()
@@ -239,21 +235,22 @@ impl Profile {
 
     /// Adds up the samples that differ only in their times, which are lost.
     pub fn forget_times(&mut self) {
-        self.add_up(|_| 0);
+        self.samples.iter_mut().for_each(|sample| sample.time = 0);
+        self.add_up();
     }
 
-    fn add_up(&mut self, kept_time: impl Fn(u64) -> u64) {
+    fn add_up(&mut self) {
         let mut places = FxHashMap::default();
         let mut sums: Vec<Sample> = Vec::new();
         for sample in &self.samples {
             let place = *places
-                .entry((sample.stack, sample.estimated, sample.thread, kept_time(sample.time)))
+                .entry((sample.stack, sample.estimated, sample.thread, sample.time))
                 .or_insert(sums.len());
             match sums.get_mut(place) {
                 Some(sum) => {
                     (sum.weight, sum.count) = (sum.weight + sample.weight, sum.count + sample.count)
                 }
-                None => sums.push(Sample { time: kept_time(sample.time), ..*sample }),
+                None => sums.push(*sample),
             }
         }
         self.samples = sums;

@@ -44,20 +44,24 @@ impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
         /// A longer cycle is not looked for, which bounds the work.
         const LONGEST: usize = 256;
         let mut places: FxHashMap<(NodeId, L), NodeId> = FxHashMap::default();
-        let mut path = Vec::new();
+        let mut inner = Vec::new();
         Reshaped::new(old, |tree, parent, node| {
             let label = old.label(node);
             *places.entry((parent, label)).or_insert_with(|| {
-                let own = function(label);
-                path.clear();
-                path.extend(
-                    tree.ancestry(parent).take(LONGEST).map(|outer| function(tree.label(outer))),
-                );
-                let earlier = path.iter().position(|&other| other == own);
-                let is_repeat =
-                    |&at: &usize| path[..at].iter().all(|inner| path[at..].contains(inner));
-                let earlier =
-                    earlier.filter(is_repeat).and_then(|at| tree.ancestry(parent).nth(at));
+                let (own, of) = (function(label), |outer: NodeId| function(tree.label(outer)));
+                let callers = || tree.ancestry(parent).take(LONGEST);
+                let is_repeat = |&(turn, earlier): &(usize, NodeId)| {
+                    inner.clear();
+                    inner.extend(callers().take(turn).map(of));
+                    let mut outer = tree.ancestry(earlier).take(LONGEST - turn).map(of);
+                    inner.is_empty()
+                        || outer.any(|again| {
+                            inner.retain(|&function| function != again);
+                            inner.is_empty()
+                        })
+                };
+                let earlier = callers().enumerate().find(|&(_, outer)| of(outer) == own);
+                let earlier = earlier.filter(is_repeat).map(|(_, earlier)| earlier);
                 tree.child(earlier.map_or(parent, |earlier| tree.parent(earlier)), label)
             })
         })

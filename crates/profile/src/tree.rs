@@ -33,6 +33,26 @@ pub struct Tree<L> {
     later_children: FxHashMap<(NodeId, L), NodeId>,
 }
 
+/// The path that was last added to a tree. The next one mostly starts alike, and that part of it
+/// needs no looking up.
+#[derive(Debug, Default)]
+pub struct LastPath<L>(Vec<(L, NodeId)>);
+
+impl<L: Copy + Eq + Hash> LastPath<L> {
+    /// Adds the path whose labels are given innermost first, and gives its node.
+    pub fn add(&mut self, tree: &mut Tree<L>, labels: &[L]) -> NodeId {
+        let path = labels.iter().rev();
+        let shared = path.clone().zip(&self.0).take_while(|(new, old)| **new == old.0).count();
+        self.0.truncate(shared);
+        let mut node = self.0.last().map_or(NodeId::ROOT, |&(_, node)| node);
+        for &label in path.skip(shared) {
+            node = tree.child(node, label);
+            self.0.push((label, node));
+        }
+        node
+    }
+}
+
 impl<L: Default> Default for Tree<L> {
     fn default() -> Self {
         let root = Node { label: L::default(), parent: NodeId::ROOT, first_child: NodeId::ROOT };
@@ -67,6 +87,20 @@ impl<L: Copy + Eq + Hash> Tree<L> {
     /// The node reached from `parent` by following `labels`.
     pub fn extend(&mut self, parent: NodeId, labels: impl IntoIterator<Item = L>) -> NodeId {
         labels.into_iter().fold(parent, |node, label| self.child(node, label))
+    }
+
+    /// Adds the paths of another tree under new labels, and gives the node here for each of its own.
+    pub fn absorb<M: Copy + Eq + Hash, I: IntoIterator<Item = L>>(
+        &mut self,
+        other: &Tree<M>,
+        labels: impl Fn(M) -> I,
+    ) -> Vec<NodeId> {
+        let mut nodes = vec![NodeId::ROOT; other.node_count()];
+        for node in other.nodes() {
+            nodes[node.index()] =
+                self.extend(nodes[other.parent(node).index()], labels(other.label(node)));
+        }
+        nodes
     }
 
     /// The last label of the node's path.

@@ -50,7 +50,7 @@ impl Launch {
 
 impl Gate {
     pub(crate) fn open_after(
-        &mut self,
+        mut self,
         trace: impl FnOnce(u32) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut pid = [0; 4];

@@ -3,12 +3,14 @@
 //! They send [`SIGNAL`], which the tracer swallows. Its default action is none, so one that is
 //! still on its way when the recorder is killed does no harm, as perf's own `SIGTRAP` would.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use binary::PAGE;
 use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -17,7 +19,6 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 
 use stacks::Backing;
 
-use crate::memory::PAGE;
 use crate::thread::Thread;
 
 pub(crate) const SIGNAL: i32 = libc::SIGURG;
@@ -48,7 +49,10 @@ pub(crate) enum Scope {
     UserAndKernel,
 }
 
-pub(crate) struct Event(File);
+pub(crate) struct Event {
+    file: File,
+    period: Cell<u64>,
+}
 
 impl Event {
     /// An event that fires once in `period` times.
@@ -95,7 +99,7 @@ impl Event {
             open(&mut attr)
         })?;
         // SAFETY: the descriptor is new, and nothing else owns it.
-        let event = Event(unsafe { File::from_raw_fd(fd) });
+        let event = Event { file: unsafe { File::from_raw_fd(fd) }, period: period.into() };
         let owner = [F_OWNER_TID, thread.tid as i32];
         // SAFETY: `owner` has the layout of `struct f_owner_ex`, and outlives the call.
         Errno::result(unsafe { libc::fcntl(fd, F_SETOWN_EX, owner.as_ptr()) })?;
@@ -108,39 +112,44 @@ impl Event {
     /// A muted event goes on counting and logging, and stops nothing.
     pub(crate) fn set_muted(&self, is_muted: bool) {
         let _ = fcntl(
-            &self.0,
+            &self.file,
             FcntlArg::F_SETFL(if is_muted { OFlag::empty() } else { OFlag::O_ASYNC }),
         );
     }
 
+    /// A new period also starts the count towards it anew.
     pub(crate) fn set_period(&self, period: u64) {
-        // SAFETY: the kernel reads the period through the pointer, which outlives the call.
-        unsafe { ioctls::PERIOD(self.0.as_raw_fd(), &raw const period as u64) };
+        if self.period.replace(period) != period {
+            // SAFETY: the kernel reads the period through the pointer, which outlives the call.
+            unsafe { ioctls::PERIOD(self.file.as_raw_fd(), &raw const period as u64) };
+        }
     }
 
     /// A disabled event costs nothing.
     pub(crate) fn set_enabled(&self, is_enabled: bool) {
         let command = if is_enabled { ioctls::ENABLE } else { ioctls::DISABLE };
         // SAFETY: these commands take no pointers.
-        unsafe { command(self.0.as_raw_fd(), 0) };
+        unsafe { command(self.file.as_raw_fd(), 0) };
     }
 
     /// How often its trigger has occurred.
     pub(crate) fn count(&self) -> u64 {
         let mut count = [0; 8];
-        (&self.0).read_exact(&mut count).map_or(0, |()| u64::from_ne_bytes(count))
+        (&self.file).read_exact(&mut count).map_or(0, |()| u64::from_ne_bytes(count))
     }
 
     /// Starts a log of its firings, with room for a power of two of pages.
     pub(crate) fn log(&self, pages: usize) -> io::Result<Log> {
-        Ok(Log(MmapOptions::new().len((1 + pages) * PAGE as usize).map_raw(&self.0)?))
+        Ok(Log(MmapOptions::new().len((1 + pages) * PAGE as usize).map_raw(&self.file)?))
     }
 
     /// Logs its firings in the log of another event of its thread.
     pub(crate) fn share_log_of(&self, other: &Event) -> io::Result<()> {
         // SAFETY: this command takes a descriptor.
-        Ok(Errno::result(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), other.0.as_raw_fd()) })
-            .map(drop)?)
+        Ok(Errno::result(unsafe {
+            ioctls::SET_OUTPUT(self.file.as_raw_fd(), other.file.as_raw_fd())
+        })
+        .map(drop)?)
     }
 }
 

@@ -15,6 +15,7 @@ mod signals;
 mod syscalls;
 mod thread;
 mod tracer;
+mod vigil;
 
 use std::ffi::OsString;
 use std::io;
@@ -103,29 +104,26 @@ pub fn record(target: &Target, settings: Settings) -> Result<Recording, Error> {
     let signals = Signals::take_over()?;
     // The tracer has a thread of its own, whose end releases every tracee. Detaching from them
     // one by one would interrupt those that are blocked.
-    let trace = |attach: &mut (dyn FnMut(&mut Tracer<'_>) -> Result<(), Error> + Send)| {
-        let mut tracer = Tracer::new(meter, &signals);
-        attach(&mut tracer)?;
-        Ok::<_, Error>(tracer.run(settings.duration))
-    };
+    let new_tracer = || Tracer::new(meter, &signals);
     match target {
         Target::Process(pid) => {
-            let traced = std::thread::scope(|scope| {
-                join(scope.spawn(|| trace(&mut |tracer| tracer.attach(*pid))))
-            })?;
+            let trace = || {
+                let mut tracer = new_tracer();
+                tracer.attach(*pid).map(|()| tracer.run(settings.duration))
+            };
+            let traced = std::thread::scope(|scope| join(scope.spawn(trace)))?;
             Ok(Recording { profile: traced.profile(), command: None })
         }
         Target::Command(program, arguments) => {
             let (launch, gate) = command::prepare(program, arguments, &signals)?;
+            let trace = || {
+                let mut tracer = new_tracer();
+                gate.open_after(|pid| tracer.adopt(pid))?;
+                tracer.await_exec();
+                Ok::<_, Error>(tracer.run(settings.duration))
+            };
             let (traced, child) = std::thread::scope(|scope| {
-                let tracing = scope.spawn(move || {
-                    let mut gate = gate;
-                    trace(&mut |tracer| {
-                        gate.open_after(|pid| tracer.adopt(pid))?;
-                        tracer.await_exec();
-                        Ok(())
-                    })
-                });
+                let tracing = scope.spawn(trace);
                 let child = launch.spawn();
                 (join(tracing), child)
             });

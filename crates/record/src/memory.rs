@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 use std::io::{IoSlice, IoSliceMut};
 
+use binary::PAGE;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 
 use crate::thread::Thread;
 
-pub(crate) const PAGE: u64 = 4096;
 /// A stack is read in pieces that double up to this size, which stays in the cache.
 const MAX_PIECE: usize = 128 << 10;
 /// A walk goes back and forth between the C stack and a fiber or two.

@@ -15,19 +15,17 @@ use crate::sampler::Sampler;
 use crate::signals::Signals;
 use crate::syscalls::{self, Followed};
 use crate::thread::{self, Change, Registers, Thread};
+use crate::vigil::Vigil;
 use crate::{Error, event, proc};
 
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
 
-/// We spin for so long after a stop, and for so long without a look at our signals.
-const SPIN_GAP: Duration = Duration::from_millis(3);
+/// We spin for so long without a look at our signals.
 const SPIN_SPELL: Duration = Duration::from_millis(20);
-/// A thread that stopped this lately counts as wanting a processor.
-const ACTIVE_FOR: Duration = Duration::from_millis(50);
 
 pub(crate) struct Tracer<'a> {
-    processors: usize,
+    vigil: Vigil,
     /// `None` once the recording is over.
     meter: Option<Box<dyn Meter>>,
     signals: &'a Signals,
@@ -39,7 +37,6 @@ pub(crate) struct Tracer<'a> {
 struct Traced {
     thread: Thread,
     followed: Option<Followed>,
-    stopped_at: Option<Instant>,
 }
 
 pub(crate) struct Finished {
@@ -59,15 +56,21 @@ impl Finished {
 impl<'a> Tracer<'a> {
     pub(crate) fn new(meter: Box<dyn Meter>, signals: &'a Signals) -> Tracer<'a> {
         let (sampler, threads, root) = Default::default();
-        let processors = std::thread::available_parallelism().map_or(1, usize::from);
-        Tracer { processors, meter: Some(meter), signals, sampler, threads, root }
+        Tracer {
+            vigil: Vigil::new(meter.period()),
+            meter: Some(meter),
+            signals,
+            sampler,
+            threads,
+            root,
+        }
     }
 
     /// Traces our own child, which is sampled once it has begun its program.
     pub(crate) fn adopt(&mut self, pid: u32) -> Result<(), Error> {
         let thread = Thread { pid, tid: pid };
         thread.seize().map_err(|error| refusal(pid, error, true))?;
-        self.threads.insert(pid, Traced { thread, followed: None, stopped_at: None });
+        self.threads.insert(pid, Traced { thread, followed: None });
         self.root = Root::new(pid, true);
         Ok(())
     }
@@ -105,7 +108,7 @@ impl<'a> Tracer<'a> {
     }
 
     fn start(&mut self, thread: Thread) {
-        self.threads.insert(thread.tid, Traced { thread, followed: None, stopped_at: None });
+        self.threads.insert(thread.tid, Traced { thread, followed: None });
         // Each thread takes a few files. By now the command has inherited the old limit.
         if self.threads.len() == 1
             && let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE)
@@ -141,7 +144,7 @@ impl<'a> Tracer<'a> {
             }
             self.root.stand_in(now);
             let wake = end.map_or(next_tick, |end| end.min(next_tick)).min(now + SAME_SENDING);
-            self.spin(wake.min(now + SPIN_SPELL));
+            let wake = self.spin(wake);
             match self.signals.wait(Some(wake.saturating_duration_since(Instant::now()))) {
                 Ok(Some(sent)) if self.root.is_command => self.root.hear(sent, Instant::now()),
                 Ok(Some(sent)) if sent.asks_to_end() && self.meter.is_some() => end = Some(now),
@@ -152,29 +155,23 @@ impl<'a> Tracer<'a> {
         Finished { status: self.root.status, profile: self.sampler.into_profile(), measured }
     }
 
-    /// Waking us takes as long as all the rest of a stop. So while stops follow each other
-    /// closely and a processor is to spare, we stay awake.
-    fn spin(&mut self, until: Instant) {
-        let mut now = Instant::now();
-        let is_active =
-            |traced: &&Traced| traced.stopped_at.is_some_and(|at| now - at < ACTIVE_FOR);
-        if !self.meter.as_ref().is_some_and(|meter| meter.stops_often())
-            || !(1..self.processors).contains(&self.threads.values().filter(is_active).count())
-        {
-            return;
-        }
-        let mut last_change = now;
-        while now < until && now - last_change < SPIN_GAP {
+    /// Takes stops while the vigil lasts, and says when to wake: for the next one, or at `wake`.
+    fn spin(&mut self, wake: Instant) -> Instant {
+        let until = wake.min(Instant::now() + SPIN_SPELL);
+        loop {
+            let now = Instant::now();
+            let Some(span) = self.vigil.span(now) else { return wake };
+            if now < span.start || now >= until {
+                return wake.min(span.start);
+            }
             match thread::next_change(None) {
                 Ok(Some((tid, change))) => {
                     self.on_change(tid, change);
                     self.sampler.file();
-                    last_change = now;
                 }
                 Ok(None) => std::thread::yield_now(),
-                Err(_) => return,
+                Err(_) => return now,
             }
-            now = Instant::now();
         }
     }
 
@@ -224,6 +221,9 @@ impl<'a> Tracer<'a> {
         let follows = self.on_stop(thread, change, is_event, registers);
         let is_also_its_own = is_event && syscalls::has_raised(thread, event::SIGNAL, &registers);
         thread.resume(if is_also_its_own { event::SIGNAL } else { signal }, follows);
+        if is_event {
+            self.vigil.note(tid, Instant::now());
+        }
     }
 
     /// Samples and mends. Says whether the thread is in a call that we follow.
@@ -238,7 +238,6 @@ impl<'a> Tracer<'a> {
         let mut cause = is_event
             .then_some(Cause::Event)
             .or((change == Change::Interrupted).then_some(Cause::Interrupt));
-        traced.stopped_at = Some(Instant::now());
         let was_muted = traced.followed == Some(Followed::Read);
         if change == Change::Syscall {
             traced.followed.take_if(|followed| followed.is_over(&registers));

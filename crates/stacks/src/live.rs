@@ -13,7 +13,7 @@ use crate::address_space::AddressSpace;
 use crate::collect::{Collector, Tag};
 use crate::faults::{Backing, Owners, Pages};
 use crate::locate::{self, Absence};
-use crate::modules::{ModuleId, Modules};
+use crate::modules::{self, ModuleId, Modules};
 use crate::naming::Sources;
 use crate::symbolize;
 use crate::trace::{End, Frame, Site, Trace};
@@ -100,7 +100,7 @@ impl LiveProfile {
         open: impl Fn(&CodeMapping) -> Result<Image, OpenError>,
     ) {
         let mut space = AddressSpace::default();
-        for mapping in mappings {
+        for (index, mapping) in mappings.iter().enumerate() {
             let path = &mapping.path;
             let module = match self.files.entry((path.clone(), mapping.inode)) {
                 Entry::Occupied(known) => *known.get(),
@@ -108,6 +108,11 @@ impl LiveProfile {
                     let image = open(mapping)
                         .map(|image| locate::with_debug_file(image, path, path, &self.options))
                         .map_err(|error| Absence::Unreadable(error.to_string()));
+                    // The lowest is the program, whose tables a stopped thread is about to wait for.
+                    image
+                        .iter()
+                        .filter(|_| index == 0)
+                        .for_each(|image| modules::prepare(image, false));
                     *new.insert(self.modules.found(path, image))
                 }
             };

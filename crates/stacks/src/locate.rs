@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use binary::{Image, OpenError};
+use binary::{Image, OpenError, hex};
 
 use crate::Options;
 
@@ -33,10 +33,6 @@ pub(crate) enum Absence {
 
 pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// perf pads a short build id with zeros, and cuts a long one.

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use binary::{Function, Image};
+use binary::{Function, Image, PAGE, hex};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Options;
-use crate::locate::{self, Absence, Origin, hex};
+use crate::locate::{self, Absence, Origin};
 use crate::trace::Site;
 
-const PAGE: u64 = 4096;
 /// How many missing binaries a warning names.
 const NAMED_IN_WARNING: usize = 4;
 
@@ -101,6 +101,12 @@ impl Module {
                 .any(|p| path.starts_with(p))
             && !path.ends_with(".map")
     }
+}
+
+/// Reads an image's tables side by side, and not each when it is first needed.
+pub(crate) fn prepare(image: &Image, needs_callers: bool) {
+    let ocaml = || (image.tables().is_some() && needs_callers).then(|| image.prepare_callers());
+    rayon::join(ocaml, || Image::PREPARATIONS.par_iter().for_each(|prepare| prepare(image)));
 }
 
 pub(crate) struct Modules {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use binary::Image;
+use binary::PAGE;
 use input::perf_data::{Batch, Header, Mapping, PerfData, Record, Sample, Stacks};
 use input::perf_script::PerfScript;
 use profile::{Event, Unit};
@@ -12,9 +12,9 @@ use rayon::prelude::*;
 use crate::address_space::AddressSpace;
 use crate::chain::{Binaries, ChainChecker, Method};
 use crate::collect::{Collector, Tag};
-use crate::faults::{Backing, Owners, PAGE, Pages, Touch};
+use crate::faults::{Backing, Owners, Pages, Touch};
 use crate::kernel::{Kernel, LazySymbols};
-use crate::modules::{Identity, Modules};
+use crate::modules::{self, Identity, Modules};
 use crate::naming::Sources;
 use crate::processes::Processes;
 use crate::selection::Selection;
@@ -122,13 +122,7 @@ fn prepare_images(jobs: &[Job<'_>], options: &Options) {
     // Chains seldom need callers from the code.
     let needs_callers =
         !options.exact_only && jobs.iter().any(|job| !matches!(job.stacks, Stacks::Chain(_)));
-    images.for_each(|image| {
-        let tables = || Image::PREPARATIONS[1..].par_iter().for_each(|prepare| prepare(image));
-        rayon::join(
-            || (image.tables().is_some() && needs_callers).then(|| image.prepare_callers()),
-            tables,
-        );
-    });
+    images.for_each(|image| modules::prepare(image, needs_callers));
 }
 
 /// For a page fault: what was touched, and the registers then.

@@ -5,7 +5,7 @@ use input::perf_script::PerfScript;
 use profile::{Event, NodeId, Unit};
 
 /// Files are mapped by whole pages, so these bits of an address survive any way of printing it.
-const PAGE_OFFSET: u64 = 0xFFF;
+const PAGE_OFFSET: u64 = binary::PAGE - 1;
 
 pub(crate) struct Selection<'a> {
     script: &'a PerfScript,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use memchr::memmem;
-use profile::{Event, NodeId, Thread};
+use profile::{Event, LastPath, NodeId, Thread};
 use rustc_hash::FxHashMap;
 
 use super::header::Header;
@@ -53,8 +53,7 @@ pub(super) struct Reader {
     open: Option<Open>,
     /// The open sample's frames, innermost first.
     chain: Vec<u32>,
-    /// The last chain, outermost first, with its nodes. The next one mostly starts alike.
-    last_path: Vec<(u32, NodeId)>,
+    last_path: LastPath<u32>,
     last_thread: u32,
     last_event: u32,
     names_binaries: bool,
@@ -241,15 +240,7 @@ impl Reader {
             }
             self.chain.extend(open.own_frame);
         }
-        let path = self.chain.iter().rev();
-        let shared =
-            path.clone().zip(&self.last_path).take_while(|(new, old)| **new == old.0).count();
-        self.last_path.truncate(shared);
-        let mut stack = self.last_path.last().map_or(NodeId::ROOT, |&(_, node)| node);
-        for &frame in path.skip(shared) {
-            stack = self.script.stacks.child(stack, frame);
-            self.last_path.push((frame, stack));
-        }
+        let stack = self.last_path.add(&mut self.script.stacks, &self.chain);
         self.chain.clear();
         self.script.samples.push(Sample { stack, ..open.sample });
     }

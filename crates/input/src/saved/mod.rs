@@ -114,14 +114,10 @@ impl Pprof {
         let nowhere =
             profile.add_function(Function { name: "[unknown]".into(), ..Function::default() });
         let nowhere = profile.add_frame(Frame { function: nowhere, ..Frame::default() });
-        let mut nodes = vec![NodeId::ROOT; self.locations.node_count()];
-        for node in self.locations.nodes() {
-            let frames = locations
-                .get(&self.locations.label(node))
-                .ok_or_else(|| damaged("a location is missing"))?;
-            let caller = nodes[self.locations.parent(node).index()];
-            nodes[node.index()] = profile.tree.extend(caller, frames.iter().copied());
+        if self.locations.nodes().any(|node| !locations.contains_key(&self.locations.label(node))) {
+            return Err(damaged("a location is missing"));
         }
+        let nodes = profile.tree.absorb(&self.locations, |id| locations[&id].iter().copied());
         for (sample, stack) in pprof::samples(&self.samples).zip(&self.stacks) {
             let sample = sample.ok_or_else(|| damaged("a sample cannot be read"))?;
             let value = |index: usize| {

@@ -6,7 +6,7 @@
 use std::io::{BufRead, BufReader, Read};
 
 use pprof::{Message, SAMPLE_FIELD};
-use profile::NodeId;
+use profile::LastPath;
 
 use super::{Pprof, damaged};
 use crate::{Error, MAX_DEPTH};
@@ -48,7 +48,7 @@ impl Pprof {
         let mut source = BufReader::with_capacity(1 << 16, source);
         let mut file = Pprof::default();
         let (mut field, mut sample, mut last_stack) =
-            (Vec::new(), pprof::Sample::default(), Vec::new());
+            (Vec::new(), pprof::Sample::default(), LastPath::default());
         let (mut entries, mut size, mut is_ours) = (0, 0, None);
         while let Some(key) = varint(&mut source, &mut field)? {
             let value = varint(&mut source, &mut field)?.unwrap_or_default();
@@ -84,18 +84,8 @@ impl Pprof {
         Ok(file)
     }
 
-    /// `last_stack` is that of the sample before, outermost first, which mostly starts alike.
-    fn add(&mut self, sample: &mut pprof::Sample, last_stack: &mut Vec<(u64, NodeId)>) {
-        let ids = sample.location_id.iter().rev();
-        let shared =
-            ids.clone().zip(&*last_stack).take_while(|&(&id, &(last, _))| id == last).count();
-        last_stack.truncate(shared);
-        let mut stack = last_stack.last().map_or(NodeId::ROOT, |&(_, node)| node);
-        for &id in ids.skip(shared) {
-            stack = self.locations.child(stack, id);
-            last_stack.push((id, stack));
-        }
-        self.stacks.push(stack);
+    fn add(&mut self, sample: &mut pprof::Sample, last_stack: &mut LastPath<u64>) {
+        self.stacks.push(last_stack.add(&mut self.locations, &sample.location_id));
         sample.location_id.clear();
         sample.append_to(&mut self.samples);
     }

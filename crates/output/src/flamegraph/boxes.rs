@@ -77,11 +77,7 @@ impl Stacks {
 
     /// Adds the paths of another part of the profile.
     fn merge(mut self, other: Stacks) -> Stacks {
-        let mut nodes = vec![NodeId::ROOT; other.tree.node_count()];
-        for node in other.tree.nodes() {
-            nodes[node.index()] =
-                self.tree.child(nodes[other.tree.parent(node).index()], other.tree.label(node));
-        }
+        let nodes = self.tree.absorb(&other.tree, |step| [step]);
         for ((node, run, thread), weight) in other.all {
             *self.all.entry((nodes[node.index()], run, thread)).or_default() += weight;
         }

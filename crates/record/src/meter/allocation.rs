@@ -5,13 +5,13 @@
 
 use std::time::Duration;
 
-use binary::Allocator;
+use binary::{Allocator, MAX_SMALL_BYTES};
 use profile::Unit;
 use rustc_hash::FxHashMap;
 use stacks::Charge;
 
 use super::major_heap::Major;
-use super::minor_heap::{Domain, MAX_SMALL_BYTES};
+use super::minor_heap::Domain;
 use super::pace::Pace;
 use super::{Cause, Gaps, Measured, Meter};
 use crate::event::{Event, Scope, Trigger};
@@ -43,9 +43,17 @@ struct Watched {
     /// Other threads take turns in its domain, so it must see every entry.
     is_sharing: bool,
     major: Vec<Major>,
-    /// Whether it has been stopped since the last tick, and if not, its events' counts when it fell silent.
-    is_heard: bool,
-    unheard: Option<u64>,
+    silence: Silence,
+}
+
+/// Events that fire without stopping their thread show that it blocks our signal.
+#[derive(Clone, Copy)]
+enum Silence {
+    /// It has been stopped since the last tick.
+    Broken,
+    Unknown,
+    /// Its events' counts when it fell silent.
+    Since(u64),
 }
 
 fn breakpoint(thread: Thread, address: u64) -> std::io::Result<Event> {
@@ -76,8 +84,7 @@ impl Watched {
             wants_entry: true,
             is_sharing: false,
             major,
-            is_heard: false,
-            unheard: None,
+            silence: Silence::Unknown,
         })
     }
 
@@ -99,7 +106,7 @@ impl Allocation {
     /// The bytes that this stop stands for, with the offset of the sampled one, if it is a sample.
     fn measure(&mut self, thread: Thread, registers: &Registers) -> Option<(u64, u64)> {
         let watched = self.threads.get_mut(&thread)?;
-        watched.is_heard = true;
+        watched.silence = Silence::Broken;
         let (bias, at) = (watched.bias, registers.rip.wrapping_sub(watched.bias));
         let global = |address: u64| memory::word(thread, address.wrapping_add(bias));
         let layout = match watched.allocator {
@@ -139,20 +146,22 @@ impl Allocation {
                 }
                 (entered.sample, entered.needs_next)
             }
-            None => (None, domain.on_write(thread, mean)?),
+            None => (None, domain.on_write(thread, mean, !watched.is_sharing)?),
         };
         watched.want_entry(wants_entry);
         if watched.watching != Some(domain.watched_address()) {
             self.watch_domain(thread.pid, state?);
+        } else if let Some(limit) = &watched.limit {
+            limit.set_period(domain.writes_to_next_stop());
         }
         sample
     }
 
     /// Brings the events of a domain's threads up to date.
     fn watch_domain(&mut self, pid: u32, state: u64) {
-        let Some(address) = self.domains.get(&(pid, state)).map(Domain::watched_address) else {
-            return;
-        };
+        let Some(domain) = self.domains.get_mut(&(pid, state)) else { return };
+        domain.stop_skipping();
+        let address = domain.watched_address();
         let is_in_it = |(thread, watched): &(&Thread, &mut Watched)| {
             (thread.pid, watched.state) == (pid, Some(state))
         };
@@ -168,6 +177,7 @@ impl Allocation {
                 watched.limit =
                     watch.inspect_err(|error| self.gaps.note_failure(thread, error)).ok();
             }
+            watched.limit.iter().for_each(|limit| limit.set_period(1));
         }
     }
 }
@@ -237,15 +247,16 @@ impl Meter for Allocation {
         changed.into_iter().for_each(|(pid, state)| self.watch_domain(pid, state));
         for (&thread, watched) in &mut self.threads {
             watched.major.iter_mut().for_each(Major::tick);
-            if !std::mem::take(&mut watched.is_heard) {
-                let count = watched.entry.count() + watched.limit.as_ref().map_or(0, Event::count);
-                watched.unheard = watched.unheard.or(Some(count));
-                if watched.unheard.take_if(|&mut before| count > before + 1).is_some() {
+            let count = || watched.entry.count() + watched.limit.as_ref().map_or(0, Event::count);
+            watched.silence = match watched.silence {
+                Silence::Broken => Silence::Unknown,
+                Silence::Unknown => Silence::Since(count()),
+                Silence::Since(before) if count() > before + 1 => {
                     self.gaps.check_signal(thread);
+                    Silence::Unknown
                 }
-            } else {
-                watched.unheard = None;
-            }
+                still => still,
+            };
         }
         TICK
     }

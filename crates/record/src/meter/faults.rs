@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use binary::PAGE;
 use profile::Unit;
 use rustc_hash::FxHashMap;
 use stacks::Charge;
 
 use super::{Cause, Gaps, Measured, Meter};
 use crate::event::{Entry, Event, Log, Scope, Trigger};
-use crate::memory::PAGE;
 use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread};
 

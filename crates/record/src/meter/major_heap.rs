@@ -1,8 +1,7 @@
 //! The blocks that go straight to the major heap. Each is seen, or one in a few while they come fast.
 
-use binary::MajorEntry;
+use binary::{MAX_SMALL_BYTES, MajorEntry};
 
-use super::minor_heap::MAX_SMALL_BYTES;
 use super::pace::Pace;
 use crate::event::Event;
 use crate::memory;
@@ -15,16 +14,15 @@ const MAX_WORDS: u64 = 1 << 40;
 pub(super) struct Major {
     pub(super) entry: MajorEntry,
     event: Event,
-    /// The event's count at its last stop, and how many it now waits for.
+    /// The event's count at its last stop.
     seen: u64,
-    period: u64,
     has_stopped: bool,
     last_bytes: u64,
 }
 
 impl Major {
     pub(super) fn new(entry: MajorEntry, event: Event) -> Major {
-        Major { entry, event, seen: 0, period: 1, has_stopped: false, last_bytes: 0 }
+        Major { entry, event, seen: 0, has_stopped: false, last_bytes: 0 }
     }
 
     /// The bytes that this call stands for. `young` is the minor heap's allocation pointer.
@@ -53,7 +51,7 @@ impl Major {
             self.seen.saturating_sub(before),
             std::mem::replace(&mut self.last_bytes, bytes),
         );
-        self.set_period(period);
+        self.event.set_period(period);
         self.has_stopped = true;
         Some(weight)
     }
@@ -61,13 +59,7 @@ impl Major {
     /// Once they no longer come fast, the next one must not be skipped: it may be a giant.
     pub(super) fn tick(&mut self) {
         if !std::mem::take(&mut self.has_stopped) {
-            self.set_period(1);
-        }
-    }
-
-    fn set_period(&mut self, period: u64) {
-        if std::mem::replace(&mut self.period, period) != period {
-            self.event.set_period(period);
+            self.event.set_period(1);
         }
     }
 }

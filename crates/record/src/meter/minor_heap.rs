@@ -6,16 +6,18 @@
 //!
 //! The runtime resets the limit about four times a megabyte, and each time costs a stop. It does
 //! so from `young_trigger`, which changes once a megabyte, so where we can, we raise and watch that.
+//! We then draw ahead which stretch between two of its changes has the next sample, and let the
+//! changes before that pass without a stop.
 
-use binary::{Counter, MinorHeap, TriggerFields};
+use binary::{Counter, MAX_SMALL_BYTES, MinorHeap, TriggerFields};
 
 use crate::memory;
 use crate::thread::Thread;
 
-/// The most that one allocation in the minor heap takes.
-pub(super) const MAX_SMALL_BYTES: u64 = 257 * 8;
 /// A trigger this close to the allocation pointer would often set off a slice of collection.
 const MIN_GAP_FOR_TRIGGER: u64 = 32 * MAX_SMALL_BYTES;
+/// The most stretches that pass without a stop, which bounds the harm of a change of the heap's size.
+const MAX_SKIPPED: u64 = 16;
 /// All the fields that we read are in the first so many words.
 const STATE_WORDS: usize = 10;
 
@@ -31,14 +33,53 @@ pub(super) struct Domain {
     /// The next byte to sample, and what it stands for. The heap fills downwards.
     next: u64,
     weight: u64,
+    /// For the stretch at whose start we stop next.
+    plan: Option<Plan>,
+}
+
+#[derive(Clone, Copy)]
+struct Plan {
+    /// How many stretches come before it.
+    skipped: u64,
+    /// The bytes from its start to its first sample, and what that stands for.
+    gap: u64,
+    weight: u64,
+}
+
+impl Plan {
+    /// Each stretch is taken to have the most bytes that one can. A sample that falls beyond the
+    /// true end of its stretch is never reached, so every true byte keeps the same chance.
+    fn draw(longest: u64, mean: u64) -> Plan {
+        let gap = exponential(mean);
+        let skipped = (gap / longest).min(MAX_SKIPPED);
+        Plan { skipped, gap: gap - skipped * longest, weight: mean }
+    }
+}
+
+fn exponential(mean: u64) -> u64 {
+    (-(1.0 - fastrand::f64()).ln() * mean as f64) as u64
 }
 
 #[derive(Clone, Copy)]
 enum Watch {
     /// `for_good`: the trigger has been tried, or is unknown.
-    Limit { for_good: bool },
-    /// With the runtime's count of minor collections at first, and how many we have seen since.
-    Trigger { fields: TriggerFields, first: u64, seen: u64 },
+    Limit {
+        for_good: bool,
+    },
+    Trigger {
+        fields: TriggerFields,
+        collections: Collections,
+    },
+}
+
+/// Minor collections, some of which may not change the trigger.
+#[derive(Clone, Copy)]
+struct Collections {
+    /// The runtime's count as of our last stop.
+    count: u64,
+    /// Of those in stretches that we did not skip.
+    seen: u64,
+    unseen: u64,
 }
 
 struct State([u64; STATE_WORDS]);
@@ -71,6 +112,7 @@ impl Domain {
             raised: None,
             next: u64::MAX,
             weight: 0,
+            plan: None,
         }
     }
 
@@ -100,10 +142,15 @@ impl Domain {
     /// Goes back to the limit if the heap is often emptied without our seeing the trigger change:
     /// by OCaml 4's `Gc.full_major`, or by the thread that stands in for a blocked domain.
     pub(super) fn check_collections(&mut self, thread: Thread) {
-        if let Watch::Trigger { fields, first, seen } = self.watch
-            && self
-                .collections(thread, fields)
-                .is_none_or(|count| count.wrapping_sub(first) > seen + 2 + seen / 50)
+        let Watch::Trigger { fields, collections: Collections { count, seen, unseen } } =
+            self.watch
+        else {
+            return;
+        };
+        let tolerated = 1 + self.writes_to_next_stop() + seen / 50;
+        if self
+            .collections(thread, fields)
+            .is_none_or(|now| unseen + now.saturating_sub(count) > tolerated)
         {
             (self.watch, self.raised) = (Watch::Limit { for_good: true }, None);
         }
@@ -124,33 +171,60 @@ impl Domain {
     /// The gaps are exponential and have no memory, so a sample that was not reached can be drawn
     /// again from anywhere.
     fn draw(&mut self, from: u64, mean: u64) {
-        let gap = 1 + (-(1.0 - fastrand::f64()).ln() * mean as f64) as u64;
-        (self.next, self.weight) = (from.saturating_sub(gap), mean);
+        (self.next, self.weight) = (from.saturating_sub(1 + exponential(mean)), mean);
+    }
+
+    pub(super) fn stop_skipping(&mut self) {
+        self.plan = None;
+    }
+
+    /// Which write to the watched field, from 1, is the next that we need to see.
+    pub(super) fn writes_to_next_stop(&self) -> u64 {
+        1 + self.plan.map_or(0, |plan| plan.skipped)
     }
 
     /// For when the runtime may have written the watched field. `mean` is the bytes between two
-    /// samples. Says whether we need to see the next entry.
-    pub(super) fn on_write(&mut self, thread: Thread, mean: u64) -> Option<bool> {
+    /// samples, and `may_skip` says that one thread makes all writes. Says whether we need to see the next entry.
+    pub(super) fn on_write(&mut self, thread: Thread, mean: u64, may_skip: bool) -> Option<bool> {
         let was_trigger = matches!(self.watch, Watch::Trigger { .. });
         if let (Watch::Limit { for_good: false }, Some(fields)) = (self.watch, self.layout.trigger)
             && mean >= MIN_GAP_FOR_TRIGGER
         {
-            let first = self.collections(thread, fields)?;
-            (self.watch, self.raised) = (Watch::Trigger { fields, first, seen: 0 }, None);
+            let collections =
+                Collections { count: self.collections(thread, fields)?, seen: 0, unseen: 0 };
+            (self.watch, self.raised) = (Watch::Trigger { fields, collections }, None);
         }
         let state = self.read(thread)?;
         let mut pointer = state.field(self.layout.pointer);
         if self.raised.is_none() {
-            if let Watch::Trigger { fields, seen, .. } = &mut self.watch {
+            let planned = self.plan.take();
+            if let Watch::Trigger { fields, mut collections } = self.watch {
                 let (start, end) = (state.field(fields.start), state.field(fields.end));
                 // OCaml 4 sets the trigger before it empties the heap, or moves into a new one.
                 let is_collection = was_trigger && self.floor != start;
-                *seen += u64::from(is_collection);
                 if is_collection || !(start..=end).contains(&pointer) {
                     pointer = end;
                 }
+                let is_ocaml_4 = self.layout.globals.is_some();
+                let count =
+                    self.collections(thread, fields)? + u64::from(is_collection && is_ocaml_4);
+                let since = count.saturating_sub(std::mem::replace(&mut collections.count, count));
+                if planned.is_none_or(|plan| plan.skipped == 0) {
+                    collections.seen += u64::from(is_collection);
+                    collections.unseen += since.saturating_sub(is_collection.into());
+                }
+                self.watch = Watch::Trigger { fields, collections };
+                // OCaml 5 always moves the trigger at the middle, and OCaml 4 may do so earlier.
+                let longest = end.saturating_sub(start) / if is_ocaml_4 { 1 } else { 2 }
+                    + 2 * MAX_SMALL_BYTES;
+                self.plan = may_skip.then(|| Plan::draw(longest, mean));
             }
-            self.draw(pointer, mean);
+            match planned {
+                Some(Plan { gap, weight, .. }) => {
+                    (self.next, self.weight) = (pointer.saturating_sub(1 + gap), weight)
+                }
+                None => self.draw(pointer, mean),
+            }
             self.aim(thread, &state);
         }
         Some(self.is_in_reach(pointer))

@@ -42,9 +42,9 @@ pub(crate) trait Meter: Send {
     /// While it is muted, nothing of ours may stop the thread in the kernel.
     fn set_muted(&mut self, _thread: Thread, _is_muted: bool) {}
 
-    /// Whether a busy thread stops several times a millisecond.
-    fn stops_often(&self) -> bool {
-        true
+    /// The time between the stops of a busy thread, if they are regular.
+    fn period(&self) -> Option<Duration> {
+        None
     }
 
     /// Looks after the threads between their stops, and says when to do so again.

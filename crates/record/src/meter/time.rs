@@ -158,8 +158,8 @@ impl Meter for Time {
         }
     }
 
-    fn stops_often(&self) -> bool {
-        false
+    fn period(&self) -> Option<Duration> {
+        Some(Duration::from_nanos(self.period))
     }
 
     fn tick(&mut self) -> Duration {

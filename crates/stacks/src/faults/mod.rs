@@ -7,5 +7,3 @@ mod ranges;
 pub(crate) use owners::Owners;
 pub use pages::Backing;
 pub(crate) use pages::{Pages, Touch};
-
-pub(crate) const PAGE: u64 = 4096;

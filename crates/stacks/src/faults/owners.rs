@@ -4,19 +4,18 @@
 //! stack says who asked for the block, and whoever touches the rest of it later is charged to the
 //! same kind.
 
+use binary::{MAX_SMALL_BYTES, PAGE};
 use profile::Memory;
 use rustc_hash::FxHashMap;
 
 use super::ranges::Ranges;
-use super::{Backing, PAGE, Touch};
+use super::{Backing, Touch};
 use crate::modules::Modules;
 use crate::trace::{Frame, Site};
 use crate::unwind::Registers;
 
 /// OCaml 4 probes the stack this far down before it calls C.
 const BELOW_STACK_POINTER: u64 = 33 << 10;
-/// The most that one allocation in the minor heap takes.
-const MAX_SMALL_BYTES: u64 = 257 * 8;
 /// Set in the size of a block that glibc has mapped by itself.
 const IS_MAPPED: u64 = 2;
 

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use binary::PAGE;
 use rustc_hash::FxHashMap;
 
-use super::PAGE;
 use super::ranges::Ranges;
 
 /// What a mapping is of.

@@ -4,9 +4,10 @@ mod placement;
 mod printed;
 
 use binary::Image;
-use input::perf_script::{PerfScript, Sample};
+use input::perf_script::{Frame, PerfScript, Sample};
 use placement::Placements;
 use profile::NodeId;
+use rayon::prelude::*;
 
 use crate::chain::{Binaries, ChainChecker, Method};
 use crate::collect::{Collector, Tag};
@@ -101,36 +102,31 @@ pub(crate) fn from_perf_script(script: &PerfScript, options: &Options) -> Result
 
 impl<'a> Text<'a> {
     fn new(script: &'a PerfScript, modules: &'a Modules, placements: &Placements) -> Text<'a> {
-        let mut text = Text {
-            script,
-            modules,
-            sites: Vec::new(),
-            is_kernel: Vec::new(),
-            is_inlined: script.frames.iter().map(|frame| frame.is_inlined).collect(),
-            is_inside_call: Vec::new(),
-        };
-        for (index, frame) in script.frames.iter().enumerate() {
+        let place = |(index, frame): (usize, &Frame)| {
+            let printed = Site::Printed(index as u32);
             let placed = placements
                 .of(index)
-                .and_then(|(module, at)| Some((module, text.image(module)?, at)));
-            let is_inside_call = placed.is_some_and(|(_, image, at)| {
-                image.call_before(at).is_none() && image.call_before(at + 1).is_some()
-            });
-            // Where no frame has a symbol or a binary, perf was not asked for them.
-            let is_junk =
-                frame.symbol.is_empty() && frame.binary.is_empty() && placements.text_has_names;
-            text.sites.push(match placed {
-                Some((module, _, at)) => (
+                .and_then(|(module, at)| Some((module, modules.get(module).image()?, at)));
+            let Some((module, image, at)) = placed else {
+                // Where no frame has a symbol or a binary, perf was not asked for them.
+                let is_junk =
+                    frame.symbol.is_empty() && frame.binary.is_empty() && placements.text_has_names;
+                return ((printed, if is_junk { Site::Unmapped } else { printed }), false);
+            };
+            let is_inside_call =
+                image.call_before(at + 1).is_some() && image.call_before(at).is_none();
+            (
+                (
                     Site::Instruction(module, at),
                     Site::Return(module, at + u64::from(is_inside_call)),
                 ),
-                None if is_junk => (Site::Printed(index as u32), Site::Unmapped),
-                None => (Site::Printed(index as u32), Site::Printed(index as u32)),
-            });
-            text.is_kernel.push(frame.is_kernel());
-            text.is_inside_call.push(is_inside_call);
-        }
-        text
+                is_inside_call,
+            )
+        };
+        let (sites, is_inside_call) = script.frames.par_iter().enumerate().map(place).unzip();
+        let (is_kernel, is_inlined) =
+            script.frames.par_iter().map(|frame| (frame.is_kernel(), frame.is_inlined)).unzip();
+        Text { script, modules, sites, is_kernel, is_inlined, is_inside_call }
     }
 
     /// The frames of a stack, innermost first, without the inlined ones that we name ourselves.

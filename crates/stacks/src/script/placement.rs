@@ -4,10 +4,11 @@
 //! place within a page is the binary's own, and another build agrees with few of these.
 
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::hash::Hash;
+use std::sync::OnceLock;
 
-use binary::{Function, Image, SymbolName, same_symbol};
+use binary::{Function, Image, PAGE, SymbolName, same_symbol};
 use indexmap::IndexMap;
 use input::perf_script::{Frame, PerfScript};
 use rayon::prelude::*;
@@ -15,9 +16,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Options;
 use crate::locate::{self, Origin};
-use crate::modules::{ModuleId, Modules};
+use crate::modules::{self, ModuleId, Modules};
 
-const PAGE: u64 = 4096;
+/// Frames to a piece of parallel work.
+const CHUNK: usize = 2048;
 
 pub(super) struct Placements {
     /// The binary and link-time address of each frame.
@@ -53,7 +55,7 @@ impl Placements {
             let path = locate::path_of(path);
             let fitted = Cell::default();
             let check = |image: &Image, _: &std::path::Path, origin| {
-                Image::PREPARATIONS.par_iter().for_each(|prepare| prepare(image));
+                modules::prepare(image, false);
                 let fitter = Fitter::new(image);
                 let (addresses, shifts) = fitter.place_all(&frames);
                 fitter.check(&frames, &addresses, origin, path.as_os_str().is_empty())?;
@@ -88,8 +90,8 @@ type Index<'a, K> = FxHashMap<K, Vec<(Function, Cow<'a, str>)>>;
 struct Fitter<'a> {
     image: &'a Image,
     /// By the place of their start within a page.
-    by_page_offset: OnceCell<Index<'a, u64>>,
-    by_name: OnceCell<Index<'a, String>>,
+    by_page_offset: OnceLock<Index<'a, u64>>,
+    by_name: OnceLock<Index<'a, String>>,
 }
 
 /// What the mangled and the demangled spelling of a symbol have in common.
@@ -99,7 +101,7 @@ fn name_key(symbol: &str) -> String {
 
 impl<'a> Fitter<'a> {
     fn new(image: &'a Image) -> Fitter<'a> {
-        Fitter { image, by_page_offset: OnceCell::new(), by_name: OnceCell::new() }
+        Fitter { image, by_page_offset: OnceLock::new(), by_name: OnceLock::new() }
     }
 
     fn index<K: Eq + Hash>(&self, key: impl Fn(Function, &str) -> K) -> Index<'a, K> {
@@ -160,8 +162,8 @@ impl<'a> Fitter<'a> {
         addresses.next().filter(|_| addresses.next().is_none())
     }
 
-    /// The address of each frame, and each difference between a printed address and its own.
-    fn place_all(&self, frames: &[&Frame]) -> (Vec<Option<u64>>, Vec<u64>) {
+    /// The address of each frame that its symbol places, and the shifts that this shows.
+    fn place_by_symbols(&self, frames: &[&Frame]) -> (Vec<Option<u64>>, Vec<u64>) {
         let mut shifts: Vec<u64> = Vec::new();
         let mut addresses: Vec<Option<u64>> = Vec::with_capacity(frames.len());
         for frame in frames {
@@ -178,6 +180,14 @@ impl<'a> Fitter<'a> {
             );
             addresses.push(address);
         }
+        (addresses, shifts)
+    }
+
+    /// The address of each frame, and each difference between a printed address and its own.
+    fn place_all(&self, frames: &[&Frame]) -> (Vec<Option<u64>>, Vec<u64>) {
+        let (addresses, shifts): (Vec<_>, Vec<_>) =
+            frames.par_chunks(CHUNK).map(|chunk| self.place_by_symbols(chunk)).unzip();
+        let (mut addresses, mut shifts) = (addresses.concat(), shifts.concat());
         shifts.sort_unstable();
         shifts.dedup();
         if shifts.is_empty() {
