@@ -6,8 +6,9 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 
+/// The contents of a file, shared.
 #[derive(Clone)]
-pub(crate) struct Bytes(Arc<Storage>);
+pub struct Bytes(Arc<Storage>);
 
 enum Storage {
     Mapped(memmap2::Mmap),
@@ -15,7 +16,8 @@ enum Storage {
 }
 
 impl Bytes {
-    pub(crate) fn map(file: &File) -> io::Result<Bytes> {
+    /// Maps a file that is replaced, and not changed, as programs and perf's cache are.
+    pub fn map(file: &File) -> io::Result<Bytes> {
         // SAFETY: the mapping is only read. Linkers replace their output rather than write into
         // it, so a rebuild during our run leaves these pages as they were.
         Ok(Bytes(Arc::new(Storage::Mapped(unsafe { memmap2::Mmap::map(file)? }))))

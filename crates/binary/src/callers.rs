@@ -24,9 +24,9 @@ pub struct Callers {
 }
 
 impl Image {
-    /// Scans the code now, which the first search for callers would have to do.
+    /// Scans the code now, if this is plainly an OCaml program, and not at the first search for callers.
     pub fn prepare_callers(&self) {
-        self.references();
+        self.elf.label("caml_frametable").inspect(|_| _ = self.references());
     }
 
     fn references(&self) -> &References {

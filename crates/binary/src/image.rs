@@ -146,9 +146,9 @@ impl Image {
         self.cfi().is_some()
     }
 
-    /// What unwinding reads besides the frame tables, in parts that can run side by side.
-    pub const PREPARATIONS: [fn(&Image); 2] =
-        [|image| _ = image.symbols(), |image| _ = image.cfi()];
+    /// What reads the tables that unwinding needs, in parts that can run side by side.
+    pub const PREPARATIONS: [fn(&Image); 3] =
+        [|image| _ = image.tables(), |image| _ = image.symbols(), |image| _ = image.cfi()];
 
     pub(crate) fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| Symbols::read(self.described()))

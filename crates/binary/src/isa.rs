@@ -15,8 +15,14 @@ pub(crate) trait Isa {
         function: Function,
         address: u64,
     ) -> Option<(Callee, Option<u64>)>;
-    /// Reports the target of each call, jump and address load in a stretch of code.
-    fn references(&self, image: &Image, code: Function, found: &mut dyn FnMut(u64, Reference));
+    /// Reports the target of each address load in a stretch of code, and if asked, each call and jump.
+    fn references(
+        &self,
+        image: &Image,
+        code: Function,
+        with_branches: bool,
+        found: &mut dyn FnMut(u64, Reference),
+    );
     /// The entry of a procedure linkage table around `address`, and its slot.
     fn plt_entry(&self, image: &Image, address: u64) -> Option<(Function, u64)>;
     fn frame_at(&self, image: &Image, function: Function, address: u64) -> OcamlFrame;

@@ -24,6 +24,7 @@ mod symbols;
 mod tables;
 
 pub use allocator::{Allocator, Counter, MAX_SMALL_BYTES, MajorEntry, MinorHeap, TriggerFields};
+pub use bytes::Bytes;
 pub use callers::Callers;
 pub use calls::{Call, Callee, Exits};
 pub use elf::{Arch, OpenError, PAGE, hex};

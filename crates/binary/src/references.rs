@@ -84,6 +84,7 @@ impl References {
             image.isa().references(
                 image,
                 Function { start: range.start, end: range.end },
+                true,
                 &mut add,
             );
         }

@@ -1,7 +1,9 @@
 //! The kernel's function names, from the `kallsyms` of the kernel that was recorded.
 
-use std::path::PathBuf;
+use std::fs::File;
 use std::sync::{Arc, LazyLock};
+
+use binary::Bytes;
 
 use crate::{Options, locate};
 
@@ -13,14 +15,15 @@ pub(crate) struct Kernel {
     pub(crate) anchor: Option<(String, u64)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct KernelSymbols {
-    text: Vec<u8>,
+    text: Bytes,
     /// Each address, sorted, and where in `text` its name starts.
     symbols: Vec<(u64, usize)>,
 }
 
-pub(crate) type LazySymbols = LazyLock<KernelSymbols, Box<dyn FnOnce() -> KernelSymbols + Send>>;
+pub(crate) type LazySymbols =
+    LazyLock<Option<KernelSymbols>, Box<dyn FnOnce() -> Option<KernelSymbols> + Send>>;
 
 /// No kernel function is this large, so an address further from a symbol is not in it.
 const MAX_FUNCTION_SIZE: u64 = 1 << 18;
@@ -39,26 +42,29 @@ impl Kernel {
         symbols
     }
 
-    fn symbols(&self, options: &Options) -> KernelSymbols {
+    fn symbols(&self, options: &Options) -> Option<KernelSymbols> {
         let cached = self.build_id.as_ref().and_then(|id| locate::cache_entry(options, id));
         let notes = std::fs::read("/sys/kernel/notes").unwrap_or_default();
         let is_running =
             self.build_id.as_ref().map(|id| notes.windows(id.len().max(1)).any(|at| at == id));
-        let running = (is_running != Some(false)).then(|| PathBuf::from("/proc/kallsyms"));
-        let files = cached.map(|entry| entry.join("kallsyms")).into_iter().chain(running);
-        let mut texts = files.filter_map(|file| std::fs::read(file).ok());
-        texts.find_map(|text| self.parse(text)).unwrap_or_default()
+        let cached =
+            cached.and_then(|entry| Bytes::map(&File::open(entry.join("kallsyms")).ok()?).ok());
+        cached.and_then(|text| self.parse(text)).or_else(|| {
+            let running = (is_running != Some(false)).then(|| std::fs::read("/proc/kallsyms"));
+            self.parse(running?.ok()?.into())
+        })
     }
 
-    fn parse(&self, text: Vec<u8>) -> Option<KernelSymbols> {
+    fn parse(&self, text: Bytes) -> Option<KernelSymbols> {
         const NAME_COLUMN: usize = 19;
         let (anchor, recorded_at) = self.anchor.as_ref()?;
         let (mut shift, mut symbols, mut next) = (None, Vec::new(), 0);
-        for end in memchr::memchr_iter(b'\n', &text) {
+        let lines: &[u8] = &text;
+        for end in memchr::memchr_iter(b'\n', lines) {
             let start = std::mem::replace(&mut next, end + 1);
             // `ffffffff81000000 T _text`, and after a module's symbol, a tab and its name.
             let Some(([digits @ .., b' ', b't' | b'T' | b'w' | b'W', b' '], name)) =
-                text[start..end].split_first_chunk::<NAME_COLUMN>()
+                lines[start..end].split_first_chunk::<NAME_COLUMN>()
             else {
                 continue;
             };

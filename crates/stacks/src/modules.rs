@@ -105,8 +105,8 @@ impl Module {
 
 /// Reads an image's tables side by side, and not each when it is first needed.
 pub(crate) fn prepare(image: &Image, needs_callers: bool) {
-    let ocaml = || (image.tables().is_some() && needs_callers).then(|| image.prepare_callers());
-    rayon::join(ocaml, || Image::PREPARATIONS.par_iter().for_each(|prepare| prepare(image)));
+    let tables = || Image::PREPARATIONS.par_iter().for_each(|prepare| prepare(image));
+    rayon::join(|| needs_callers.then(|| image.prepare_callers()), tables);
 }
 
 pub(crate) struct Modules {

@@ -82,7 +82,7 @@ impl Named {
             }
             Site::Printed(frame) => sources.printed[frame as usize].clone(),
             Site::Kernel(address) => {
-                let name = sources.kernel.and_then(|kernel| kernel.name(address));
+                let name = sources.kernel.and_then(|kernel| kernel.as_ref()?.name(address));
                 (plain(name.unwrap_or("[kernel]"), Language::Kernel), false)
             }
             Site::Unmapped => (plain("[unknown]", Language::Native), false),

@@ -80,13 +80,14 @@ impl Isa for Amd64 {
         calls::next_call(image, function, address)
     }
 
-    fn references(&self, image: &Image, code: Function, found: &mut dyn FnMut(u64, Reference)) {
-        references::references(
-            image,
-            code.start,
-            image.elf.read(code.start..code.end).unwrap_or_default(),
-            found,
-        );
+    fn references(
+        &self,
+        image: &Image,
+        code: Function,
+        with_branches: bool,
+        found: &mut dyn FnMut(u64, Reference),
+    ) {
+        references::references(image, code, with_branches, found);
     }
 
     fn plt_entry(&self, image: &Image, address: u64) -> Option<(Function, u64)> {

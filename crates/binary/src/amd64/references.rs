@@ -4,15 +4,16 @@
 //! address, and we only ever ask for the starts of functions.
 
 use crate::references::{Reference, Use};
-use crate::{Callee, Image};
+use crate::{Callee, Function, Image};
 
 pub(super) fn references(
     image: &Image,
-    start: u64,
-    code: &[u8],
+    Function { start, end }: Function,
+    with_branches: bool,
     mut found: impl FnMut(u64, Reference),
 ) {
-    for at in candidates(code) {
+    let code = image.elf.read(start..end).unwrap_or_default();
+    for at in candidates(code, with_branches) {
         let Some(window) = code[at..].first_chunk::<7>() else { continue };
         let relative = |bytes: [u8; 4], length: usize| {
             let end = start + (at + length) as u64;
@@ -52,18 +53,17 @@ pub(super) fn references(
 
 /// Where the first three bytes are those of such an instruction. Without branches, the test runs
 /// on many places at once.
-fn candidates(code: &[u8]) -> impl Iterator<Item = usize> {
+fn candidates(code: &[u8], with_branches: bool) -> impl Iterator<Item = usize> {
     const RUN: usize = 64;
-    (0..code.len()).step_by(RUN).flat_map(|start| {
-        let mut bytes = [0; RUN + 2];
-        let run = &code[start..code.len().min(start + RUN + 2)];
-        bytes[..run.len()].copy_from_slice(run);
+    (0..code.len()).step_by(RUN).flat_map(move |start| {
+        let padded = || std::array::from_fn(|at| code.get(start + at).copied().unwrap_or(0));
+        let bytes: [u8; RUN + 2] = code[start..].first_chunk().copied().unwrap_or_else(padded);
         let flags: [u8; RUN] = std::array::from_fn(|at| {
             let [first, opcode, operands] = [bytes[at], bytes[at + 1], bytes[at + 2]];
             let is_relative = ((opcode == 0x8d) | (opcode == 0x8b)) & (operands & 0xc7 == 0x05);
             let is_load = (first & 0xf8 == 0x48)
                 & (is_relative | (opcode == 0xc7) & (operands & 0xf8 == 0xc0));
-            u8::from(is_load | (first & 0xfe == 0xe8))
+            u8::from(is_load | with_branches & (first & 0xfe == 0xe8))
         });
         // The product gathers the low bit of each of eight bytes into the top one.
         let gather = |eight: &[u8; 8]| {

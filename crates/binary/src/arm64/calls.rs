@@ -130,11 +130,20 @@ pub(super) fn next_call(
     }
 }
 
-pub(super) fn references(image: &Image, code: Function, found: &mut dyn FnMut(u64, Reference)) {
+pub(super) fn references(
+    image: &Image,
+    code: Function,
+    with_branches: bool,
+    found: &mut dyn FnMut(u64, Reference),
+) {
     for (at, instruction, loaded) in with_loads(image, code) {
         let (target, kind) = match instruction {
-            Instruction::Call(target) => (image.through_plt(target).address(), Use::Call),
-            Instruction::Jump(target) => (image.through_plt(target).address(), Use::Jump),
+            Instruction::Call(target) if with_branches => {
+                (image.through_plt(target).address(), Use::Call)
+            }
+            Instruction::Jump(target) if with_branches => {
+                (image.through_plt(target).address(), Use::Jump)
+            }
             _ => (loaded, Use::Load),
         };
         target.into_iter().for_each(|target| found(target, Reference { end: at + 4, kind }));

@@ -48,8 +48,14 @@ impl Isa for Arm64 {
         calls::next_call(image, function, address)
     }
 
-    fn references(&self, image: &Image, code: Function, found: &mut dyn FnMut(u64, Reference)) {
-        calls::references(image, code, found);
+    fn references(
+        &self,
+        image: &Image,
+        code: Function,
+        with_branches: bool,
+        found: &mut dyn FnMut(u64, Reference),
+    ) {
+        calls::references(image, code, with_branches, found);
     }
 
     fn plt_entry(&self, image: &Image, address: u64) -> Option<(Function, u64)> {

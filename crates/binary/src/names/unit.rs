@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::symbol::{Item, definition_path, numbered};
 use super::{SourceFunction, SymbolName};
-use crate::references::Use;
 use crate::{Function, Image};
 
 const LAMBDA: &str = ".(fun)";
@@ -228,11 +227,9 @@ fn closure_makers(image: &Image, members: &[Member]) -> FxHashMap<usize, usize> 
         if makers.len() == orphans.len() {
             break;
         }
-        image.isa().references(image, member.function, &mut |loaded, reference| {
-            if reference.kind == Use::Load
-                && let Some(code) = image.closure_code(loaded)
-                && let Some(&lambda) = orphans.get(&code).filter(|&&lambda| lambda != maker)
-            {
+        image.isa().references(image, member.function, false, &mut |loaded, _| {
+            let lambda = image.closure_code(loaded).and_then(|code| orphans.get(&code));
+            if let Some(&lambda) = lambda.filter(|&&lambda| lambda != maker) {
                 makers.entry(lambda).or_insert(maker);
             }
         });

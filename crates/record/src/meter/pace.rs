@@ -2,10 +2,9 @@
 
 use std::time::Instant;
 
-/// The mean gap is the bytes so far over a number of samples. That starts at `FIRST_SAMPLES`, and
-/// grows for `RAMP` with the time or the bytes, whichever is faster. A long run then costs ever less.
+/// The mean gap is the bytes so far over a number of samples. That starts here, and grows with
+/// the time or the bytes, whichever is faster.
 const FIRST_SAMPLES: f64 = 120.0;
-const RAMP: f64 = 10.0;
 const BYTES_LIKE_A_SECOND: f64 = 1e9;
 const MIN_GAP: f64 = 4096.0;
 /// The most blocks of the major heap that one sample stands for, on average.
@@ -38,13 +37,15 @@ impl Pace {
         self.total += bytes as f64;
     }
 
-    fn progress(&self) -> f64 {
-        self.started.elapsed().as_secs_f64().max(self.total / BYTES_LIKE_A_SECOND)
+    /// After the first second it grows ever more slowly, so a long run costs ever less.
+    fn samples_due(&self, seconds: f64) -> f64 {
+        self.frequency * seconds.min(seconds.sqrt())
     }
 
     /// The bytes that a sample should stand for.
     pub(super) fn mean_gap(&self) -> u64 {
-        let samples = FIRST_SAMPLES + self.frequency * self.progress().min(RAMP);
+        let progress = self.started.elapsed().as_secs_f64().max(self.total / BYTES_LIKE_A_SECOND);
+        let samples = FIRST_SAMPLES + self.samples_due(progress);
         (self.total / samples).max(MIN_GAP) as u64
     }
 
@@ -60,7 +61,7 @@ impl Pace {
             (FADING * sum + weight as f64, FADING * squares + weight as f64 * bytes as f64);
         self.major_stops += 1.0;
         if self.major_stops
-            < FIRST_SAMPLES + self.frequency * self.started.elapsed().as_secs_f64() / 2.0
+            < FIRST_SAMPLES + self.samples_due(self.started.elapsed().as_secs_f64()) / 2.0
         {
             return (weight, 1);
         }

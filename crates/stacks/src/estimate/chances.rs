@@ -219,21 +219,24 @@ impl<'a, 'b> Chances<'a, 'b> {
         let is_inner = |caller: &FunctionId| {
             self.certain.get(caller).is_some_and(|chain| chain.contains(&function))
         };
-        for &call in entrances
-            .calls
-            .iter()
-            .filter(|call| call.function != function && !is_inner(&call.function))
-        {
-            let seen = |overall: &f32| {
-                SEEN_AT_ANY_TIME * overall
-                    + SEEN_AT_THE_CALL * self.samples_at(call) as f32 * self.scale
-            };
-            let weight = NEVER_SEEN + self.overall.get(&call.function).map_or(0.0, seen);
-            if weight == NEVER_SEEN && calls.len() as f32 >= MOST_NEVER_SEEN {
+        for made in entrances.calls.chunk_by(|a, b| a.function == b.function) {
+            let (caller, overall) = (made[0].function, self.overall.get(&made[0].function));
+            let is_one_too_many = overall.is_none() && calls.len() as f32 >= MOST_NEVER_SEEN;
+            if is_one_too_many || caller == function || is_inner(&caller) {
                 continue;
             }
-            let best = calls.entry(call.function).or_insert((call, weight));
-            *best = if weight > best.1 { (call, weight) } else { *best };
+            let weighed = made.iter().map(|&call| {
+                let seen = |overall: &f32| {
+                    SEEN_AT_ANY_TIME * overall
+                        + SEEN_AT_THE_CALL * self.samples_at(call) as f32 * self.scale
+                };
+                (call, NEVER_SEEN + overall.map_or(0.0, seen))
+            });
+            calls.extend(
+                weighed
+                    .reduce(|best, other| if other.1 > best.1 { other } else { best })
+                    .map(|best| (caller, best)),
+            );
         }
         let mut usual: Vec<(FunctionId, f32)> =
             calls.iter().map(|(&caller, &(_, weight))| (caller, weight)).collect();

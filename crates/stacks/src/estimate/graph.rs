@@ -166,7 +166,13 @@ impl<'a> Graph<'a> {
     fn find_entrances(&mut self, function: FunctionId) -> Option<Entrances> {
         let (module, image, code) = self.searchable(function)?;
         let callers = image.callers(code);
-        let calls = callers.calls.iter().map(|&address| self.call_site(module, address)).collect();
+        let mut calls: Vec<CallSite> = Vec::with_capacity(callers.calls.len());
+        for return_address in callers.calls {
+            let is_its_maker = |call: &&CallSite| matches!(self.functions[call.function.0 as usize], Key::Code(_, code) if code.contains(return_address - 1));
+            let same =
+                calls.last().filter(is_its_maker).map(|&last| CallSite { return_address, ..last });
+            calls.push(same.unwrap_or_else(|| self.call_site(module, return_address)));
+        }
         let mut entrances = Entrances {
             calls,
             has_hidden: callers.has_hidden,
