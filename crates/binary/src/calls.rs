@@ -1,8 +1,6 @@
 //! What a call instruction calls, and where tail calls can take it from there.
 
-use std::sync::{Arc, PoisonError, RwLock};
-
-use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 use crate::names::is_compiled_symbol;
 use crate::{Function, Image, OcamlFrame};
@@ -47,9 +45,6 @@ pub struct Exits {
     pub addresses: Vec<u64>,
 }
 
-#[derive(Default)]
-pub(crate) struct ExitCache(RwLock<FxHashMap<u64, Arc<Exits>>>);
-
 impl Image {
     /// The call that returns to this address; `None` if no call instruction ends there.
     pub fn call_before(&self, return_address: u64) -> Option<Call> {
@@ -58,18 +53,7 @@ impl Image {
 
     /// The calls, tail calls and address loads of a function.
     pub fn exits(&self, function: Function) -> Arc<Exits> {
-        let cache = &self.exits.0;
-        if let Some(exits) =
-            cache.read().unwrap_or_else(PoisonError::into_inner).get(&function.start)
-        {
-            return Arc::clone(exits);
-        }
-        let exits = Arc::new(self.isa().exits(self, function));
-        cache
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(function.start, Arc::clone(&exits));
-        exits
+        self.exits.get(function.start, || self.isa().exits(self, function).into())
     }
 
     /// The code of the closure that a function makes when it loads `address`: the code itself,

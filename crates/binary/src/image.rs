@@ -3,19 +3,20 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use object::read::elf::Sym;
 use object::{LittleEndian, Object};
 
-use crate::calls::ExitCache;
 use crate::cfi::Cfi;
 use crate::elf::Elf;
 use crate::lines::Lines;
-use crate::names::NameCache;
+use crate::names::NamedUnit;
 use crate::references::References;
 use crate::symbols::Symbols;
-use crate::{Arch, Descriptor, FrameTables, Function, OpenError, Rule, Runtime, UnknownLayout};
+use crate::{
+    Arch, Descriptor, Exits, FrameTables, Function, Memo, OpenError, Rule, Runtime, UnknownLayout,
+};
 
 /// A part of the file that is loaded as code.
 #[derive(Clone, Debug)]
@@ -42,8 +43,9 @@ pub struct Image {
     lines: OnceLock<Option<Lines>>,
     tables: OnceLock<Result<Option<FrameTables>, UnknownLayout>>,
     runtime: OnceLock<Option<Runtime>>,
-    pub(crate) exits: ExitCache,
-    pub(crate) names: NameCache,
+    /// These two are by the start of a function.
+    pub(crate) exits: Memo<u64, Arc<Exits>>,
+    pub(crate) names: Memo<u64, Arc<NamedUnit>>,
     pub(crate) references: OnceLock<References>,
 }
 
@@ -67,8 +69,8 @@ impl Image {
             lines: OnceLock::new(),
             tables: OnceLock::new(),
             runtime: OnceLock::new(),
-            exits: ExitCache::default(),
-            names: NameCache::default(),
+            exits: Memo::default(),
+            names: Memo::default(),
             references: OnceLock::new(),
         }
     }

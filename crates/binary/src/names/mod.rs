@@ -4,7 +4,7 @@ mod oxcaml;
 mod symbol;
 mod unit;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 pub(crate) use symbol::is_compiled_symbol;
@@ -38,16 +38,12 @@ pub struct SourceFrame {
 
 /// A compilation unit with its names, or one function that is in none.
 #[derive(Default)]
-struct NamedUnit {
+pub(crate) struct NamedUnit {
     /// By their starts, in order.
     functions: Vec<(u64, Arc<SourceFunction>)>,
     /// For each source path that is not a name on its own, the functions that have it.
     namesakes: FxHashMap<String, Vec<Arc<SourceFunction>>>,
 }
-
-/// By the start of a function.
-#[derive(Default)]
-pub(crate) struct NameCache(RwLock<FxHashMap<u64, Arc<NamedUnit>>>);
 
 impl Image {
     /// The source function that `function` was compiled from.
@@ -108,12 +104,10 @@ impl Image {
     }
 
     fn named_unit(&self, function: Function) -> Arc<NamedUnit> {
-        let cache = &self.names.0;
-        if let Some(known) =
-            cache.read().unwrap_or_else(PoisonError::into_inner).get(&function.start)
-        {
-            return Arc::clone(known);
-        }
+        self.names.get(function.start, || self.name_unit_of(function))
+    }
+
+    fn name_unit_of(&self, function: Function) -> Arc<NamedUnit> {
         let unit = Arc::new(match self.unit_of(function) {
             Some(members) => NamedUnit::new(self, members),
             None => NamedUnit {
@@ -125,10 +119,7 @@ impl Image {
         let has_symbol = |start: u64| self.symbols().at(start).is_some();
         let starts = unit.functions.iter().map(|&(start, _)| start);
         let found_alike = starts.filter(|&start| has_symbol(function.start) || !has_symbol(start));
-        cache
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .extend(found_alike.map(|start| (start, Arc::clone(&unit))));
+        self.names.learn(found_alike.map(|start| (start, Arc::clone(&unit))));
         unit
     }
 

@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 
-use profile::compare::{Change, Comparison, Verdict};
+use profile::compare::{Comparison, Verdict};
 
 use super::boxes::{Boxes, Form};
 use super::palette::{Fill, Hue};
@@ -16,8 +16,9 @@ pub fn write_difference(comparison: &Comparison, out: &mut dyn Write) -> io::Res
     let overlay = comparison.overlay();
     let boxes = Boxes::new(&overlay, Form::ByThread);
     let scale = Scale::of(comparison);
-    let look = |(shown, change): (&super::boxes::Box, Change)| {
-        let plain = super::Subject::of(&overlay, shown);
+    let changes = comparison.judge_paths(&boxes.by_thread);
+    let look = |index: usize| {
+        let (plain, change) = (super::Subject::of(&overlay, &boxes.all[index]), changes[index]);
         let hue = match change.verdict() {
             Verdict::Noise => Hue::Unchanged,
             Verdict::Grew if change.before == 0.0 => Hue::New,
@@ -29,8 +30,6 @@ pub fn write_difference(comparison: &Comparison, out: &mut dyn Write) -> io::Res
             change.delta().abs() / change.before.max(change.after).max(f64::MIN_POSITIVE);
         plain.look(Fill::graded(hue, strength), vec![scale.sentence(change)])
     };
-    let looks =
-        || boxes.all.iter().zip(comparison.judge_paths(&boxes.by_thread)).map(look).collect();
     let width = if comparison.compares_shares {
         "width is the mean share"
     } else {
@@ -38,5 +37,5 @@ pub fn write_difference(comparison: &Comparison, out: &mut dyn Write) -> io::Res
     };
     let subtitle = [&[basis(comparison).as_str(), width][..], &boxes.notes].concat().join("; ");
     let title = printable(&headline(comparison)).into_owned();
-    Picture { title, subtitle, is_inverted: false, boxes: &boxes.all }.write(looks, out)
+    Picture { title, subtitle, is_inverted: false, boxes: &boxes.all }.write(look, out)
 }

@@ -3,6 +3,7 @@
 
 mod boxes;
 mod difference;
+mod page;
 mod palette;
 mod svg;
 
@@ -21,14 +22,14 @@ pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::R
     let form = if is_inverted { Form::Inverted } else { Form::Plain };
     let (boxes, subtitle) = rayon::join(|| Boxes::new(profile, form), || subtitle(profile));
     let total = profile.total_weight();
-    let looks = || boxes.all.iter().map(|shown| look(profile, shown, total)).collect();
+
     let subtitle = [subtitle.as_str()]
         .into_iter()
         .chain(boxes.notes.iter().copied())
         .collect::<Vec<&str>>()
         .join("; ");
     Picture { title: title(profile, is_inverted), subtitle, is_inverted, boxes: &boxes.all }
-        .write(looks, out)
+        .write(|index| look(profile, &boxes.all[index], total), out)
 }
 
 fn title(profile: &Profile, is_inverted: bool) -> String {
@@ -105,11 +106,7 @@ impl<'a> Subject<'a> {
         details.extend(
             (estimated > 0).then(|| format!("{} of it estimated", share(estimated, shown.weight))),
         );
-        Look::new(
-            &name,
-            &details.join(", "),
-            fill.striped(percent(estimated, shown.weight)),
-            is_inlined,
-        )
+        let fill = fill.striped(percent(estimated, shown.weight));
+        Look { name, details: details.join(", "), fill, is_inlined }
     }
 }

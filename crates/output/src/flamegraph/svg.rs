@@ -1,47 +1,37 @@
 //! Drawing boxes with inferno.
 //!
 //! inferno takes folded text and knows a frame only by its name. So each box goes in under a
-//! number, and we put its name, details and fill into the SVG that comes out.
+//! number, and we put its name, details and fill into the SVG that comes out. It works on one
+//! thread, so we give it the picture in parts.
 
-use std::collections::BTreeSet;
 use std::fmt::Write as _;
-use std::io::{self, BufRead, Write};
+use std::io::{self, Write};
+use std::ops::Range;
 
 use inferno::flamegraph::color::{BackgroundColor, Color};
 use inferno::flamegraph::{self, Direction, TextTruncateDirection};
 use quick_xml::escape::escape;
-use quick_xml::events::{BytesStart, Event};
-use quick_xml::{Reader, Writer};
+use rayon::prelude::*;
 
 use super::boxes::{Box, MAX_BOXES};
-use super::palette::{Fill, Hue};
+use super::page;
+use super::palette::Fill;
 use crate::text::printable;
 
 /// inferno's width until its script fits the picture to the window, and a letter's at its font size.
-const WIDTH: f64 = 1200.0;
-const LETTER_WIDTH: f64 = 7.3;
-const LEGEND_TOP: f64 = 54.0;
-const LEGEND_HEIGHT: f64 = 24.0;
+pub(super) const WIDTH: f64 = 1200.0;
+pub(super) const LETTER_WIDTH: f64 = 7.3;
+/// The most boxes of a part.
+const PART: usize = 1000;
 /// Sorted numbers of this length keep the boxes in our order.
 const DIGITS: usize = 4;
 const _: () = assert!(MAX_BOXES < 10_usize.pow(DIGITS as u32));
 
 pub(super) struct Look {
-    name: String,
-    /// Escaped.
-    title: String,
-    fill: Fill,
-    paint: String,
-    is_inlined: bool,
-}
-
-impl Look {
-    pub(super) fn new(name: &str, details: &str, fill: Fill, is_inlined: bool) -> Look {
-        // The script takes the last parenthesis off the title to get the label.
-        let title = format!("{name} ({})", details.replace('(', "[").replace(')', "]"));
-        let title = escape(printable(&title)).into_owned();
-        Look { name: printable(name).into_owned(), title, fill, paint: fill.paint(), is_inlined }
-    }
+    pub(super) name: String,
+    pub(super) details: String,
+    pub(super) fill: Fill,
+    pub(super) is_inlined: bool,
 }
 
 pub(super) struct Picture<'a> {
@@ -52,21 +42,64 @@ pub(super) struct Picture<'a> {
     pub(super) boxes: &'a [Box],
 }
 
+/// Some of the boxes, drawn.
+pub(super) struct Part {
+    pub(super) boxes: String,
+    /// The rest of inferno's picture, which is the same for all parts.
+    pub(super) surroundings: String,
+    /// Each box's fill, and whether it is inlined.
+    pub(super) styles: Vec<(Fill, bool)>,
+}
+
+fn unreadable() -> io::Error {
+    io::Error::other("inferno drew a picture that we cannot read")
+}
+
 impl Picture<'_> {
-    /// `looks` gives one for each box, while inferno lays them out.
+    /// `look` takes the index of a box.
     pub(super) fn write(
         &self,
-        looks: impl FnOnce() -> Vec<Look> + Send,
+        look: impl Fn(usize) -> Look + Sync,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let (drawn, looks) = rayon::join(|| self.lay_out(), looks);
-        self.rewrite(&drawn?, &looks, &mut Writer::new(out)).map_err(|error| match error {
-            quick_xml::Error::Io(error) => io::Error::new(error.kind(), error.to_string()),
-            other => io::Error::other(other),
-        })
+        let mut parents = Vec::with_capacity(self.boxes.len());
+        let mut path: Vec<usize> = Vec::new();
+        for (index, shown) in self.boxes.iter().enumerate() {
+            path.truncate(shown.depth);
+            parents.push(path.last().copied());
+            path.push(index);
+        }
+        let draw =
+            |start: usize| self.draw(start..self.boxes.len().min(start + PART), &parents, &look);
+        let parts = (0..self.boxes.len()).into_par_iter().step_by(PART).map(draw);
+        page::write(&parts.collect::<io::Result<Vec<Part>>>()?, out)
     }
 
-    fn lay_out(&self) -> io::Result<Vec<u8>> {
+    fn draw(
+        &self,
+        range: Range<usize>,
+        parents: &[Option<usize>],
+        look: impl Fn(usize) -> Look,
+    ) -> io::Result<Part> {
+        let drawn = self.lay_out(&self.folded(range.clone(), parents))?;
+        let start =
+            drawn.find(r#"<svg id="frames""#).and_then(|at| Some(at + drawn[at..].find("<g>")?));
+        let (before, mut rest) = drawn.split_at(start.ok_or_else(unreadable)?);
+        let (mut boxes, mut styles) = (String::new(), Vec::new());
+        while rest.starts_with("<g>") {
+            let plain;
+            (plain, rest) = PlainBox::split_off(rest).ok_or_else(unreadable)?;
+            if range.contains(&plain.index) {
+                let look = look(plain.index);
+                let share = self.boxes[plain.index].weight as f64 / self.boxes[0].weight as f64;
+                plain.write(&look, share, &mut boxes);
+                styles.push((look.fill, look.is_inlined));
+            }
+        }
+        Ok(Part { boxes, surroundings: [before, rest].concat(), styles })
+    }
+
+    fn lay_out(&self, folded: &str) -> io::Result<String> {
         let mut options = flamegraph::Options::default();
         options.title.clone_from(&self.title);
         options.subtitle = Some(self.subtitle.clone());
@@ -77,21 +110,30 @@ impl Picture<'_> {
         options.text_truncate_direction = TextTruncateDirection::Left;
         options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
         let mut drawn = Vec::new();
-        flamegraph::from_lines(&mut options, self.folded().lines(), &mut drawn)?;
-        Ok(drawn)
+        flamegraph::from_lines(&mut options, folded.lines(), &mut drawn)?;
+        String::from_utf8(drawn).map_err(io::Error::other)
     }
 
-    fn folded(&self) -> String {
-        let mut uncovered: Vec<u64> = self.boxes.iter().map(|shown| shown.weight).collect();
-        let mut open: Vec<usize> = Vec::new();
-        for (index, shown) in self.boxes.iter().enumerate() {
-            open.truncate(shown.depth);
-            open.last().inspect(|&&parent| uncovered[parent] -= shown.weight);
-            open.push(index);
+    /// The boxes in the range, and as few others as it takes to put them in their places: those
+    /// beside their callers, and the deepest, which sets the height.
+    fn folded(&self, range: Range<usize>, parents: &[Option<usize>]) -> String {
+        let mut is_open = vec![false; self.boxes.len()];
+        is_open[range.clone()].fill(true);
+        let deepest = (0..self.boxes.len()).max_by_key(|&index| self.boxes[index].depth);
+        for inner in [Some(range.start), deepest] {
+            std::iter::successors(inner, |&index| parents[index])
+                .for_each(|index| is_open[index] = true);
         }
+        let listed = || {
+            (0..self.boxes.len()).filter_map(|index| {
+                Some((index, parents[index].filter(|&parent| is_open[parent])?))
+            })
+        };
+        let mut uncovered: Vec<u64> = self.boxes.iter().map(|shown| shown.weight).collect();
+        listed().for_each(|(index, parent)| uncovered[parent] -= self.boxes[index].weight);
         let (mut path, mut lines) = (String::new(), String::new());
-        for (index, shown) in self.boxes.iter().enumerate().skip(1) {
-            path.truncate((shown.depth - 1) * (DIGITS + 1));
+        for (index, _) in listed() {
+            path.truncate((self.boxes[index].depth - 1) * (DIGITS + 1));
             let _ = write!(path, ";{index:0DIGITS$}");
             if uncovered[index] > 0 {
                 let _ = writeln!(lines, "{} {}", &path[1..], uncovered[index]);
@@ -99,129 +141,39 @@ impl Picture<'_> {
         }
         lines
     }
-
-    fn rewrite(
-        &self,
-        drawn: &[u8],
-        looks: &[Look],
-        writer: &mut Writer<&mut dyn Write>,
-    ) -> quick_xml::Result<()> {
-        let (mut reader, box_end) =
-            (Reader::from_reader(drawn), memchr::memmem::Finder::new("</g>"));
-        loop {
-            match reader.read_event()? {
-                Event::Eof => return Ok(writer.get_mut().write_all(b"\n")?),
-                Event::Start(tag) if tag.name().as_ref() == b"g" => {
-                    let rest = &drawn[reader.buffer_position() as usize..];
-                    let inside = &rest[..box_end.find(rest).unwrap_or(0)];
-                    self.rewrite_box(inside, looks, writer.get_mut())?;
-                    reader.stream().consume(inside.len());
-                    // Its end tag.
-                    reader.read_event()?;
-                }
-                Event::Start(tag) if attribute(&tag, "id").as_deref() == Some("frames") => {
-                    write_legend(looks, writer.get_mut())?;
-                    writer.write_event(Event::Start(with(
-                        &tag,
-                        "y",
-                        &LEGEND_HEIGHT.to_string(),
-                    )))?;
-                }
-                Event::Start(tag) => writer.write_event(Event::Start(make_room_for_legend(tag)))?,
-                Event::Empty(tag) => writer.write_event(Event::Empty(make_room_for_legend(tag)))?,
-                other => writer.write_event(other)?,
-            }
-        }
-    }
-
-    /// Writes a box from `<title>NUMBER (…)</title><rect … fill="…" …/><text …>…</text>`.
-    fn rewrite_box(&self, drawn: &[u8], looks: &[Look], out: &mut dyn Write) -> io::Result<()> {
-        let parts = || {
-            let (title, rest) =
-                str::from_utf8(drawn).ok()?.strip_prefix("<title>")?.split_once('<')?;
-            let (before_fill, rest) = rest.split_at(rest.find('(')?);
-            let (after_fill, _) =
-                rest.split_once('"')?.1.strip_suffix("</text>")?.rsplit_once('>')?;
-            let index = title.get(..DIGITS).and_then(|digits| digits.parse().ok()).unwrap_or(0);
-            Some((index, before_fill.strip_suffix("rgb")?, after_fill))
-        };
-        let (index, before_fill, after_fill): (usize, _, _) =
-            parts().ok_or_else(|| io::Error::other("inferno drew a box that we cannot read"))?;
-        let Look { name, title, paint, is_inlined, .. } = &looks[index];
-        let share = self.boxes[index].weight as f64 / self.boxes[0].weight as f64;
-        let label = escape(fit(name, ((share * (WIDTH - 20.0) - 3.0) / LETTER_WIDTH) as usize));
-        let class = if *is_inlined { r#" class="inlined""# } else { "" };
-        write!(
-            out,
-            r#"<g{class}><title>{title}<{before_fill}{paint}"{after_fill}>{label}</text></g>"#
-        )
-    }
 }
 
-fn write_legend(looks: &[Look], out: &mut dyn Write) -> io::Result<()> {
-    let hues: BTreeSet<_> = looks.iter().map(|look| look.fill.hue).collect();
-    let mut entries: Vec<(&str, String, &str)> = hues
-        .iter()
-        .filter_map(|&hue| Some((hue.meaning().0?, Fill::new(hue, "").paint(), "")))
-        .collect();
-    entries.extend(
-        looks.iter().any(|look| look.is_inlined).then(|| ("inlined", "#fff".into(), "inlined")),
-    );
-    let mut fills: BTreeSet<Fill> = looks.iter().map(|look| look.fill).collect();
-    if fills.iter().any(|fill| fill.stripes > 0) {
-        let hue = if hues.contains(&Hue::Unchanged) { Hue::Unknown } else { Hue::Ocaml };
-        let sample = Fill::new(hue, "").striped(75.0);
-        fills.insert(sample);
-        entries.push(("estimated (more stripes, more so)", sample.paint(), ""));
-    }
-    write!(
-        out,
-        "<defs>{}</defs>",
-        fills.into_iter().filter_map(Fill::pattern).collect::<String>()
-    )?;
-    let style = "#frames rect{stroke:#fcfcfa;stroke-width:.3}.inlined text{font-style:italic}.inlined rect,#frames .inlined rect{stroke:#333;stroke-width:.6;stroke-dasharray:2 2}#search{opacity:.6}";
-    write!(out, r#"<style>{style}</style><g id="legend">"#)?;
-    let mut x = 10.0;
-    for (label, fill, class) in entries {
-        write!(
-            out,
-            r#"<g class="{class}"><rect x="{x:.0}" y="{LEGEND_TOP}" width="22" height="13" fill="{fill}"/>"#
-        )?;
-        write!(out, r#"<text x="{:.0}" y="{}">{label}</text></g>"#, x + 26.0, LEGEND_TOP + 11.0)?;
-        x += 42.0 + LETTER_WIDTH * label.len() as f64;
-    }
-    write!(out, "</g>")
+/// What we keep of inferno's `<g><title>NUMBER (…)</title><rect … fill="rgb(…)" …/><text …>…</text></g>`.
+struct PlainBox<'a> {
+    index: usize,
+    before_fill: &'a str,
+    /// Up to the label.
+    after_fill: &'a str,
 }
 
-/// Grows the picture and its background, and moves the texts below the legend down.
-fn make_room_for_legend(tag: BytesStart<'_>) -> BytesStart<'_> {
-    let lowered =
-        |name: &str| attribute(&tag, name)?.parse::<f64>().ok().map(|value| value + LEGEND_HEIGHT);
-    match (lowered("height"), lowered("y"), attribute(&tag, "id").as_deref()) {
-        (Some(height), _, _) if tag.name().as_ref() == b"svg" => with(
-            &with(&tag, "height", &height.to_string()),
-            "viewBox",
-            &format!("0 0 {WIDTH} {height}"),
-        ),
-        (Some(height), _, _) => with(&tag, "height", &height.to_string()),
-        (_, Some(y), Some("details" | "matched")) => with(&tag, "y", &y.to_string()),
-        _ => tag,
+impl PlainBox<'_> {
+    fn split_off(drawn: &str) -> Option<(PlainBox<'_>, &str)> {
+        let (title, rest) = drawn.strip_prefix("<g><title>")?.split_once('<')?;
+        let (before_fill, rest) = rest.strip_prefix("/title>")?.split_once('(')?;
+        let rest = rest.split_once('"')?.1;
+        let (after_fill, rest) = rest.split_at(rest.match_indices('>').nth(1)?.0 + 1);
+        // The root is called `all`.
+        let index = title.get(..DIGITS)?.parse().unwrap_or(0);
+        let plain = PlainBox { index, before_fill: before_fill.strip_suffix("rgb")?, after_fill };
+        Some((plain, rest.split_once('<')?.1.strip_prefix("/text></g>")?))
     }
-}
 
-fn attribute(tag: &BytesStart<'_>, name: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&tag.try_get_attribute(name).ok()??.value).into_owned())
-}
-
-/// The tag with one attribute set.
-fn with(tag: &BytesStart<'_>, name: &str, value: &str) -> BytesStart<'static> {
-    let mut changed = tag.to_owned();
-    changed.clear_attributes();
-    changed.extend_attributes(
-        tag.attributes().flatten().filter(|other| other.key.as_ref() != name.as_bytes()),
-    );
-    changed.push_attribute((name, value));
-    changed
+    /// `share` is its part of the whole width.
+    fn write(&self, look: &Look, share: f64, out: &mut String) {
+        let name = printable(&look.name);
+        let label = fit(&name, ((share * (WIDTH - 20.0) - 3.0) / LETTER_WIDTH) as usize);
+        // The script takes the last parenthesis off the title to get the label.
+        let details = printable(&look.details).replace('(', "[").replace(')', "]");
+        out.push_str(if look.is_inlined { r#"<g class="inlined">"# } else { "<g>" });
+        out.extend(["<title>", &escape(&*name), " (", &escape(details), ")</title>"]);
+        out.extend([self.before_fill, &look.fill.paint(), "\"", self.after_fill]);
+        out.extend([&escape(label), "</text></g>"]);
+    }
 }
 
 /// As much of the name's end as fits, since that is where OCaml names differ.

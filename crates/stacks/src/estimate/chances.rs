@@ -5,33 +5,20 @@
 //! gap where we know a caller's caller but not the caller.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use profile::Marker;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::graph::{CallSite, Entrances, FunctionId, Graph};
-use crate::modules::ModuleId;
+use super::evidence::{Activity, BLOCK, Evidence, MAX_DEPTH, MAX_FOLLOWED, NEVER_SEEN};
+use super::graph::{CallSite, FunctionId};
 use crate::trace::Site;
-
-/// Samples that share their evidence, which comes from them and as many on either side.
-const BLOCK: usize = 16;
-
-/// Weights of evidence for a caller, where a nearby sample in it counts 1.
-const NEVER_SEEN: f32 = 0.01;
-const SEEN_AT_ANY_TIME: f32 = 0.3;
-const SEEN_AT_THE_CALL: f32 = 3.0;
-/// Most of a runtime function's thousands of callers never run, so only so many count.
-const MOST_NEVER_SEEN: f32 = 15.0;
-/// How many bytes from a call a sample is at it.
-const NEAR: u64 = 48;
 
 const LIKELY: f32 = 0.7;
 const NEGLIGIBLE: f32 = 0.1;
 /// The chance that the code tells the truth about one call.
 const TRUST: f32 = 0.99;
-/// Of many callers, only the likeliest few are followed.
-const MAX_FOLLOWED: usize = 4;
-const MAX_DEPTH: usize = 48;
 
 /// An estimated frame, or without a function, a gap.
 #[derive(Clone, Copy, Debug)]
@@ -68,119 +55,43 @@ struct Way {
     from: FunctionId,
 }
 
-/// What holds for a function's callers throughout the recording.
-struct Callers {
-    /// For each calling function, its likeliest call and the weight of that.
-    calls: FxHashMap<FunctionId, (CallSite, f32)>,
-    /// The heaviest of them.
-    usual: Vec<FunctionId>,
-    total: f32,
-    /// The weight of callers that the code does not show, for each unit of `total`.
-    someone_else: f32,
-    entrances: Rc<Entrances>,
+/// The likely callers for each of one thread's samples, given their functions.
+pub(super) fn chains(
+    evidence: &Evidence<'_>,
+    sampled: &[FunctionId],
+    is_in_order: bool,
+) -> Vec<Arc<Chain>> {
+    let of_block = |start: usize| {
+        let mut chances =
+            Chances { evidence, nearby: Activity::default(), guesses: FxHashMap::default() };
+        let window = start.saturating_sub(BLOCK)..sampled.len().min(start + 2 * BLOCK);
+        for function in sampled[window].iter().filter(|_| is_in_order) {
+            evidence.certain[function]
+                .iter()
+                .for_each(|&active| *chances.nearby.entry(active).or_default() += 1.0);
+        }
+        let mut known: FxHashMap<FunctionId, Arc<Chain>> = FxHashMap::default();
+        let chain = move |&function: &FunctionId| {
+            Arc::clone(known.entry(function).or_insert_with(|| chances.chain(function).into()))
+        };
+        sampled[start..].iter().take(BLOCK).map(chain)
+    };
+    (0..sampled.len()).into_par_iter().step_by(BLOCK).flat_map_iter(of_block).collect()
 }
 
-/// How often each function was sampled, or was the only possible caller of one that was.
-type Activity = FxHashMap<FunctionId, f32>;
-
-pub(super) struct Chances<'a, 'b> {
-    graph: &'a mut Graph<'b>,
-    /// For each sampled function, those that surely run when it does.
-    certain: FxHashMap<FunctionId, Vec<FunctionId>>,
-    /// The sampled instructions, sorted, each with the number of samples up to and in it.
-    instructions: Vec<((ModuleId, u64), u64)>,
-    /// From a count over the whole recording to one over three blocks.
-    scale: f32,
-    overall: Activity,
-    /// The share of OCaml samples in functions that the code shows no way into. Where that is
-    /// large, the functions that do have known callers have unknown ones too.
-    opacity: f32,
-    callers: FxHashMap<FunctionId, Rc<Callers>>,
-    roots: FxHashMap<FunctionId, Option<Site>>,
-    /// For the present block.
+/// What is worked out for one block.
+struct Chances<'a> {
+    evidence: &'a Evidence<'a>,
     nearby: Activity,
-    /// For the present block. `None` while it is being worked out.
+    /// `None` while it is being worked out.
     guesses: FxHashMap<FunctionId, Option<Rc<[Guess]>>>,
 }
 
-impl<'a, 'b> Chances<'a, 'b> {
-    pub(super) fn new(
-        graph: &'a mut Graph<'b>,
-        sampled: impl Iterator<Item = (FunctionId, Site, u64)>,
-    ) -> Self {
-        let mut counts: indexmap::IndexMap<FunctionId, f32, rustc_hash::FxBuildHasher> =
-            Default::default();
-        let mut instructions = Vec::new();
-        for (function, site, count) in sampled {
-            *counts.entry(function).or_default() += count as f32;
-            instructions.extend(site.code().map(|code| (code, count)));
-        }
-        instructions.sort_unstable();
-        let mut so_far = 0;
-        for (_, count) in &mut instructions {
-            so_far += *count;
-            *count = so_far;
-        }
-        let scale = (3 * BLOCK) as f32 / so_far.max(3 * BLOCK as u64) as f32;
-        let (mut certain, mut overall) = (FxHashMap::default(), Activity::default());
-        let (mut in_ocaml, mut hidden) = (1.0, 0.0);
-        for (function, count) in counts {
-            if graph.is_ocaml(function) {
-                let entrances = graph.entrances(function);
-                in_ocaml += count;
-                hidden +=
-                    count * f32::from(entrances.calls.is_empty() && entrances.handovers.is_empty());
-            }
-            let chain = only_callers(graph, function);
-            chain.iter().for_each(|&active| *overall.entry(active).or_default() += count * scale);
-            certain.insert(function, chain);
-        }
-        let (callers, roots, nearby, guesses) = Default::default();
-        Chances {
-            graph,
-            certain,
-            instructions,
-            scale,
-            overall,
-            opacity: hidden / in_ocaml,
-            callers,
-            roots,
-            nearby,
-            guesses,
-        }
-    }
-
-    pub(super) fn graph(&self) -> &Graph<'b> {
-        self.graph
-    }
-
-    /// The likely callers for each of one thread's samples, given their functions.
-    pub(super) fn chains(&mut self, sampled: &[FunctionId], is_in_order: bool) -> Vec<Rc<Chain>> {
-        let mut chains = Vec::with_capacity(sampled.len());
-        let mut of_block: FxHashMap<FunctionId, Rc<Chain>> = FxHashMap::default();
-        for start in (0..sampled.len()).step_by(BLOCK) {
-            self.nearby.clear();
-            self.guesses.clear();
-            of_block.clear();
-            let window = start.saturating_sub(BLOCK)..sampled.len().min(start + 2 * BLOCK);
-            for function in sampled[window].iter().filter(|_| is_in_order) {
-                self.certain[function]
-                    .iter()
-                    .for_each(|&active| *self.nearby.entry(active).or_default() += 1.0);
-            }
-            for &function in sampled[start..].iter().take(BLOCK) {
-                chains.push(Rc::clone(
-                    of_block.entry(function).or_insert_with(|| Rc::new(self.chain(function))),
-                ));
-            }
-        }
-        chains
-    }
-
+impl Chances<'_> {
     fn chain(&mut self, function: FunctionId) -> Chain {
         let mut links = Vec::new();
         let mut last = function;
-        let is_hopeless = TRUST / (1.0 + self.callers(function).someone_else) < LIKELY;
+        let is_hopeless = TRUST / (1.0 + self.evidence.callers(function).someone_else) < LIKELY;
         let guesses = if is_hopeless { None } else { self.guess(function, 0) };
         for guess in
             guesses.iter().flat_map(|all| all.iter()).filter(|guess| guess.chance >= LIKELY)
@@ -192,68 +103,14 @@ impl<'a, 'b> Chances<'a, 'b> {
             last = guess.call.function;
             links.push(Link { site: guess.call.site(), function: Some(last) });
         }
-        let root = *self.roots.entry(last).or_insert_with(|| self.graph.root_above(last));
-        links.extend(root.map(|site| Link { site, function: Some(self.graph.function_at(site)) }));
+        let root = self.evidence.callers(last).root;
+        links.extend(root.map(|call| Link { site: call.site(), function: Some(call.function) }));
         Chain { links, is_whole: root.is_some() }
     }
 
-    fn samples_at(&self, call: CallSite) -> u64 {
-        let index = |address: u64| {
-            let before =
-                self.instructions.partition_point(|&(other, _)| other < (call.module, address));
-            self.instructions[..before].last().map_or(0, |&(_, so_far)| so_far)
-        };
-        self.graph.code(call.function).map_or(0, |(.., code)| {
-            index((call.return_address + NEAR).min(code.end))
-                - index(call.return_address.saturating_sub(NEAR).max(code.start))
-        })
-    }
-
-    fn callers(&mut self, function: FunctionId) -> Rc<Callers> {
-        if let Some(known) = self.callers.get(&function) {
-            return Rc::clone(known);
-        }
-        let entrances = self.graph.entrances(function);
-        let mut calls: FxHashMap<FunctionId, (CallSite, f32)> = FxHashMap::default();
-        // A caller that only this function leads to is a part of its recursion.
-        let is_inner = |caller: &FunctionId| {
-            self.certain.get(caller).is_some_and(|chain| chain.contains(&function))
-        };
-        for made in entrances.calls.chunk_by(|a, b| a.function == b.function) {
-            let (caller, overall) = (made[0].function, self.overall.get(&made[0].function));
-            let is_one_too_many = overall.is_none() && calls.len() as f32 >= MOST_NEVER_SEEN;
-            if is_one_too_many || caller == function || is_inner(&caller) {
-                continue;
-            }
-            let weighed = made.iter().map(|&call| {
-                let seen = |overall: &f32| {
-                    SEEN_AT_ANY_TIME * overall
-                        + SEEN_AT_THE_CALL * self.samples_at(call) as f32 * self.scale
-                };
-                (call, NEVER_SEEN + overall.map_or(0.0, seen))
-            });
-            calls.extend(
-                weighed
-                    .reduce(|best, other| if other.1 > best.1 { other } else { best })
-                    .map(|best| (caller, best)),
-            );
-        }
-        let mut usual: Vec<(FunctionId, f32)> =
-            calls.iter().map(|(&caller, &(_, weight))| (caller, weight)).collect();
-        usual.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-        let seen: f32 = usual.iter().map(|(_, weight)| weight - NEVER_SEEN).sum();
-        let total = seen + NEVER_SEEN * MOST_NEVER_SEEN.min(usual.len() as f32);
-        let usual = usual.into_iter().take(MAX_FOLLOWED).map(|(caller, _)| caller).collect();
-        let someone_else =
-            f32::from(entrances.has_hidden) + f32::from(entrances.escapes) * self.opacity;
-        let callers = Rc::new(Callers { calls, usual, total, someone_else, entrances });
-        self.callers.insert(function, Rc::clone(&callers));
-        callers
-    }
-
-    /// The ways into the function in the present block, heaviest first, and the weight of all.
-    fn ways(&mut self, function: FunctionId) -> (Vec<Way>, f32) {
-        let known = self.callers(function);
+    /// The ways into the function in this block, heaviest first, and the weight of all.
+    fn ways(&self, function: FunctionId) -> (Vec<Way>, f32) {
+        let known = self.evidence.callers(function);
         let nearby = |caller: &FunctionId| self.nearby.get(caller).copied().unwrap_or(0.0);
         let mut callers: Vec<FunctionId> = match known.calls.len() < self.nearby.len() {
             true => known
@@ -287,7 +144,7 @@ impl<'a, 'b> Chances<'a, 'b> {
                 + nearby(&handover.invocation.function).min(1.0);
             total += weight;
             // The taker may only store the closure, as those of a monad do.
-            let weight = weight * (0.95 - self.opacity).max(0.0);
+            let weight = weight * (0.95 - self.evidence.opacity).max(0.0);
             ways.push(Way {
                 weight,
                 calls: [Some(handover.invocation), handover.call],
@@ -367,22 +224,4 @@ impl Way {
             ..*guess
         }))
     }
-}
-
-/// The function, its only caller if it has just one, and so on.
-fn only_callers(graph: &mut Graph<'_>, function: FunctionId) -> Vec<FunctionId> {
-    let mut chain = vec![function];
-    while let Some(&last) = chain.last().filter(|_| chain.len() < MAX_DEPTH) {
-        let entrances = graph.entrances(last);
-        let calls = entrances.calls.iter().map(|call| call.function);
-        let makers = entrances.handovers.iter().map(|handover| handover.maker);
-        let mut callers = calls.chain(makers).filter(|other| !chain.contains(other));
-        match callers.next() {
-            Some(only) if !entrances.has_hidden && callers.all(|other| other == only) => {
-                chain.push(only)
-            }
-            _ => break,
-        }
-    }
-    chain
 }

@@ -1,24 +1,30 @@
-//! Functions as small numbers, and who can call each.
+//! Functions, and who can call each.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
-use binary::{Callee, Function, Image};
+use binary::{Callee, Function, Image, Memo};
 use profile::NodeId;
-use rustc_hash::FxHashMap;
 
-use crate::FxIndexSet;
-use crate::forest::Forest;
+use crate::forest::{Forest, SiteId};
 use crate::modules::{ModuleId, Modules};
 use crate::trace::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct FunctionId(pub(super) u32);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Key {
-    Code(ModuleId, Function),
+pub(super) enum FunctionId {
+    /// By its start, or where no function is known, by the address that stands for one.
+    Code(ModuleId, u64),
     /// Without its binary, a site is all that we know of a function.
-    Site(Site),
+    Site(SiteId),
+}
+
+impl FunctionId {
+    /// A number that few others share the low bits of.
+    pub(super) fn fingerprint(self) -> usize {
+        match self {
+            FunctionId::Code(_, start) => (start >> 4) as usize,
+            FunctionId::Site(site) => site as usize,
+        }
+    }
 }
 
 /// A call instruction, and the function that it is in.
@@ -59,23 +65,17 @@ pub(super) struct Entrances {
 
 pub(super) struct Graph<'a> {
     pub(super) modules: &'a Modules,
-    functions: FxIndexSet<Key>,
     /// By site id.
     of_site: Vec<FunctionId>,
-    entrances: FxHashMap<FunctionId, Rc<Entrances>>,
+    entrances: Memo<FunctionId, Arc<Entrances>>,
     /// For each function that was passed a closure, its call of one.
-    invocations: FxHashMap<(ModuleId, Callee), Option<u64>>,
+    invocations: Memo<(ModuleId, Callee), Option<CallSite>>,
 }
 
 impl<'a> Graph<'a> {
     pub(super) fn new(modules: &'a Modules, forest: &Forest) -> Graph<'a> {
-        let mut graph = Graph {
-            modules,
-            functions: FxIndexSet::default(),
-            of_site: Vec::new(),
-            entrances: FxHashMap::default(),
-            invocations: FxHashMap::default(),
-        };
+        let (of_site, entrances, invocations) = Default::default();
+        let mut graph = Graph { modules, of_site, entrances, invocations };
         graph.catch_up(forest);
         graph
     }
@@ -83,28 +83,15 @@ impl<'a> Graph<'a> {
     /// Takes in the sites that the forest has gained.
     pub(super) fn catch_up(&mut self, forest: &Forest) {
         for index in self.of_site.len()..forest.sites.len() {
-            let function = self.function_at(forest.sites[index]);
-            self.of_site.push(function);
+            let function =
+                forest.sites[index].code().map(|(module, at)| self.function_at(module, at));
+            self.of_site.push(function.unwrap_or(FunctionId::Site(index as SiteId)));
         }
     }
 
-    fn key(&self, site: Site) -> Key {
-        let code = site.code().zip(self.modules.function_at(site));
-        code.map_or(Key::Site(site), |((module, _), (_, function))| Key::Code(module, function))
-    }
-
-    pub(super) fn function_at(&mut self, site: Site) -> FunctionId {
-        FunctionId(self.functions.insert_full(self.key(site)).0 as u32)
-    }
-
-    /// The function, if it has a number yet.
-    pub(super) fn known_at(&self, site: Site) -> Option<FunctionId> {
-        self.functions.get_index_of(&self.key(site)).map(|index| FunctionId(index as u32))
-    }
-
-    /// Each function so far has a lower number than this.
-    pub(super) fn next_id(&self) -> FunctionId {
-        FunctionId(self.functions.len() as u32)
+    fn function_at(&self, module: ModuleId, address: u64) -> FunctionId {
+        let found = self.modules.function_at(Site::Instruction(module, address));
+        FunctionId::Code(module, found.map_or(address, |(_, function)| function.start))
     }
 
     pub(super) fn of_site(&self, site: u32) -> FunctionId {
@@ -120,8 +107,9 @@ impl<'a> Graph<'a> {
     }
 
     pub(super) fn code(&self, function: FunctionId) -> Option<(ModuleId, &'a Image, Function)> {
-        let Key::Code(module, function) = self.functions[function.0 as usize] else { return None };
-        Some((module, self.modules.get(module).image()?, function))
+        let FunctionId::Code(module, start) = function else { return None };
+        let (image, code) = self.modules.function_at(Site::Instruction(module, start))?;
+        Some((module, image, code))
     }
 
     pub(super) fn is_ocaml(&self, function: FunctionId) -> bool {
@@ -129,30 +117,23 @@ impl<'a> Graph<'a> {
     }
 
     /// The runtime's call of the function, if stacks start with it.
-    pub(super) fn root_above(&self, function: FunctionId) -> Option<Site> {
+    pub(super) fn root_above(&self, function: FunctionId) -> Option<CallSite> {
         let (module, image, _) =
             self.code(function).filter(|(_, image, code)| image.starts_stack(*code))?;
-        Some(Site::Return(module, image.runtime()?.entry_marker))
+        Some(self.call_site(module, image.runtime()?.entry_marker))
     }
 
-    pub(super) fn call_site(&mut self, module: ModuleId, return_address: u64) -> CallSite {
+    pub(super) fn call_site(&self, module: ModuleId, return_address: u64) -> CallSite {
         CallSite {
-            function: self.function_at(Site::Return(module, return_address)),
+            function: self.function_at(module, return_address.wrapping_sub(1)),
             module,
             return_address,
         }
     }
 
-    pub(super) fn entrances(&mut self, function: FunctionId) -> Rc<Entrances> {
-        if let Some(known) = self.entrances.get(&function) {
-            return Rc::clone(known);
-        }
-        let found = Rc::new(
-            self.find_entrances(function)
-                .unwrap_or(Entrances { has_hidden: true, ..Entrances::default() }),
-        );
-        self.entrances.insert(function, Rc::clone(&found));
-        found
+    pub(super) fn entrances(&self, function: FunctionId) -> Arc<Entrances> {
+        let hidden = || Entrances { has_hidden: true, ..Entrances::default() };
+        self.entrances.get(function, || self.find_entrances(function).unwrap_or_else(hidden).into())
     }
 
     /// Only OCaml binaries are searched: most callers of a library's function are outside it.
@@ -163,16 +144,10 @@ impl<'a> Graph<'a> {
         self.code(function).filter(|(_, image, _)| image.tables().is_some())
     }
 
-    fn find_entrances(&mut self, function: FunctionId) -> Option<Entrances> {
+    fn find_entrances(&self, function: FunctionId) -> Option<Entrances> {
         let (module, image, code) = self.searchable(function)?;
         let callers = image.callers(code);
-        let mut calls: Vec<CallSite> = Vec::with_capacity(callers.calls.len());
-        for return_address in callers.calls {
-            let is_its_maker = |call: &&CallSite| matches!(self.functions[call.function.0 as usize], Key::Code(_, code) if code.contains(return_address - 1));
-            let same =
-                calls.last().filter(is_its_maker).map(|&last| CallSite { return_address, ..last });
-            calls.push(same.unwrap_or_else(|| self.call_site(module, return_address)));
-        }
+        let calls = callers.calls.iter().map(|&address| self.call_site(module, address)).collect();
         let mut entrances = Entrances {
             calls,
             has_hidden: callers.has_hidden,
@@ -189,16 +164,13 @@ impl<'a> Graph<'a> {
         Some(entrances)
     }
 
-    fn handover(&mut self, module: ModuleId, image: &Image, load: u64) -> Option<Handover> {
+    fn handover(&self, module: ModuleId, image: &Image, load: u64) -> Option<Handover> {
         let (callee, return_address) = image.next_call(load)?;
-        let invocation = (*self
-            .invocations
-            .entry((module, callee))
-            .or_insert_with(|| invocation(image, callee)))?;
+        let find = || invocation(image, callee).map(|address| self.call_site(module, address));
         Some(Handover {
-            maker: self.function_at(Site::Return(module, load)),
+            invocation: self.invocations.get((module, callee), find)?,
+            maker: self.function_at(module, load - 1),
             call: return_address.map(|address| self.call_site(module, address)),
-            invocation: self.call_site(module, invocation),
         })
     }
 }

@@ -1,12 +1,13 @@
 //! Callers for samples that have none: the likely ones by the static call graph, and beyond
 //! those, the ones that the samples around it share.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use profile::{Marker, NodeId};
 
 use super::Timelines;
-use super::chances::{Chain, Chances, Link};
+use super::chances::{Chain, Link, chains};
+use super::evidence::Evidence;
 use super::graph::{FunctionId, Graph};
 use crate::collect::{Collected, Collector};
 use crate::forest::Forest;
@@ -25,7 +26,7 @@ struct Bare {
     function: FunctionId,
 }
 
-pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, graph: &mut Graph<'_>) {
+pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, graph: &Graph<'_>) {
     let Collector { samples, forest, is_in_order, .. } = collector;
     let bare = |&index: &usize| {
         let sample = Some(&samples[index])
@@ -40,14 +41,12 @@ pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, grap
         .iter()
         .flatten()
         .map(|bare| (bare.function, forest.site(bare.node), samples[bare.index].tag.count));
-    let mut chances = Chances::new(graph, sampled);
+    let evidence = Evidence::new(graph, sampled);
     for timeline in &timelines {
         let functions: Vec<FunctionId> = timeline.iter().map(|bare| bare.function).collect();
-        let chains = chances.chains(&functions, *is_in_order);
-        let is_ocaml: Vec<bool> = functions
-            .iter()
-            .map(|&function| *is_in_order && chances.graph().is_ocaml(function))
-            .collect();
+        let chains = chains(&evidence, &functions, *is_in_order);
+        let is_ocaml: Vec<bool> =
+            functions.iter().map(|&function| *is_in_order && graph.is_ocaml(function)).collect();
         for ((bare, chain), context) in
             timeline.iter().zip(&chains).zip(contexts(&chains, &is_ocaml))
         {
@@ -60,7 +59,7 @@ pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, grap
 
 /// For each chain that is not whole, the outer frames that the whole ones around it all share.
 /// Time in C does not count towards the distance, since the OCaml stack stands still meanwhile.
-fn contexts<'a>(chains: &'a [Rc<Chain>], is_ocaml: &[bool]) -> Vec<&'a [Link]> {
+fn contexts<'a>(chains: &'a [Arc<Chain>], is_ocaml: &[bool]) -> Vec<&'a [Link]> {
     let clock: Vec<usize> = (is_ocaml.iter())
         .scan(0, |count, &is_ocaml| {
             *count += usize::from(is_ocaml);

@@ -2,6 +2,7 @@
 
 mod borrow;
 mod chances;
+mod evidence;
 mod graph;
 mod infer;
 mod neighbours;
@@ -34,7 +35,7 @@ pub(crate) fn complete(
         }
         let mut graph = Graph::new(modules, &collector.forest);
         borrow::graft_fragments(collector, &timelines, &mut graph);
-        infer::add_callers(collector, &timelines, &mut graph);
+        infer::add_callers(collector, &timelines, &graph);
     }
     collector.samples.retain(|sample| sample.tag.event == event);
 }

@@ -33,7 +33,7 @@ pub(super) struct Routes {
     all: Vec<Route>,
     /// The index of each, sorted by the function that it starts in.
     by_start: Vec<(FunctionId, u32)>,
-    /// A bit for the low part of each such function's number. Most frames start no route.
+    /// A bit for each such function's fingerprint. Most frames start no route.
     starts: [u64; START_WORDS],
     /// With their bytes, the routes that start in a function with no known caller, which can only
     /// have been called as a closure. `None` is the target itself.
@@ -41,7 +41,7 @@ pub(super) struct Routes {
 }
 
 fn start_bit(function: FunctionId) -> (usize, u64) {
-    (function.0 as usize / 64 % START_WORDS, 1 << (function.0 % 64))
+    (function.fingerprint() / 64 % START_WORDS, 1 << (function.fingerprint() % 64))
 }
 
 impl Routes {
@@ -90,8 +90,8 @@ impl Routes {
 pub(super) struct RouteFinder {
     /// The calls of each function that some sample shows. Closures appear only here.
     observed: FxHashMap<FunctionId, Vec<Site>>,
-    /// The functions with lower numbers are on some stack.
-    first_unsampled: FunctionId,
+    /// Those that are on some stack.
+    sampled: FxHashSet<FunctionId>,
     /// By function, and whether they are for a target.
     callers: FxHashMap<(FunctionId, bool), Rc<[Route]>>,
     found: FxHashMap<FunctionId, Arc<Routes>>,
@@ -110,19 +110,14 @@ impl RouteFinder {
         }
         RouteFinder {
             observed,
-            first_unsampled: graph.next_id(),
+            sampled: graph.functions_by_site().iter().copied().collect(),
             callers: FxHashMap::default(),
             found: FxHashMap::default(),
         }
     }
 
     /// The routes of one call: the first few, and for a target, also all from sampled functions.
-    fn callers(
-        &mut self,
-        function: FunctionId,
-        is_target: bool,
-        graph: &mut Graph<'_>,
-    ) -> Rc<[Route]> {
+    fn callers(&mut self, function: FunctionId, is_target: bool, graph: &Graph<'_>) -> Rc<[Route]> {
         let find = || {
             let mut direct: Vec<Site> = Vec::new();
             if let Some((module, image, code)) = graph.searchable(function) {
@@ -140,11 +135,11 @@ impl RouteFinder {
             let (mut routes, mut seen) = (Vec::new(), FxHashSet::default());
             for (site, is_direct) in calls {
                 let Site::Return(module, address) = site else { continue };
-                if routes.len() >= MAX_ROUTES && !is_target {
+                let (call, has_enough) =
+                    (graph.call_site(module, address), routes.len() >= MAX_ROUTES);
+                if has_enough && !is_target {
                     break;
-                } else if routes.len() >= MAX_ROUTES
-                    && graph.known_at(site).is_none_or(|caller| caller >= self.first_unsampled)
-                {
+                } else if has_enough && !self.sampled.contains(&call.function) {
                     continue;
                 }
                 let size = graph
@@ -156,7 +151,6 @@ impl RouteFinder {
                 else {
                     continue;
                 };
-                let call = graph.call_site(module, address);
                 // One call stands for all that a function makes with one frame size.
                 if seen.insert((call.function, bytes)) {
                     routes.push(Route {
@@ -178,7 +172,7 @@ impl RouteFinder {
         &mut self,
         target: FunctionId,
         from_ocaml: bool,
-        graph: &mut Graph<'_>,
+        graph: &Graph<'_>,
     ) -> Arc<Routes> {
         if let Some(found) = self.found.get(&target) {
             return Arc::clone(found);
