@@ -79,6 +79,8 @@ impl Compiler {
 
     /// What links the Unix library.
     pub const UNIX: &[&str] = &["-I", "+unix", "unix.cmxa"];
+    /// What links that and the threads library.
+    pub const THREADS: &[&str] = &["-I", "+unix", "unix.cmxa", "-I", "+threads", "threads.cmxa"];
 
     /// Builds `testdata/programs/NAME.ml`, with its C stubs, as `directory/NAME`.
     pub fn build(self, directory: &Path, name: &str, flags: &[&str]) -> PathBuf {

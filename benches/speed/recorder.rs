@@ -7,6 +7,8 @@ use lab::{Workload, perf};
 
 use crate::timing::{median, seconds};
 
+/// Single runs of the compiler differ by more than the recorder adds.
+const COMPILER_ROUNDS: usize = 21;
 const ROUNDS: usize = 5;
 
 fn plain(workload: &Workload) -> std::process::Command {
@@ -56,16 +58,17 @@ pub(crate) fn print_slowdown() {
         Workload::compiling(compiler, &directory, &["camlinternalFormat", "format", "scanf"], 2)
     };
     let deep = |compiler| own(compiler, "deep", &["100000", "8"]);
-    for workload in
-        [smaller(V5_3), smaller(V4_14), own(V5_3, "scheduler", &["30"]), deep(V5_3), deep(V4_14)]
-    {
+    let compilers = [V5_3, V4_14].map(|compiler| (smaller(compiler), COMPILER_ROUNDS));
+    let others = [own(V5_3, "scheduler", &["30"]), deep(V5_3), deep(V4_14)]
+        .map(|workload| (workload, ROUNDS));
+    for (workload, rounds) in compilers.into_iter().chain(others) {
         let round = |_| {
             let alone = own_seconds(&workload, plain);
             let [root, user, timer] = Rights::WORKING
                 .map(|rights| own_seconds(&workload, |w| recording(rights, &[], w)) / alone);
             [alone, root, user, timer, own_seconds(&workload, under_perf) / alone]
         };
-        let rounds: Vec<[f64; 5]> = (0..ROUNDS).map(round).collect();
+        let rounds: Vec<[f64; 5]> = (0..rounds).map(round).collect();
         let medians: [String; 5] = std::array::from_fn(|at| {
             format!("{:.2}", median(rounds.iter().map(|round| round[at])))
         });
@@ -119,7 +122,7 @@ pub(crate) fn print_allocation() {
             let alone = own_seconds(&workload, plain);
             (alone, own_seconds(&workload, |w| recording(Rights::User, &["--alloc"], w)) / alone)
         };
-        let rounds: Vec<(f64, f64)> = (0..3).map(round).collect();
+        let rounds: Vec<(f64, f64)> = (0..ROUNDS).map(round).collect();
         let (alone, ratio) = (
             median(rounds.iter().map(|round| round.0)),
             median(rounds.iter().map(|round| round.1)),

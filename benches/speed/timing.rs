@@ -1,9 +1,11 @@
 //! Timing commands in turn, so that a noisy machine slows them alike.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-const ROUNDS: usize = 3;
+/// Short commands vary the most, so they run for this long in all.
+const RACE: Duration = Duration::from_secs(20);
+const LEAST_ROUNDS: usize = 5;
 
 /// The seconds and megabytes of each entrant.
 type Round = Vec<(f64, f64)>;
@@ -47,9 +49,15 @@ impl Race {
 
     /// For each entrant: its seconds, those over the first one's in the same round, and its megabytes.
     pub(crate) fn medians(&self) -> Vec<(f64, f64, f64)> {
-        let round = |_| self.entrants.iter().map(|(_, command)| self.measure(command)).collect();
-        // The first round only fills the page cache.
-        let rounds: Vec<Round> = (0..=ROUNDS).map(round).collect::<Vec<_>>().split_off(1);
+        let round = || -> Round {
+            self.entrants.iter().map(|(_, command)| self.measure(command)).collect()
+        };
+        // This one only fills the page cache.
+        round();
+        let (start, mut rounds) = (Instant::now(), Vec::new());
+        while rounds.len() < LEAST_ROUNDS || start.elapsed() < RACE {
+            rounds.push(round());
+        }
         let of = |value: &dyn Fn(&Round) -> f64| median(rounds.iter().map(value));
         let each = |at: usize| (of(&|r| r[at].0), of(&|r| r[at].0 / r[0].0), of(&|r| r[at].1));
         (0..self.entrants.len()).map(each).collect()

@@ -1,5 +1,6 @@
 //! Bytes that several lazily built tables can hold on to.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::fs::File;
 use std::io;
@@ -51,6 +52,11 @@ impl fmt::Debug for Bytes {
 unsafe impl gimli::StableDeref for Bytes {}
 // SAFETY: a clone shares the same `Arc`.
 unsafe impl gimli::CloneStableDeref for Bytes {}
+
+/// As `String::from_utf8_lossy`, which is several times slower on sound text.
+pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
 
 /// The bytes before the first NUL.
 pub(crate) fn until_nul(bytes: &[u8]) -> Option<&[u8]> {

@@ -1,7 +1,7 @@
 //! The static call graph, from callee to caller.
 
 use crate::references::{Reference, References, Use};
-use crate::{Callee, Function, Image, OcamlFrame};
+use crate::{Callee, Function, Image, OcamlFrame, SymbolName};
 
 /// The most functions followed back through tail calls.
 const MAX_TAIL_CALLERS: usize = 64;
@@ -101,12 +101,13 @@ impl Image {
     }
 
     fn is_export(&self, load_end: u64, target: Function) -> bool {
-        let symbol = |function| crate::SymbolName::parse(&self.symbol(function)?);
-        let loader = self
-            .function_at(load_end - 1)
-            .filter(|&f| self.symbol(f).is_some_and(|s| s.ends_with("entry")));
-        loader.and_then(symbol).is_some_and(|loader| loader.is_top_level())
-            && symbol(target).is_some_and(|target| !target.is_lambda())
+        let loader = self.function_at(load_end - 1).and_then(|loader| self.symbol(loader));
+        let is_top_level = |symbol: &str| symbol.ends_with("__entry") || symbol.ends_with(".entry");
+        loader.is_some_and(|loader| is_top_level(&loader))
+            && self
+                .symbol(target)
+                .and_then(|symbol| SymbolName::parse(&symbol))
+                .is_some_and(|target| !target.is_lambda())
     }
 
     /// The neighbours that tail-call it with a jump too short for the scan to tell from noise.

@@ -58,7 +58,7 @@ impl Image {
 
     /// The code of the closure that a function makes when it loads `address`: the code itself,
     /// or a static closure's last code pointer, which follows its currying stub.
-    pub fn closure_code(&self, address: u64) -> Option<u64> {
+    pub(crate) fn closure_code(&self, address: u64) -> Option<u64> {
         const CLOSURE_TAG: u8 = 247;
         const INFIX_TAG: u8 = 249;
         if self.is_code(address) {

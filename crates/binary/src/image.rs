@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use object::read::elf::Sym;
 use object::{LittleEndian, Object};
 
+use crate::bytes::text;
 use crate::cfi::Cfi;
 use crate::elf::Elf;
 use crate::lines::Lines;
@@ -177,7 +178,7 @@ impl Image {
     /// The function's symbol as it stands in the file.
     pub fn symbol(&self, function: Function) -> Option<Cow<'_, str>> {
         let symbol = self.symbols().at(function.start)?;
-        Some(String::from_utf8_lossy(self.described().name_at(symbol.name)))
+        Some(text(self.described().name_at(symbol.name)))
     }
 
     /// Every symbol of a function, the aliases too.
@@ -186,8 +187,7 @@ impl Image {
         file.symbols().filter_map(|(symbol, name)| {
             let start = symbol.st_value(LittleEndian);
             let function = self.symbols().at(start)?.function;
-            (function.start == start)
-                .then(|| (function, String::from_utf8_lossy(file.name_at(name))))
+            (function.start == start).then(|| (function, text(file.name_at(name))))
         })
     }
 
@@ -234,7 +234,7 @@ impl Image {
     pub fn is_ocaml(&self, function: Function) -> bool {
         let Some(tables) = self.tables() else { return false };
         match self.symbols().at(function.start) {
-            Some(symbol) => crate::names::is_compiled_symbol(self.described().name_at(symbol.name)),
+            Some(symbol) => symbol.is_ocaml,
             None => tables.spans_address(function.end) || tables.spans_address(function.start),
         }
     }

@@ -7,6 +7,7 @@ use object::{LittleEndian, elf};
 
 use crate::buckets::Buckets;
 use crate::elf::Elf;
+use crate::names::is_compiled_symbol;
 
 /// A function's machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,6 +30,8 @@ pub(crate) struct Symbol {
     pub(crate) function: Function,
     /// The file offset of its name.
     pub(crate) name: usize,
+    /// Whether its name says that `ocamlopt` compiled it.
+    pub(crate) is_ocaml: bool,
 }
 
 /// One symbol an address, sorted, without overlaps.
@@ -49,7 +52,12 @@ impl Symbols {
                 };
                 let end = if size == 0 { u64::MAX } else { start.saturating_add(size) };
                 let function = Function { start, end: end.min(section.end) };
-                is_function.then(|| (Symbol { function, name }, symbol.is_local()))
+                is_function.then(|| {
+                    (
+                        Symbol { function, name, is_ocaml: is_compiled_symbol(file.name_at(name)) },
+                        symbol.is_local(),
+                    )
+                })
             })
             .collect();
         // Of several names for one address, the public one is the one that people know.

@@ -94,3 +94,37 @@ impl KernelSymbols {
         str::from_utf8(name).ok().filter(|_| address - start < MAX_FUNCTION_SIZE)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEXT: &str = "0000000000000000 A fixed_percpu_data\nffffffff81000000 T _text\n\
+        ffffffff810a0bc0 t schedule\nffffffff810a0f00 D jiffies\nffffffffc0001000 t ext4_read\t[ext4]\n";
+
+    fn recorded_at(address: u64, build_id: Option<Vec<u8>>) -> Option<KernelSymbols> {
+        Kernel { build_id, anchor: Some(("_text".into(), address)) }
+            .parse(TEXT.as_bytes().to_vec().into())
+    }
+
+    #[test]
+    fn functions_are_named_in_the_boot_that_was_recorded() {
+        let symbols = recorded_at(0xffff_ffff_8100_0000, None).unwrap();
+        let names = [
+            0xffff_ffff_810a_0bbf,
+            0xffff_ffff_810a_0bc0,
+            0xffff_ffff_810a_0f08,
+            0xffff_ffff_c000_1010,
+        ]
+        .map(|address| symbols.name(address));
+        assert_eq!(names, [None, Some("schedule"), Some("schedule"), Some("ext4_read")]);
+    }
+
+    #[test]
+    fn another_boot_needs_a_build_id_and_loses_its_modules() {
+        assert!(recorded_at(0xffff_ffff_8200_0000, None).is_none());
+        let symbols = recorded_at(0xffff_ffff_8200_0000, Some(vec![1])).unwrap();
+        assert_eq!(symbols.name(0xffff_ffff_820a_0bc4), Some("schedule"));
+        assert_eq!(symbols.name(0xffff_ffff_c100_1010), None);
+    }
+}

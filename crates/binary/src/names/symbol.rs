@@ -73,7 +73,7 @@ impl SymbolName {
     }
 
     /// Whether it is the unit's top-level code.
-    pub fn is_top_level(&self) -> bool {
+    pub(crate) fn is_top_level(&self) -> bool {
         self.item == Item::TopLevel
     }
 
@@ -157,7 +157,7 @@ pub(super) fn unit_path(modules: Vec<&str>) -> String {
 
 /// `Dune__exe__Main.run` as the programmer wrote it: `Main.run`.
 pub(super) fn definition_path(definition: &[u8]) -> String {
-    let definition = String::from_utf8_lossy(definition);
+    let definition = crate::bytes::text(definition);
     let (unit, rest) = definition.split_at(definition.find('.').unwrap_or(definition.len()));
     if unit.starts_with(|first: char| first.is_ascii_uppercase())
         && double_underscore(unit).is_none()

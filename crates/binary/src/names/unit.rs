@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::symbol::{Item, definition_path, numbered};
 use super::{SourceFunction, SymbolName};
+use crate::bytes::text;
 use crate::{Function, Image};
 
 const LAMBDA: &str = ".(fun)";
@@ -45,7 +46,7 @@ impl Member {
             definitions.into_iter().map(definition_path),
             only_makes_closures,
         );
-        let mut file = String::from_utf8_lossy(file.unwrap_or_default()).into_owned();
+        let mut file = text(file.unwrap_or_default()).into_owned();
         let line = match (image.line_at(function, function.start), &symbol) {
             (_, Some(SymbolName { item: Item::Lambda { line: Some(line) }, .. })) => *line,
             (Some((path, line)), _) if file.is_empty() => {

@@ -40,7 +40,7 @@ impl Descriptor {
     }
 
     /// Whether the call enters the collector, for an allocation or a poll. Known from OCaml 4.11.
-    pub fn enters_collector(self) -> bool {
+    pub(crate) fn enters_collector(self) -> bool {
         self.has(ALLOCATES)
     }
 

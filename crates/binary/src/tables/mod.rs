@@ -106,16 +106,10 @@ impl FrameTables {
         &self.descriptors[self.lower_bound(function.start + 1)..self.lower_bound(function.end + 1)]
     }
 
-    /// From the first unit's first return address to the last unit's last.
-    pub fn code_span(&self) -> Range<u64> {
-        self.units
-            .first()
-            .zip(self.units.last())
-            .map_or(0..0, |(first, last)| first.start..last.end)
-    }
-
+    /// Whether it lies between the first unit's first return address and the last unit's last.
     pub(crate) fn spans_address(&self, address: u64) -> bool {
-        self.code_span().contains(&address)
+        let ends = self.units.first().zip(self.units.last());
+        ends.is_some_and(|(first, last)| (first.start..last.end).contains(&address))
     }
 
     /// The return addresses of the unit that overlaps the function.

@@ -85,7 +85,7 @@ fn address(tag: &BytesStart<'_>, name: &str) -> Option<u64> {
 
 impl Opreport {
     /// Reads a report in XML.
-    pub fn read_xml(source: impl Read) -> Result<Opreport, Error> {
+    pub(crate) fn read_xml(source: impl Read) -> Result<Opreport, Error> {
         let mut xml = quick_xml::Reader::from_reader(BufReader::new(source).take(MAX_ITEM));
         xml.config_mut().expand_empty_elements = true;
         let mut reader = Reader { names: vec![String::new()], ..Reader::default() };

@@ -19,15 +19,12 @@ const FILE_HEADER_SIZE: u64 = 104;
 const MAX_SECTION: u64 = 64 << 20;
 
 const BUILD_IDS: u64 = 2;
-const ARCH: u64 = 6;
 const EVENT_NAMES: u64 = 12;
 const DIRECTORY: u64 = 24;
 
 /// What a recording says of itself.
 #[derive(Debug, Default)]
 pub struct Header {
-    /// As `uname -m` prints it.
-    pub arch: Option<String>,
     /// The build id of each binary that perf found one in, by path.
     pub build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
     pub(super) attrs: Arc<Attrs>,
@@ -80,7 +77,6 @@ impl Header {
 
     fn add_feature(&mut self, feature: u64, mut body: Cursor<'_>) -> Option<()> {
         match feature {
-            ARCH => self.arch = body.counted_string(),
             BUILD_IDS => {
                 while !body.0.is_empty() {
                     let head = body.u64()?;
@@ -165,7 +161,7 @@ fn read_features(file: &mut File, header: &mut Header, table: u64, features: u64
     let mut table = Cursor(&table);
     for feature in (0..64).filter(|feature| features & 1 << feature != 0) {
         let range = section(&mut table)?;
-        if [BUILD_IDS, ARCH, EVENT_NAMES].contains(&feature) {
+        if [BUILD_IDS, EVENT_NAMES].contains(&feature) {
             header.add_feature(feature, Cursor(&read_section(file, range)?))?;
         }
     }

@@ -82,11 +82,6 @@ impl Batch {
     pub fn stacks(&self, event: usize) -> Stacks {
         self.attrs.get(event).stacks()
     }
-
-    /// How many bytes the records take.
-    pub fn size(&self) -> usize {
-        self.records.iter().map(|raw| raw.body().len()).sum()
-    }
 }
 
 impl PerfData {

@@ -39,8 +39,6 @@ pub struct PerfScript {
     pub samples: Vec<Sample>,
     /// Whether times are given to the nanosecond (`--ns`) and not the microsecond.
     pub has_nanoseconds: bool,
-    /// Whether any sample has a call chain.
-    pub has_chains: bool,
     /// What the user should know of the text.
     pub warnings: Vec<String>,
 }

@@ -233,7 +233,6 @@ impl Reader {
 
     fn close(&mut self) {
         let Some(open) = self.open.take() else { return };
-        self.script.has_chains |= !self.chain.is_empty();
         if self.chain.is_empty() {
             if let Some((number, text)) = open.doubt {
                 return self.unreadable.note(number, &text);

@@ -58,6 +58,17 @@ fn forced_collections_and_other_domains_do_not_skew_it() {
 }
 
 #[test]
+fn samples_that_are_several_minor_heaps_apart_do_not_skew_it() {
+    for compiler in [V4_14, V5_3] {
+        let directory = scratch();
+        compiler.build(directory.path(), "allocating", &[]);
+        let arguments = ["OCAMLRUNPARAM=s=8k", "./allocating", "150"];
+        let small_heap = Workload::new(compiler, directory.path(), "env".into(), &arguments);
+        assert_split_is_printed(Rights::User, &small_heap);
+    }
+}
+
+#[test]
 fn a_single_giant_block_counts_once_and_outside_memory_not_at_all() {
     for compiler in [V4_14, V5_3] {
         let directory = scratch();

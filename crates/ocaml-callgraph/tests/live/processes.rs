@@ -8,11 +8,7 @@ use crate::{DWARF, record};
 fn threads_forks_and_execs_are_followed() {
     for compiler in [V4_14, V5_3] {
         let directory = scratch();
-        compiler.build(
-            directory.path(),
-            "workers",
-            &["-I", "+unix", "-I", "+threads", "unix.cmxa", "threads.cmxa"],
-        );
+        compiler.build(directory.path(), "workers", lab::Compiler::THREADS);
         let shell = Workload::new(
             compiler,
             directory.path(),

@@ -95,11 +95,7 @@ fn recursion_of_any_depth_is_whole_and_keeps_its_share() {
 fn threads_forks_and_execs_are_followed() {
     for compiler in [V4_14, V5_3] {
         let directory = scratch();
-        compiler.build(
-            directory.path(),
-            "workers",
-            &[Compiler::UNIX, &["-I", "+threads", "threads.cmxa"]].concat(),
-        );
+        compiler.build(directory.path(), "workers", Compiler::THREADS);
         let folded = folded(&Workload::new(
             compiler,
             directory.path(),
