@@ -46,7 +46,7 @@ pub(crate) fn print_cut(explain: bool) {
         own(V4_14, "deep", &["3000", "40"]),
         held_out(compiling_other(V4_14)),
     ] {
-        let recording = perf::record(&workload, "large.data", perf::LARGE_STACKS);
+        let recording = perf::record(&workload, "whole.data", perf::LARGE_STACKS);
         let truth = samples::perfs(&recording, None, 8000);
         // What is observed in 8 KB is what perf shows of it, given no limit on frames.
         let (exact, ours) =
@@ -161,7 +161,7 @@ pub(crate) fn print_flat(explain: bool) {
         held_out(compiling_other(V4_14)),
     ];
     for workload in workloads {
-        let recording = perf::record(&workload, "large.data", perf::LARGE_STACKS);
+        let recording = perf::record(&workload, "whole.data", perf::LARGE_STACKS);
         let truth = samples::perfs(&recording, None, 8000);
         let (exact, ours) =
             (read(&recording, None, Some(0), true), read(&recording, None, Some(0), false));

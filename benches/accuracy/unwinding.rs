@@ -23,7 +23,7 @@ pub(crate) fn print(explain: bool) {
         coq(),
     ];
     for workload in workloads {
-        let recording = perf::record(&workload, "large.data", perf::LARGE_STACKS);
+        let recording = perf::record(&workload, "whole.data", perf::LARGE_STACKS);
         let truth = samples::perfs(&recording, None, 8000);
         let read = |withheld| {
             samples::ours(

@@ -15,6 +15,7 @@ mod signals;
 mod syscalls;
 mod thread;
 mod tracer;
+mod transfer;
 mod vigil;
 
 use std::ffi::OsString;

@@ -44,11 +44,35 @@ pub(crate) fn threads_of(pid: u32) -> Vec<Thread> {
         .collect()
 }
 
+/// A file of `name: value` lines.
+struct Fields(String);
+
+impl Fields {
+    fn read(path: impl AsRef<Path>) -> Fields {
+        Fields(String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned())
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+
+    fn signals(&self, name: &str) -> u64 {
+        self.get(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
+    }
+
+    fn ignored_signals(&self) -> u64 {
+        let by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].map(bit);
+        self.signals("SigIgn") | by_default.iter().sum::<u64>() & !self.signals("SigCgt")
+    }
+}
+
+fn bit(signal: i32) -> u64 {
+    1 << (signal - 1)
+}
+
 /// A field of a thread's `status`.
 pub(crate) fn status(tid: u32, field: &str) -> Option<String> {
-    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().into()))
+    Fields::read(format!("/proc/{tid}/status")).get(field).map(String::from)
 }
 
 pub(crate) fn setting(name: &str) -> Option<i32> {
@@ -71,8 +95,23 @@ impl Thread {
     }
 
     pub(crate) fn blocks(self, signal: i32) -> bool {
-        let mask = status(self.tid, "SigBlk").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
-        mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+        Fields::read(self.file("status")).signals("SigBlk") & bit(signal) != 0
+    }
+
+    pub(crate) fn ignores(self, signal: i32) -> bool {
+        Fields::read(self.file("status")).ignored_signals() & bit(signal) != 0
+    }
+
+    /// Whether another signal than this is waiting that would end a blocking call.
+    pub(crate) fn awaits_signal_besides(self, signal: i32) -> bool {
+        let status = Fields::read(self.file("status"));
+        let pending = status.signals("SigPnd") & !bit(signal) | status.signals("ShdPnd");
+        pending & !status.signals("SigBlk") & !status.ignored_signals() != 0
+    }
+
+    /// Those with which one of its files is open.
+    pub(crate) fn file_flags(self, fd: i32) -> Option<i32> {
+        i32::from_str_radix(Fields::read(self.file(&format!("fdinfo/{fd}"))).get("flags")?, 8).ok()
     }
 
     pub(crate) fn mappings(self) -> Vec<Mapping> {

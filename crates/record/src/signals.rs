@@ -70,10 +70,14 @@ impl Signals {
         self.inherited
     }
 
-    /// Returns when a signal comes, a child or tracee changes, or the time is up.
-    pub(crate) fn wait(&self, timeout: Option<Duration>) -> nix::Result<Option<Sent>> {
-        let mut queue = [PollFd::new(self.queue.as_fd(), PollFlags::POLLIN)];
-        if ppoll(&mut queue, timeout.map(Into::into), None).unwrap_or(0) == 0 {
+    /// Returns when a signal comes, a child or tracee changes, a file is ready, or the time is up.
+    pub(crate) fn wait<'a>(
+        &'a self,
+        timeout: Option<Duration>,
+        mut files: Vec<PollFd<'a>>,
+    ) -> nix::Result<Option<Sent>> {
+        files.push(PollFd::new(self.queue.as_fd(), PollFlags::POLLIN));
+        if ppoll(&mut files, timeout.map(Into::into), None).unwrap_or(0) == 0 {
             return Ok(None);
         }
         let Some(info) = self.queue.read_signal()? else { return Ok(None) };

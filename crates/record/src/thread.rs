@@ -91,6 +91,11 @@ impl Thread {
         );
     }
 
+    pub(crate) fn raise(self, signal: i32) {
+        // SAFETY: this call takes no pointers.
+        unsafe { libc::syscall(libc::SYS_tgkill, self.pid, self.tid, signal) };
+    }
+
     /// Leaves it paused until it gets `SIGCONT`.
     pub(crate) fn stay_paused(self) {
         self.request(libc::PTRACE_LISTEN, 0);

@@ -15,6 +15,7 @@ use crate::sampler::Sampler;
 use crate::signals::Signals;
 use crate::syscalls::{self, Followed};
 use crate::thread::{self, Change, Registers, Thread};
+use crate::transfer::{SIGNAL_DELAY, Transfer};
 use crate::vigil::Vigil;
 use crate::{Error, event, proc};
 
@@ -31,6 +32,8 @@ pub(crate) struct Tracer<'a> {
     signals: &'a Signals,
     sampler: Sampler,
     threads: FxHashMap<u32, Traced>,
+    /// The threads that we hold while we finish their calls.
+    transfers: Vec<Transfer>,
     root: Root,
 }
 
@@ -55,13 +58,14 @@ impl Finished {
 
 impl<'a> Tracer<'a> {
     pub(crate) fn new(meter: Box<dyn Meter>, signals: &'a Signals) -> Tracer<'a> {
-        let (sampler, threads, root) = Default::default();
+        let (sampler, threads, transfers, root) = Default::default();
         Tracer {
             vigil: Vigil::new(meter.period()),
             meter: Some(meter),
             signals,
             sampler,
             threads,
+            transfers,
             root,
         }
     }
@@ -119,6 +123,7 @@ impl<'a> Tracer<'a> {
     }
 
     fn forget(&mut self, tid: u32) {
+        self.transfers.retain(|transfer| transfer.thread.tid != tid);
         if let Some(Traced { thread, .. }) = self.threads.remove(&tid) {
             self.meter.iter_mut().for_each(|meter| meter.forget(thread));
             self.sampler.forget(thread);
@@ -145,12 +150,14 @@ impl<'a> Tracer<'a> {
             self.root.stand_in(now);
             let wake = end.map_or(next_tick, |end| end.min(next_tick)).min(now + SAME_SENDING);
             let wake = self.spin(wake);
-            match self.signals.wait(Some(wake.saturating_duration_since(Instant::now()))) {
+            let files = self.transfers.iter().map(Transfer::readiness).collect();
+            match self.signals.wait(Some(wake.saturating_duration_since(Instant::now())), files) {
                 Ok(Some(sent)) if self.root.is_command => self.root.hear(sent, Instant::now()),
                 Ok(Some(sent)) if sent.asks_to_end() && self.meter.is_some() => end = Some(now),
                 _ => {}
             }
         }
+        self.transfers.iter().for_each(|held| held.thread.resume(held.signal, false));
         let measured = measured.or_else(|| self.meter.take().map(|meter| meter.finish()));
         Finished { status: self.root.status, profile: self.sampler.into_profile(), measured }
     }
@@ -160,6 +167,9 @@ impl<'a> Tracer<'a> {
         let until = wake.min(Instant::now() + SPIN_SPELL);
         loop {
             let now = Instant::now();
+            if !self.transfers.is_empty() {
+                return wake.min(now + SIGNAL_DELAY);
+            }
             let Some(span) = self.vigil.span(now) else { return wake };
             if now < span.start || now >= until {
                 return wake.min(span.start);
@@ -184,6 +194,17 @@ impl<'a> Tracer<'a> {
                 Ok(None) => break,
                 Err(_) => return false,
             }
+        }
+        for over in self.transfers.extract_if(.., Transfer::proceed) {
+            if let Some(meter) = &mut self.meter {
+                meter.on_stop(
+                    over.thread,
+                    Cause::Relieved(over.busy),
+                    &over.registers,
+                    &mut self.sampler,
+                );
+            }
+            over.thread.resume(over.signal, false);
         }
         self.sampler.file();
         !self.threads.is_empty()
@@ -219,6 +240,11 @@ impl<'a> Tracer<'a> {
             return thread.resume(signal, false);
         };
         let follows = self.on_stop(thread, change, is_event, registers);
+        if let Some(transfer) =
+            Transfer::take_over(thread, registers, signal).filter(|_| change != Change::Syscall)
+        {
+            return self.transfers.push(transfer);
+        }
         let is_also_its_own = is_event && syscalls::has_raised(thread, event::SIGNAL, &registers);
         thread.resume(if is_also_its_own { event::SIGNAL } else { signal }, follows);
         if is_event {

@@ -23,6 +23,8 @@ pub(crate) enum Cause {
     Interrupt,
     /// It has finished the call for which it was muted.
     Unmuted,
+    /// We have finished its call for it, in this much time.
+    Relieved(Duration),
 }
 
 pub(crate) trait Meter: Send {

@@ -121,6 +121,13 @@ impl Meter for Time {
         sampler: &mut Sampler,
     ) {
         let (period, now) = (self.period, self.ticks);
+        if let Cause::Relieved(busy) = cause {
+            let ticks = (busy.as_nanos() as u64 + fastrand::u64(..period)) / period;
+            let stack = (ticks > 0).then(|| sampler.stack(thread, registers)).flatten();
+            return stack
+                .into_iter()
+                .for_each(|mut stack| stack.charge(Charge::Kernel, ticks * period, ticks));
+        }
         let Some(clock) = self.threads.get_mut(&thread) else { return };
         let probe = clock.probe.take();
         let mut charges =
