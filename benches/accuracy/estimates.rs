@@ -8,6 +8,8 @@ use lab::samples::{self, Sample};
 use lab::{Workload, perf};
 use stacks::{Options, Withheld};
 
+use crate::recorder::record_beside_perf;
+
 use crate::{compiling, compiling_other, coq, held_out, own};
 
 /// Functions count if they have this many percent on either side.
@@ -118,33 +120,27 @@ pub(crate) fn print_ocaml_5(explain: bool) {
             explain_errors(&Errors::of(&pairs, FLOOR));
         }
     }
-    print_without_frame_pointers(&compiling(V5_3), &compiling(V5_3Fp), explain);
-    print_without_frame_pointers(&heavy(V5_3), &heavy(V5_3Fp), explain);
+    for workload in [compiling(V5_3), heavy(V5_3)] {
+        print_without_frame_pointers(&workload, explain);
+    }
 }
 
-/// Nothing gives true stacks for such a build, so the truth is another run's, of the other build.
-fn print_without_frame_pointers(plain: &Workload, with_pointers: &Workload, explain: bool) {
+/// The kernel has no true stacks for such a build, so the truth is `record`'s, from the same run.
+fn print_without_frame_pointers(workload: &Workload, explain: bool) {
+    let (truth, recording) = record_beside_perf(workload, "-F 1999 -m 16M --call-graph dwarf");
+    let _ = std::fs::remove_file(recording.with_extension("127.truth"));
     let shares = |mut samples: Vec<Sample>| {
-        // The kernel's chain is not true in libc, nor whole beyond 127 frames.
-        samples.retain(|sample| {
-            sample.frames.first().is_some_and(|leaf| !leaf.is_library) && sample.frames.len() < 120
-        });
+        // The assembler's samples are in perf's recording only.
+        samples.retain(|sample| sample.frames.first().is_some_and(|leaf| !leaf.is_library));
         measure::inclusive_shares(samples.iter())
     };
-    let truth_of = |file| {
-        shares(samples::perfs(&perf::record(with_pointers, file, perf::PAIRED), Some("truth"), 127))
-    };
-    let truth = truth_of("paired.data");
-    let recording = perf::record(plain, "paired.data", perf::PAIRED);
-    let errors =
-        Errors::between(&shares(read(&recording, Some("copy"), None, false)), &truth, FLOOR);
-    let perfs =
-        Errors::between(&shares(samples::perfs(&recording, Some("copy"), 127)), &truth, FLOOR);
-    println!("| {}, against the other build's run | | | {perfs} | {errors} | | |", plain.name);
-    let noise = Errors::between(&truth_of("again.data"), &truth, FLOOR);
-    println!("| … two runs of that build differ by | | | | {noise} | | |");
+    let truth = shares(truth);
+    let [perfs, ours] =
+        [samples::perfs(&recording, None, 127), read(&recording, None, None, false)]
+            .map(|samples| Errors::between(&shares(samples), &truth, FLOOR));
+    println!("| {}, beside `record` | | | {perfs} | {ours} | | |", workload.name);
     if explain {
-        explain_errors(&errors);
+        explain_errors(&ours);
     }
 }
 

@@ -1,5 +1,7 @@
 //! How true the stacks and shares of `record` are.
 
+use std::path::PathBuf;
+
 use lab::Compiler::{V4_14, V5_3, V5_3Fp};
 use lab::Workload;
 use lab::measure::{Errors, inclusive_shares};
@@ -71,21 +73,27 @@ pub(crate) fn print() {
     [compiling(V5_3Fp), own(V5_3Fp, "fibers", &["40"])].iter().for_each(print_beside_perf);
 }
 
-/// Both sample one run, so they differ by sampling error alone.
-fn print_beside_perf(workload: &Workload) {
-    let recording = workload.directory.join("beside.data");
+/// One run's user-space samples by `record`, and perf's recording of that run with these flags.
+/// They differ by sampling error alone.
+pub(crate) fn record_beside_perf(workload: &Workload, flags: &str) -> (Vec<Sample>, PathBuf) {
     let mut both = Workload { program: lab::tool("perf").get_program().into(), ..workload.clone() };
-    let flags =
-        "--buildid-dir cache record -q -e cpu-clock:u -F 997 -g -o beside.data --".split(' ');
-    both.arguments
-        .splice(0..0, flags.map(String::from).chain([workload.program.display().to_string()]));
+    let flags = format!("--buildid-dir cache record -q -e cpu-clock:u {flags} -o beside.data --");
+    let flags = flags.split(' ').map(String::from);
+    both.arguments.splice(0..0, flags.chain([workload.program.display().to_string()]));
     record(Rights::Ours, &["-F", "1009"], &both);
-    let _ = std::fs::remove_file(recording.with_extension("127.truth"));
     let saved = workload.directory.join("user.pb.gz");
     let command = workload.program.file_name().unwrap_or_default();
     let export =
         ["export", "--format", "pprof", "profile.pb.gz", "--ignore", r"^\[kernel\]$", "--comm"];
     lab::run(lab::ours(&workload.directory).args(export).arg(command).arg("-o").arg(&saved));
+    let mut ours = samples::ours(&saved, &samples::options(&saved, None, Default::default()));
+    samples::name_by_symbols(&mut ours, &workload.program);
+    (ours, workload.directory.join("beside.data"))
+}
+
+fn print_beside_perf(workload: &Workload) {
+    let (ours, recording) = record_beside_perf(workload, "-F 997 -g");
+    let _ = std::fs::remove_file(recording.with_extension("127.truth"));
     // The kernel's chain is not true in libc, nor whole beyond 127 frames.
     let comparable = |mut samples: Vec<Sample>| {
         samples.retain(|s| {
@@ -95,10 +103,7 @@ fn print_beside_perf(workload: &Workload) {
         });
         samples
     };
-    let mut ours =
-        comparable(samples::ours(&saved, &samples::options(&saved, None, Default::default())));
-    samples::name_by_symbols(&mut ours, &workload.program);
-    let perfs = comparable(samples::perfs(&recording, None, 127));
+    let (ours, perfs) = (comparable(ours), comparable(samples::perfs(&recording, None, 127)));
     let errors =
         Errors::between(&inclusive_shares(ours.iter()), &inclusive_shares(perfs.iter()), 1.0);
     let in_standard_errors = errors.each.iter().map(|(error, _, ours_has, perf_has)| {
