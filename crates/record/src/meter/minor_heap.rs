@@ -6,8 +6,8 @@
 //!
 //! The runtime resets the limit about four times a megabyte, and each time costs a stop. It does
 //! so from `young_trigger`, which changes once a megabyte, so where we can, we raise and watch that.
-//! We then draw ahead which stretch between two of its changes has the next sample, and let the
-//! changes before that pass without a stop.
+//! On OCaml 5 we also draw ahead which stretch between two of its changes has the next sample, and
+//! let the changes before that pass without a stop.
 
 use binary::{Counter, MAX_SMALL_BYTES, MinorHeap, TriggerFields};
 
@@ -78,8 +78,9 @@ struct Collections {
     /// The runtime's count as of our last stop.
     count: u64,
     /// Of those in stretches that we did not skip.
-    seen: u64,
-    unseen: u64,
+    seen: i64,
+    /// Less those of an empty heap, which OCaml 4 does not count.
+    unseen: i64,
 }
 
 struct State([u64; STATE_WORDS]);
@@ -147,10 +148,10 @@ impl Domain {
         else {
             return;
         };
-        let tolerated = 1 + self.writes_to_next_stop() + seen / 50;
+        let tolerated = 1 + self.writes_to_next_stop() as i64 + seen / 50;
         if self
             .collections(thread, fields)
-            .is_none_or(|now| unseen + now.saturating_sub(count) > tolerated)
+            .is_none_or(|now| unseen + now.wrapping_sub(count) as i64 > tolerated)
         {
             (self.watch, self.raised) = (Watch::Limit { for_good: true }, None);
         }
@@ -208,16 +209,17 @@ impl Domain {
                 let is_ocaml_4 = self.layout.globals.is_some();
                 let count =
                     self.collections(thread, fields)? + u64::from(is_collection && is_ocaml_4);
-                let since = count.saturating_sub(std::mem::replace(&mut collections.count, count));
+                let since =
+                    count.wrapping_sub(std::mem::replace(&mut collections.count, count)) as i64;
                 if planned.is_none_or(|plan| plan.skipped == 0) {
-                    collections.seen += u64::from(is_collection);
-                    collections.unseen += since.saturating_sub(is_collection.into());
+                    collections.seen += i64::from(is_collection);
+                    collections.unseen += since - i64::from(is_collection);
                 }
                 self.watch = Watch::Trigger { fields, collections };
-                // OCaml 5 always moves the trigger at the middle, and OCaml 4 may do so earlier.
-                let longest = end.saturating_sub(start) / if is_ocaml_4 { 1 } else { 2 }
-                    + 2 * MAX_SMALL_BYTES;
-                self.plan = may_skip.then(|| Plan::draw(longest, mean));
+                // OCaml 5 always moves the trigger at the middle. OCaml 4 does so at any time, and
+                // its unseen collections are too many to tell from a part of the stretches.
+                let longest = end.saturating_sub(start) / 2 + 2 * MAX_SMALL_BYTES;
+                self.plan = (may_skip && !is_ocaml_4).then(|| Plan::draw(longest, mean));
             }
             match planned {
                 Some(Plan { gap, weight, .. }) => {
