@@ -7,7 +7,7 @@
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::time::{Duration, Instant};
 
-use crate::thread::{Registers, Thread, syscall};
+use crate::thread::{Registers, Thread, returning_syscall, syscall};
 
 const INTERRUPTED: u64 = -libc::EINTR as u64;
 const ENTERING: u64 = -libc::ENOSYS as u64;
@@ -33,7 +33,7 @@ pub(crate) fn mend(
     is_ours: bool,
     followed: &mut Option<Followed>,
 ) {
-    let Some(call) = syscall(&registers) else { return };
+    let Some(call) = returning_syscall(&registers) else { return };
     // `close` frees its descriptor even when it fails.
     if registers.rax == INTERRUPTED && call != libc::SYS_close {
         registers.rax = RESTART_UNLESS_HANDLED;

@@ -130,3 +130,9 @@ impl Thread {
 pub(crate) fn syscall(registers: &Registers) -> Option<i64> {
     Some(registers.orig_rax as i64).filter(|&number| number >= 0)
 }
+
+/// The same, if `rax` holds its result. A thread can also stop once the kernel has set it up to
+/// make the call again, with the call's number in `rax`, and `rip` short of the return address in `rcx`.
+pub(crate) fn returning_syscall(registers: &Registers) -> Option<i64> {
+    syscall(registers).filter(|_| registers.rip == registers.rcx)
+}

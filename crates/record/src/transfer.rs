@@ -16,7 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, MsgFlags, SockType, getsockopt, sockopt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use crate::thread::{Registers, Thread, syscall};
+use crate::thread::{Registers, Thread, returning_syscall};
 use crate::{event, memory};
 
 /// How long a signal may wait for a held thread.
@@ -131,7 +131,7 @@ fn buffers(thread: Thread, registers: &Registers) -> Option<(VecDeque<Range<u64>
         let buffer = |index: u64| word(list, 2 * index).zip(word(list, 2 * index + 1));
         (0..count.min(MAX_BUFFERS)).map(buffer).collect::<Option<Vec<(u64, u64)>>>()
     };
-    let (call, &Registers { rsi, rdx, r10, .. }) = (syscall(registers)?, registers);
+    let (call, &Registers { rsi, rdx, r10, .. }) = (returning_syscall(registers)?, registers);
     let all = match call {
         libc::SYS_write => vec![(rsi, rdx)],
         libc::SYS_sendto if is_plain(r10) => vec![(rsi, rdx)],
@@ -184,4 +184,19 @@ fn open(thread: Thread, fd: i32, is_receiving: bool) -> Option<(Kind, File)> {
     let file =
         OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
     Some((kind, file.ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_that_is_about_to_restart_has_not_written_one_byte() {
+        let thread = Thread { pid: 0, tid: 0 };
+        // SAFETY: the registers are plain numbers.
+        let zero: Registers = unsafe { std::mem::zeroed() };
+        let cut = Registers { orig_rax: 1, rax: 1, rsi: 4096, rdx: 9, rip: 102, rcx: 102, ..zero };
+        assert_eq!(buffers(thread, &cut).unwrap().0.pop_front(), Some(4096..4105));
+        assert_eq!(buffers(thread, &Registers { rip: 100, ..cut }), None);
+    }
 }
