@@ -37,8 +37,7 @@ static void *stay_blocked(void *way) {
 }
 
 /* Its children's ends are signals that it ignores, and come faster than its timeout, which
-   counts if it still expires before the last of them. The other threads block SIGCHLD: one that
-   is woken for it and finds it taken gets an EINTR that no tracer sees (see docs/record.md). */
+   counts if it still expires before the last of them. */
 static void time_out(void) {
   pid_t last = 0;
   for (int child = 0; child < 25; child++)
@@ -56,12 +55,7 @@ int main(int argc, char **argv) {
   epoll = epoll_create1(0);
   int signals[] = {SIGURG, SIGTRAP, SIGPROF, SIGRTMIN + 1};
   for (int i = 0; i < 4; i++) signal(signals[i], on_signal);
-  sigset_t child;
-  sigemptyset(&child);
-  sigaddset(&child, SIGCHLD);
-  pthread_sigmask(SIG_BLOCK, &child, NULL);
   for (long way = 0; way < 4; way++) pthread_create(&thread, NULL, stay_blocked, (void *)way);
-  pthread_sigmask(SIG_UNBLOCK, &child, NULL);
   for (int round = 0; round < atoi(argv[1]); round++) {
     for (volatile int i = 0; i < 50000; i++) {}
     block(round % 3, 100);

@@ -57,6 +57,14 @@ pub(crate) fn mend(
     thread.set_registers(registers);
 }
 
+/// The stop at the end of a call cancels an interrupt, and with it the stop at which we would mend
+/// what that interrupt did to the call.
+pub(crate) fn renew_interrupt(thread: Thread, registers: &Registers) {
+    if registers.rax == INTERRUPTED {
+        thread.interrupt();
+    }
+}
+
 /// Whether a source that has no end gave less than was asked for. Reading it again loses nothing.
 fn is_cut_read(thread: Thread, call: i64, registers: &Registers) -> bool {
     let is_less_than = |wanted: u64| (1..wanted).contains(&registers.rax);

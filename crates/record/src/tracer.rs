@@ -267,6 +267,7 @@ impl<'a> Tracer<'a> {
         let was_muted = traced.followed == Some(Followed::Read);
         if change == Change::Syscall {
             traced.followed.take_if(|followed| followed.is_over(&registers));
+            syscalls::renew_interrupt(thread, &registers);
         } else {
             syscalls::mend(thread, registers, cause.is_some(), &mut traced.followed);
         }

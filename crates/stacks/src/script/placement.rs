@@ -219,7 +219,7 @@ impl<'a> Fitter<'a> {
         let misfits: Vec<&Frame> =
             named().filter(|(_, at)| at.is_none()).map(|(frame, _)| *frame).collect();
         // perf has names for C that we do not, so a few of those may be left over.
-        let is_too_many = !is_mixed && misfits.len() * 10 > named().count();
+        let is_too_many = !is_mixed && misfits.len() * 10 > named().count().max(10);
         if let Some(frame) =
             misfits.iter().find(|frame| is_ocaml(frame)).or(misfits.first().filter(|_| is_too_many))
         {
