@@ -5,12 +5,14 @@ use std::io::Read;
 use profile::{NodeId, Tree};
 
 use crate::lines::{Unreadable, for_each_line};
-use crate::perf_script::symbol_text;
+use crate::perf_script::{starts_sample, symbol_text};
 use crate::tokens::decimal;
 use crate::{Error, FxIndexSet, MAX_DEPTH, MAX_WEIGHT};
 
 /// A line holds a whole stack, so it may be far longer than other formats' lines.
 const MAX_LINE: usize = 64 << 20;
+/// A title, a code fence and a total can outnumber the stacks of a short text.
+const FRAMING_LINES: usize = 4;
 
 /// Weighted stacks.
 #[derive(Debug, Default)]
@@ -48,7 +50,10 @@ pub(crate) fn recognise(lines: &[&[u8]]) -> bool {
     let is_long_stack =
         |line: &[u8]| line.len() > 4096 && line.iter().filter(|&&byte| byte == b';').count() > 10;
     let stacks = lines.iter().filter(|line| is_stack(line) || is_long_stack(line)).count();
-    stacks * 3 >= lines.len() * 2
+    let is_short_and_framed = lines.len() - stacks <= FRAMING_LINES
+        && lines.iter().any(|line| is_stack(line) && line.contains(&b';'))
+        && !lines.iter().any(|line| starts_sample(line));
+    (stacks * 3 >= lines.len() * 2 || is_short_and_framed)
         && stacks > 0
         && !lines.iter().any(|line| line.starts_with(b"\t") && !is_stack(line))
 }

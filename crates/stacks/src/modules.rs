@@ -241,8 +241,11 @@ impl Modules {
                 None => {}
                 Some(Err(Absence::NotFound)) => missing.push(path.to_string()),
                 Some(Err(Absence::Refused(file, why))) => warnings.push(refusal(file, why)),
-                Some(Err(Absence::Unreadable(why))) => warnings.push(format!("cannot read {path}: {why}; its functions have no names. Make it readable, and record again")),
-Some(Ok(_)) if module.image().is_none() => {
+                Some(Err(Absence::Unreadable(why))) => warnings.push(format!(
+                    "cannot read {path}: {why}; its functions have no names. \
+                     Make it readable, and record again"
+                )),
+                Some(Ok(_)) if module.image().is_none() => {
                     let why =
                         "the sampled addresses are not its instructions, so it is another build";
                     warnings.push(refusal(&module.path, why));

@@ -58,6 +58,11 @@ pub struct Sample {
     pub period: u64,
 }
 
+/// Whether this can only be the first line of a sample.
+pub(crate) fn starts_sample(line: &[u8]) -> bool {
+    header::Header::parse(line).is_certain()
+}
+
 impl PerfScript {
     /// Reads a whole text.
     pub fn read(source: impl Read + Send) -> Result<PerfScript, Error> {
