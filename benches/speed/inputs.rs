@@ -5,23 +5,17 @@ use std::path::PathBuf;
 
 use lab::{Workload, perf};
 
-/// A perf.data, and its nanoseconds between samples.
-const RECORDINGS: [(&str, &str); 3] =
-    [("large", "35000"), ("tenth", "350000"), ("small", "600000")];
+/// Nanoseconds between samples.
+const LARGE_PERIOD: u64 = 35_000;
+const SMALL_PERIOD: u64 = 600_000;
 
 /// Makes those that are missing, and gives their directory.
 pub(crate) fn prepare() -> PathBuf {
     let coq = lab::workloads::coq();
-    for (name, period) in RECORDINGS {
-        let flags = ["-e", "cpu-clock", "-c", period, "-m", "64M", "--call-graph", "dwarf"];
-        let recording = perf::record(&coq, &format!("{name}.data"), &flags);
-        if !recording.with_extension("txt").exists() {
-            export(&coq, name, "folded", "folded");
-            export(&coq, name, "pprof", "pb.gz");
-            fs::write(recording.with_extension("txt"), perf::script(&recording, &["--no-inline"]))
-                .expect("target/ is writable");
-        }
-    }
+    let large = record(&coq, "large", LARGE_PERIOD);
+    let small = record(&coq, "small", SMALL_PERIOD);
+    // Dense sampling slows the program, so ten times the period gives far less than a tenth.
+    record(&coq, "tenth", SMALL_PERIOD * small * 10 / large);
     fs::copy(
         lab::repository().join("testdata/oprofile/cg-d.txt.xz"),
         coq.directory.join("opreport.xz"),
@@ -35,6 +29,20 @@ pub(crate) fn prepare() -> PathBuf {
     )
     .expect("target/ is writable");
     coq.directory
+}
+
+/// Makes a perf.data and its other formats, and gives its bytes.
+fn record(workload: &Workload, name: &str, period: u64) -> u64 {
+    let period = period.to_string();
+    let flags = ["-e", "cpu-clock", "-c", &period, "-m", "64M", "--call-graph", "dwarf"];
+    let recording = perf::record(workload, &format!("{name}.data"), &flags);
+    if !recording.with_extension("txt").exists() {
+        export(workload, name, "folded", "folded");
+        export(workload, name, "pprof", "pb.gz");
+        fs::write(recording.with_extension("txt"), perf::script(&recording, &["--no-inline"]))
+            .expect("target/ is writable");
+    }
+    recording.metadata().expect("perf wrote it").len()
 }
 
 fn export(workload: &Workload, name: &str, format: &str, extension: &str) {

@@ -92,6 +92,9 @@ pub(crate) fn print_outputs() {
 
 pub(crate) fn print_scaling() {
     let directory = inputs::prepare();
+    for file in ["tenth.data", "large.data"] {
+        heading(&directory.join(file));
+    }
     println!(
         "| Work | Seconds | At ten times | Time ratio | Peak MB | At ten times | Memory ratio |\n|---|--:|--:|--:|--:|--:|--:|"
     );

@@ -1,5 +1,7 @@
 //! What `record` costs the program, and itself.
 
+use std::process::Command;
+
 use lab::Compiler::{V4_14, V5_3};
 use lab::recorder::{self, Rights, printed_truth};
 use lab::workloads::{compiling, own};
@@ -8,11 +10,14 @@ use lab::{Workload, perf};
 use crate::timing::{median, seconds};
 
 /// Single runs of the compiler differ by more than the recorder adds.
-const COMPILER_ROUNDS: usize = 21;
+const MANY_ROUNDS: usize = 31;
 const ROUNDS: usize = 5;
 
-fn plain(workload: &Workload) -> std::process::Command {
-    let mut command = std::process::Command::new(&workload.program);
+/// A way to run a workload.
+type Runner<'a> = &'a dyn Fn(&Workload) -> Command;
+
+fn plain(workload: &Workload) -> Command {
+    let mut command = Command::new(&workload.program);
     workload
         .compiler
         .activate(&mut command)
@@ -21,12 +26,12 @@ fn plain(workload: &Workload) -> std::process::Command {
     command
 }
 
-fn recording(rights: Rights, flags: &[&str], workload: &Workload) -> std::process::Command {
+fn recording(rights: Rights, flags: &[&str], workload: &Workload) -> Command {
     recorder::command(&lab::release_build(), rights, flags, workload)
 }
 
 /// The seconds that the program itself takes, without the recorder's start and end.
-fn own_seconds(workload: &Workload, run: impl Fn(&Workload) -> std::process::Command) -> f64 {
+fn own_seconds(workload: &Workload, run: Runner) -> f64 {
     let mut timed =
         Workload { program: lab::tool("time").get_program().into(), ..workload.clone() };
     let flags =
@@ -38,7 +43,7 @@ fn own_seconds(workload: &Workload, run: impl Fn(&Workload) -> std::process::Com
     elapsed.trim().parse().expect("seconds")
 }
 
-fn under_perf(workload: &Workload) -> std::process::Command {
+fn under_perf(workload: &Workload) -> Command {
     let mut perf = perf::command(&workload.directory);
     workload
         .compiler
@@ -48,31 +53,50 @@ fn under_perf(workload: &Workload) -> std::process::Command {
     perf
 }
 
+/// The median seconds of the program alone, and then each runner's median ratio to them.
+///
+/// The first ratio is that of a second run alone, which shows the machine's noise. Each round
+/// starts one runner later, so that none always follows the same other.
+fn slowdowns(workload: &Workload, rounds: usize, runners: &[Runner]) -> Vec<f64> {
+    let runners = [&[&plain as Runner, &plain], runners].concat();
+    let round = |first: usize| {
+        let mut seconds = vec![0.0; runners.len()];
+        for at in (first..first + runners.len()).map(|turn| turn % runners.len()) {
+            seconds[at] = own_seconds(workload, runners[at]);
+        }
+        seconds
+    };
+    let rounds: Vec<Vec<f64>> = (0..rounds).map(round).collect();
+    let alone = median(rounds.iter().map(|round| round[0]));
+    let ratio = |at: usize| median(rounds.iter().map(|round| round[at] / round[0]));
+    std::iter::once(alone).chain((1..runners.len()).map(ratio)).collect()
+}
+
+fn cells(values: &[f64]) -> String {
+    values.iter().map(|value| format!("{value:.2}")).collect::<Vec<_>>().join(" | ")
+}
+
 pub(crate) fn print_slowdown() {
     println!(
-        "| Program | Seconds | `record` as root | As a user | Without perf events | `perf record --call-graph dwarf` |"
+        "| Program | Seconds | Alone again | `record` as root | As a user | Without perf events | `perf record --call-graph dwarf` |"
     );
-    println!("|---|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|");
     let smaller = |compiler: lab::Compiler| {
         let directory = lab::bench_directory(&format!("ocamlopt-small-{}", compiler.name()));
         Workload::compiling(compiler, &directory, &["camlinternalFormat", "format", "scanf"], 2)
     };
     let deep = |compiler| own(compiler, "deep", &["100000", "8"]);
-    let compilers = [V5_3, V4_14].map(|compiler| (smaller(compiler), COMPILER_ROUNDS));
-    let others = [own(V5_3, "scheduler", &["30"]), deep(V5_3), deep(V4_14)]
-        .map(|workload| (workload, ROUNDS));
-    for (workload, rounds) in compilers.into_iter().chain(others) {
-        let round = |_| {
-            let alone = own_seconds(&workload, plain);
-            let [root, user, timer] = Rights::WORKING
-                .map(|rights| own_seconds(&workload, |w| recording(rights, &[], w)) / alone);
-            [alone, root, user, timer, own_seconds(&workload, under_perf) / alone]
-        };
-        let rounds: Vec<[f64; 5]> = (0..rounds).map(round).collect();
-        let medians: [String; 5] = std::array::from_fn(|at| {
-            format!("{:.2}", median(rounds.iter().map(|round| round[at])))
-        });
-        println!("| {} | {} |", workload.name, medians.join(" | "));
+    let [root, user, timer] =
+        Rights::WORKING.map(|rights| move |workload: &Workload| recording(rights, &[], workload));
+    for (workload, rounds) in [
+        (smaller(V5_3), MANY_ROUNDS),
+        (smaller(V4_14), MANY_ROUNDS),
+        (own(V5_3, "scheduler", &["30"]), MANY_ROUNDS),
+        (deep(V5_3), ROUNDS),
+        (deep(V4_14), ROUNDS),
+    ] {
+        let figures = slowdowns(&workload, rounds, &[&root, &user, &timer, &under_perf]);
+        println!("| {} | {} |", workload.name, cells(&figures));
     }
     println!("\n| Depth | Median pause, µs | 99th percentile | Longest |\n|--:|--:|--:|--:|");
     for depth in ["100", "100000", "10000000"] {
@@ -111,22 +135,16 @@ pub(crate) fn print_size() {
 }
 
 pub(crate) fn print_allocation() {
-    println!("| Program | GB a second | Seconds | With `record --alloc` |\n|---|--:|--:|--:|");
+    println!("| Program | GB a second | Seconds | Alone again | With `record --alloc` |");
+    println!("|---|--:|--:|--:|--:|");
     let programs = [("steady", "5000"), ("allocating", "600")];
     for workload in
         programs.into_iter().flat_map(|(name, size)| [V4_14, V5_3].map(|c| own(c, name, &[size])))
     {
         let bytes =
             printed_truth(&lab::run(&mut plain(&workload))).last().map_or(0.0, |(_, bytes)| *bytes);
-        let round = |_| {
-            let alone = own_seconds(&workload, plain);
-            (alone, own_seconds(&workload, |w| recording(Rights::User, &["--alloc"], w)) / alone)
-        };
-        let rounds: Vec<(f64, f64)> = (0..ROUNDS).map(round).collect();
-        let (alone, ratio) = (
-            median(rounds.iter().map(|round| round.0)),
-            median(rounds.iter().map(|round| round.1)),
-        );
-        println!("| {} | {:.2} | {alone:.2} | {ratio:.2} |", workload.name, bytes / alone / 1e9);
+        let recorded = |workload: &Workload| recording(Rights::User, &["--alloc"], workload);
+        let figures = slowdowns(&workload, ROUNDS, &[&recorded]);
+        println!("| {} | {:.2} | {} |", workload.name, bytes / figures[0] / 1e9, cells(&figures));
     }
 }
