@@ -83,8 +83,8 @@ impl Running {
             if let Some(status) = self.status {
                 return Ok(status);
             }
-            match thread::next_change(Some(self.pid))? {
-                Some((_, Change::Ended(status))) => self.status = Some(status),
+            match thread::next_change(self.pid)? {
+                Some(Change::Ended(status)) => self.status = Some(status),
                 Some(_) => {}
                 None => match self.signals.wait(None, Vec::new())? {
                     Some(sent) if sent.asks_to_pause() => signal::raise(Signal::SIGSTOP)?,

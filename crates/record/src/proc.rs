@@ -109,6 +109,12 @@ impl Thread {
         pending & !status.signals("SigBlk") & !status.ignored_signals() != 0
     }
 
+    /// Whether a signal that it ignores and does not block is waiting for its whole process.
+    pub(crate) fn would_take_ignored_signal(self) -> bool {
+        let status = Fields::read(self.file("status"));
+        status.signals("ShdPnd") & !status.signals("SigBlk") & status.ignored_signals() != 0
+    }
+
     /// Those with which one of its files is open.
     pub(crate) fn file_flags(self, fd: i32) -> Option<i32> {
         i32::from_str_radix(Fields::read(self.file(&format!("fdinfo/{fd}"))).get("flags")?, 8).ok()

@@ -26,13 +26,8 @@ pub(crate) enum Followed {
     Wait { call: i64, since: Instant },
 }
 
-/// Restarts the call, if the stop disturbed it. `is_ours`: we caused the stop, and no signal did.
-pub(crate) fn mend(
-    thread: Thread,
-    mut registers: Registers,
-    is_ours: bool,
-    followed: &mut Option<Followed>,
-) {
+/// Restarts the call, if the stop disturbed it.
+pub(crate) fn mend(thread: Thread, mut registers: Registers, followed: &mut Option<Followed>) {
     let Some(call) = returning_syscall(&registers) else { return };
     // `close` frees its descriptor even when it fails.
     if registers.rax == INTERRUPTED && call != libc::SYS_close {
@@ -44,9 +39,7 @@ pub(crate) fn mend(
             Some(Followed::Wait { since, .. }) if has_timeout && since.elapsed() >= timeout => {
                 (registers.rax, *followed) = (0, None);
             }
-            None if has_timeout && !is_ours => {
-                *followed = Some(Followed::Wait { call, since: Instant::now() })
-            }
+            None if has_timeout => *followed = Some(Followed::Wait { call, since: Instant::now() }),
             _ => {}
         }
     } else if is_cut_read(thread, call, &registers) {

@@ -3,6 +3,7 @@
 //! A thread can be killed at any moment, so most failures here only mean that it is gone, which
 //! `waitpid` then reports. nix's own wrappers cannot name real-time signals.
 
+use std::mem::MaybeUninit;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -36,12 +37,24 @@ pub(crate) enum Change {
     Syscall,
 }
 
-/// A change of that process, or of any child or tracee, if one is waiting.
-pub(crate) fn next_change(pid: Option<u32>) -> nix::Result<Option<(u32, Change)>> {
-    let (wanted, mut status) = (pid.map_or(-1, |pid| pid as i32), 0);
+/// A child or tracee that has a change waiting, and whether that is its end. It stays waiting.
+pub(crate) fn peek_change() -> nix::Result<Option<(u32, bool)>> {
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+    // SAFETY: zeros are a valid `siginfo_t`, with the id 0 that `waitid` leaves if nothing waits.
+    let (tid, code) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        Errno::result(libc::waitid(libc::P_ALL, 0, &mut info, flags))?;
+        (info.si_pid(), info.si_code)
+    };
+    let has_ended = [libc::CLD_EXITED, libc::CLD_KILLED, libc::CLD_DUMPED].contains(&code);
+    Ok((tid > 0).then_some((tid as u32, has_ended)))
+}
+
+/// Takes the change of that thread, if one is waiting.
+pub(crate) fn next_change(tid: u32) -> nix::Result<Option<Change>> {
+    let (mut status, flags) = (0, libc::WNOHANG | libc::__WALL);
     // SAFETY: `status` outlives the call.
-    let tid =
-        Errno::result(unsafe { libc::waitpid(wanted, &mut status, libc::WNOHANG | libc::__WALL) })?;
+    let changed = Errno::result(unsafe { libc::waitpid(tid as i32, &mut status, flags) })?;
     let change = match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Change::Ended(ExitStatus::from_raw(status)),
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Change::Syscall,
@@ -51,7 +64,7 @@ pub(crate) fn next_change(pid: Option<u32>) -> nix::Result<Option<(u32, Change)>
         (libc::PTRACE_EVENT_EXEC, _) => Change::Exec,
         _ => Change::Spawned,
     };
-    Ok((tid > 0).then_some((tid as u32, change)))
+    Ok((changed > 0).then_some(change))
 }
 
 /// Waits for the tracee's next change, without taking it, and says whether that is not its end.
@@ -118,6 +131,21 @@ impl Thread {
     pub(crate) fn is_signal_for_file(self) -> bool {
         const POLL_CODES: std::ops::RangeInclusive<i32> = 1..=6;
         ptrace::getsiginfo(self.id()).is_ok_and(|info| POLL_CODES.contains(&info.si_code))
+    }
+
+    /// Whether a signal is waiting for any thread of its process. This is far quicker than `/proc`.
+    pub(crate) fn has_shared_signal(self) -> bool {
+        /// The kernel's `ptrace_peeksiginfo_args`, which not every C library declares.
+        #[repr(C)]
+        struct Wanted {
+            skipped: u64,
+            is_shared: u32,
+            count: i32,
+        }
+        let wanted = Wanted { skipped: 0, is_shared: 1, count: 1 };
+        let mut first = MaybeUninit::<libc::siginfo_t>::uninit();
+        // SAFETY: the kernel reads `wanted`, and writes at most the one entry that it asks for.
+        unsafe { libc::ptrace(libc::PTRACE_PEEKSIGINFO, self.tid, &wanted, first.as_mut_ptr()) > 0 }
     }
 
     /// After an exec, the id that it had before. It takes the process's, if that was another.

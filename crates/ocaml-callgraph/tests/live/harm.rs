@@ -91,6 +91,18 @@ fn no_call_is_interrupted_and_no_signal_lost() {
 }
 
 #[test]
+fn a_childs_end_interrupts_no_wait_though_other_threads_are_sampled() {
+    let directory = scratch();
+    let parent = lab::build_c(directory.path(), "parent");
+    assert_eq!(lab::run(Command::new(&parent).args(["1", "100"])), b"0 interrupted\n");
+    let workload = Workload::new(System, directory.path(), parent, &["1", "500"]);
+    for rights in Rights::WORKING {
+        let printed = run_recorder(rights, &["-F", "2000"], &workload);
+        assert_eq!(str::from_utf8(&printed), Ok("0 interrupted\n"), "{rights:?}");
+    }
+}
+
+#[test]
 fn a_blocking_write_is_not_cut_short() {
     let directory = scratch();
     let writer = lab::build_c(directory.path(), "writer");

@@ -1,5 +1,7 @@
 //! Following threads through their stops, and letting each go on as if it had not stopped.
 
+mod summons;
+
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -40,6 +42,14 @@ pub(crate) struct Tracer<'a> {
 struct Traced {
     thread: Thread,
     followed: Option<Followed>,
+    /// We have interrupted it because of a signal.
+    is_summoned: bool,
+}
+
+impl Traced {
+    fn new(thread: Thread) -> Traced {
+        Traced { thread, followed: None, is_summoned: false }
+    }
 }
 
 pub(crate) struct Finished {
@@ -74,7 +84,7 @@ impl<'a> Tracer<'a> {
     pub(crate) fn adopt(&mut self, pid: u32) -> Result<(), Error> {
         let thread = Thread { pid, tid: pid };
         thread.seize().map_err(|error| refusal(pid, error, true))?;
-        self.threads.insert(pid, Traced { thread, followed: None });
+        self.threads.insert(pid, Traced::new(thread));
         self.root = Root::new(pid, true);
         Ok(())
     }
@@ -83,7 +93,7 @@ impl<'a> Tracer<'a> {
     pub(crate) fn await_exec(&mut self) {
         let pid = self.root.pid;
         while thread::will_stop(pid)
-            && let Ok(Some((_, change))) = thread::next_change(Some(pid))
+            && let Ok(Some(change)) = thread::next_change(pid)
         {
             self.on_change(pid, change);
             if change == Change::Exec {
@@ -112,7 +122,7 @@ impl<'a> Tracer<'a> {
     }
 
     fn start(&mut self, thread: Thread) {
-        self.threads.insert(thread.tid, Traced { thread, followed: None });
+        self.threads.insert(thread.tid, Traced::new(thread));
         // Each thread takes a few files. By now the command has inherited the old limit.
         if self.threads.len() == 1
             && let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE)
@@ -174,7 +184,7 @@ impl<'a> Tracer<'a> {
             if now < span.start || now >= until {
                 return wake.min(span.start);
             }
-            match thread::next_change(None) {
+            match self.next_change() {
                 Ok(Some((tid, change))) => {
                     self.on_change(tid, change);
                     self.sampler.file();
@@ -189,13 +199,14 @@ impl<'a> Tracer<'a> {
     fn take_changes(&mut self) -> bool {
         // A bound, or busy threads would keep us from our own timers and signals.
         for _ in 0..=self.threads.len() {
-            match thread::next_change(None) {
+            match self.next_change() {
                 Ok(Some((tid, change))) => self.on_change(tid, change),
                 Ok(None) => break,
                 Err(_) => return false,
             }
         }
-        for over in self.transfers.extract_if(.., Transfer::proceed) {
+        let finished: Vec<Transfer> = self.transfers.extract_if(.., Transfer::proceed).collect();
+        for over in finished {
             if let Some(meter) = &mut self.meter {
                 meter.on_stop(
                     over.thread,
@@ -204,7 +215,7 @@ impl<'a> Tracer<'a> {
                     &mut self.sampler,
                 );
             }
-            over.thread.resume(over.signal, false);
+            self.resume(over.thread, over.signal, false);
         }
         self.sampler.file();
         !self.threads.is_empty()
@@ -237,7 +248,7 @@ impl<'a> Tracer<'a> {
         let is_ordinary =
             matches!(change, Change::Signal(_) | Change::Interrupted | Change::Syscall);
         let Some(registers) = is_ordinary.then(|| thread.registers()).flatten() else {
-            return thread.resume(signal, false);
+            return self.resume(thread, signal, false);
         };
         let follows = self.on_stop(thread, change, is_event, registers);
         if let Some(transfer) =
@@ -246,7 +257,7 @@ impl<'a> Tracer<'a> {
             return self.transfers.push(transfer);
         }
         let is_also_its_own = is_event && syscalls::has_raised(thread, event::SIGNAL, &registers);
-        thread.resume(if is_also_its_own { event::SIGNAL } else { signal }, follows);
+        self.resume(thread, if is_also_its_own { event::SIGNAL } else { signal }, follows);
         if is_event {
             self.vigil.note(tid, Instant::now());
         }
@@ -269,7 +280,7 @@ impl<'a> Tracer<'a> {
             traced.followed.take_if(|followed| followed.is_over(&registers));
             syscalls::renew_interrupt(thread, &registers);
         } else {
-            syscalls::mend(thread, registers, cause.is_some(), &mut traced.followed);
+            syscalls::mend(thread, registers, &mut traced.followed);
         }
         let is_muted = traced.followed == Some(Followed::Read);
         if let Some(meter) = &mut self.meter {
