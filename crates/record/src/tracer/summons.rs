@@ -3,6 +3,7 @@
 //! A signal for a whole process wakes one thread, but any thread on its way out of a stop may take
 //! it first. The woken one then finds no signal, does not stop, and returns `EINTR`. So whenever
 //! that could happen, we interrupt the process's running threads, of which the woken one is one.
+//! That leaves only a signal from elsewhere that comes after we have resumed a thread.
 
 use super::Tracer;
 use crate::proc::{self, Schedule};
