@@ -1,16 +1,17 @@
 //! What `record` costs the program, and itself.
 
 use std::process::Command;
+use std::time::Instant;
 
 use lab::Compiler::{V4_14, V5_3};
 use lab::recorder::{self, Rights, printed_truth};
 use lab::workloads::{compiling, own};
 use lab::{Workload, perf};
 
-use crate::timing::{median, seconds};
+use crate::timing::{median, seconds, stolen_seconds};
 
 /// Single runs of the compiler differ by more than the recorder adds.
-const MANY_ROUNDS: usize = 31;
+const MANY_ROUNDS: usize = 21;
 const ROUNDS: usize = 5;
 
 /// A way to run a workload.
@@ -53,11 +54,12 @@ fn under_perf(workload: &Workload) -> Command {
     perf
 }
 
-/// The median seconds of the program alone, and then each runner's median ratio to them.
+/// As table cells: the median seconds of the program alone, each runner's median ratio to them, and
+/// the share of the time for which a hypervisor kept a processor from us. Also those seconds.
 ///
 /// The first ratio is that of a second run alone, which shows the machine's noise. Each round
 /// starts one runner later, so that none always follows the same other.
-fn slowdowns(workload: &Workload, rounds: usize, runners: &[Runner]) -> Vec<f64> {
+fn slowdowns(workload: &Workload, rounds: usize, runners: &[Runner]) -> (String, f64) {
     let runners = [&[&plain as Runner, &plain], runners].concat();
     let round = |first: usize| {
         let mut seconds = vec![0.0; runners.len()];
@@ -66,21 +68,20 @@ fn slowdowns(workload: &Workload, rounds: usize, runners: &[Runner]) -> Vec<f64>
         }
         seconds
     };
+    let (start, stolen_before) = (Instant::now(), stolen_seconds());
     let rounds: Vec<Vec<f64>> = (0..rounds).map(round).collect();
+    let stolen = 100.0 * (stolen_seconds() - stolen_before) / start.elapsed().as_secs_f64();
     let alone = median(rounds.iter().map(|round| round[0]));
     let ratio = |at: usize| median(rounds.iter().map(|round| round[at] / round[0]));
-    std::iter::once(alone).chain((1..runners.len()).map(ratio)).collect()
-}
-
-fn cells(values: &[f64]) -> String {
-    values.iter().map(|value| format!("{value:.2}")).collect::<Vec<_>>().join(" | ")
+    let ratios: Vec<String> = (1..runners.len()).map(|at| format!("{:.2}", ratio(at))).collect();
+    (format!("{alone:.2} | {} | {stolen:.0}%", ratios.join(" | ")), alone)
 }
 
 pub(crate) fn print_slowdown() {
     println!(
-        "| Program | Seconds | Alone again | `record` as root | As a user | Without perf events | `perf record --call-graph dwarf` |"
+        "| Program | Seconds | Alone again | `record` as root | As a user | Without perf events | `perf record --call-graph dwarf` | Stolen |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     let smaller = |compiler: lab::Compiler| {
         let directory = lab::bench_directory(&format!("ocamlopt-small-{}", compiler.name()));
         Workload::compiling(compiler, &directory, &["camlinternalFormat", "format", "scanf"], 2)
@@ -95,8 +96,8 @@ pub(crate) fn print_slowdown() {
         (deep(V5_3), ROUNDS),
         (deep(V4_14), ROUNDS),
     ] {
-        let figures = slowdowns(&workload, rounds, &[&root, &user, &timer, &under_perf]);
-        println!("| {} | {} |", workload.name, cells(&figures));
+        let (cells, _) = slowdowns(&workload, rounds, &[&root, &user, &timer, &under_perf]);
+        println!("| {} | {cells} |", workload.name);
     }
     println!("\n| Depth | Median pause, µs | 99th percentile | Longest |\n|--:|--:|--:|--:|");
     for depth in ["100", "100000", "10000000"] {
@@ -135,8 +136,8 @@ pub(crate) fn print_size() {
 }
 
 pub(crate) fn print_allocation() {
-    println!("| Program | GB a second | Seconds | Alone again | With `record --alloc` |");
-    println!("|---|--:|--:|--:|--:|");
+    println!("| Program | GB a second | Seconds | Alone again | With `record --alloc` | Stolen |");
+    println!("|---|--:|--:|--:|--:|--:|");
     let programs = [("steady", "5000"), ("allocating", "600")];
     for workload in
         programs.into_iter().flat_map(|(name, size)| [V4_14, V5_3].map(|c| own(c, name, &[size])))
@@ -144,7 +145,7 @@ pub(crate) fn print_allocation() {
         let bytes =
             printed_truth(&lab::run(&mut plain(&workload))).last().map_or(0.0, |(_, bytes)| *bytes);
         let recorded = |workload: &Workload| recording(Rights::User, &["--alloc"], workload);
-        let figures = slowdowns(&workload, ROUNDS, &[&recorded]);
-        println!("| {} | {:.2} | {} |", workload.name, bytes / figures[0] / 1e9, cells(&figures));
+        let (cells, alone) = slowdowns(&workload, ROUNDS, &[&recorded]);
+        println!("| {} | {:.2} | {cells} |", workload.name, bytes / alone / 1e9);
     }
 }

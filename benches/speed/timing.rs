@@ -22,6 +22,13 @@ pub(crate) fn seconds(command: &mut std::process::Command) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+/// Since boot, for how long the processors were ready to run while a hypervisor ran something else.
+pub(crate) fn stolen_seconds() -> f64 {
+    let totals = std::fs::read_to_string("/proc/stat").expect("Linux has it");
+    let hundredths = totals.split_whitespace().nth(8).and_then(|field| field.parse::<f64>().ok());
+    hundredths.expect("the eighth number is the stolen time") / 100.0
+}
+
 pub(crate) struct Race {
     directory: PathBuf,
     entrants: Vec<(String, String)>,
