@@ -11,6 +11,7 @@ pub mod perf_data;
 pub mod perf_script;
 mod saved;
 mod source;
+mod split;
 mod tokens;
 mod unwrap;
 

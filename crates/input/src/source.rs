@@ -7,11 +7,11 @@ use std::path::Path;
 use crate::Error;
 use crate::blocks::Blocks;
 use crate::folded::{self, Folded};
-use crate::lines::BYTE_ORDER_MARK;
 use crate::opreport::{self, Opreport};
 use crate::perf_data::{self, PerfData};
 use crate::perf_script::PerfScript;
 use crate::saved::{self, Pprof};
+use crate::split::BYTE_ORDER_MARK;
 use crate::unwrap::Wrapping;
 
 pub(crate) type Stream = Box<dyn Read + Send>;

@@ -76,48 +76,55 @@ enum Landmark {
 pub(crate) struct ChainChecker {
     estimates: bool,
     skipped: FxHashMap<(Site, Site), Option<Site>>,
-    links: FxHashMap<(Site, Site, Method), (Landmark, Link)>,
+    links: FxHashMap<(Site, Site, Method), Verdict>,
     landmarks: FxHashMap<Site, Landmark>,
-    /// The chain at hand and the one before it, which mostly ends alike, with what was found of each frame.
-    chain: Vec<(Site, Option<Verdict>)>,
-    last_chain: Vec<(Site, Option<Verdict>)>,
+    /// The chain at hand, with what was found of each frame, and how it was made.
+    chain: Vec<Site>,
+    verdicts: Vec<Option<Verdict>>,
+    method: Method,
+    last_chain: Vec<Site>,
 }
 
-/// A frame's landmark, and its link to its callee by this method.
-type Verdict = (Landmark, Option<(Method, Link)>);
+/// A frame's landmark, and its link to its callee.
+type Verdict = (Landmark, Link);
 
 impl ChainChecker {
     pub(crate) fn new(options: &Options) -> ChainChecker {
-        let (skipped, links, landmarks, chain, last_chain) = Default::default();
+        let (skipped, links, landmarks, chain, verdicts, last_chain) = Default::default();
         ChainChecker {
             estimates: !options.exact_only,
             skipped,
             links,
             landmarks,
             chain,
+            verdicts,
+            method: Method::Unwinding,
             last_chain,
         }
     }
 
-    fn verdict(&mut self, at: usize, method: Method, binaries: &impl Binaries) -> Verdict {
-        let (site, callee) = (self.chain[at].0, at.checked_sub(1).map(|inner| self.chain[inner].0));
-        let same_place = (at + self.last_chain.len()).checked_sub(self.chain.len());
-        let known = same_place.and_then(|at| match self.last_chain[at.checked_sub(1)?..=at] {
-            [(inner, _), (outer, verdict)] if (Some(inner), outer) == (callee, site) => verdict,
-            _ => None,
-        });
-        let verdict = known
-            .filter(|(_, link)| link.is_some_and(|(by, _)| by == method))
-            .unwrap_or_else(|| {
-                let mut landmark =
-                    || *self.landmarks.entry(site).or_insert_with(|| landmark(site, binaries));
-                let Some(callee) = callee else { return (landmark(), None) };
-                let find = || (landmark(), link(site, callee, method, binaries));
-                let (landmark, link) =
-                    *self.links.entry((site, callee, method)).or_insert_with(find);
-                (landmark, Some((method, link)))
-            });
-        *self.chain[at].1.insert(verdict)
+    /// A chain mostly ends like the one before it, and the verdicts on those frames stand.
+    fn start(&mut self, chain: impl Iterator<Item = Site>, method: Method) {
+        std::mem::swap(&mut self.chain, &mut self.last_chain);
+        self.chain.clear();
+        self.chain.extend(chain);
+        let pairs = self.chain.iter().rev().zip(self.last_chain.iter().rev());
+        let shared = pairs.take_while(|(new, old)| new == old).count();
+        // The innermost of them has another callee.
+        let kept = if method == self.method { shared.saturating_sub(1) } else { 0 };
+        let unknown = std::iter::repeat_n(None, self.chain.len() - kept);
+        self.verdicts.splice(..self.last_chain.len() - kept, unknown);
+        self.method = method;
+    }
+
+    fn find_verdict(&mut self, at: usize, binaries: &impl Binaries) -> Verdict {
+        let (site, method) = (self.chain[at], self.method);
+        let mut landmark =
+            || *self.landmarks.entry(site).or_insert_with(|| landmark(site, binaries));
+        let Some(&callee) = self.chain[..at].last() else { return (landmark(), Link::Sound) };
+        let find = || (landmark(), link(site, callee, method, binaries));
+        let verdict = *self.links.entry((site, callee, method)).or_insert_with(find);
+        *self.verdicts[at].insert(verdict)
     }
 
     /// Appends the true part of a user-space chain, given innermost first.
@@ -131,12 +138,12 @@ impl ChainChecker {
         let first = trace.frames.len();
         let mut callee: Option<(Site, Landmark)> = None;
         let mut is_contradicted = false;
-        std::mem::swap(&mut self.chain, &mut self.last_chain);
-        self.chain.clear();
-        self.chain.extend(chain.map(|site| (site, None)));
+        self.start(chain, method);
         for at in 0..self.chain.len() {
-            let (site, (landmark, link)) = (self.chain[at].0, self.verdict(at, method, binaries));
-            if let Some(((callee, callee_landmark), (_, link))) = callee.zip(link) {
+            let site = self.chain[at];
+            let (landmark, link) =
+                self.verdicts[at].unwrap_or_else(|| self.find_verdict(at, binaries));
+            if let Some((callee, callee_landmark)) = callee {
                 match link {
                     Link::Sound => {}
                     Link::Skips => {

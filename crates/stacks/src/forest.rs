@@ -137,11 +137,16 @@ impl Forest {
         self.tree.node_count()
     }
 
-    /// Each caller and callee that some stack has next to each other.
+    /// Each caller and callee that some stack has next to each other. Most repeats are left out.
     pub(crate) fn edges(&self) -> impl Iterator<Item = (SiteId, SiteId)> {
         let inner = self.tree.nodes().filter(|&node| self.tree.parent(node) != NodeId::ROOT);
+        let mut recent = vec![None; RECENT];
         inner
             .map(|node| (self.site_id(self.tree.parent(node)), self.site_id(node)))
             .filter(|&(caller, _)| caller != OPEN_END)
+            .filter(move |&edge| {
+                recent[(edge.0 as usize * 31 + edge.1 as usize) % RECENT].replace(edge)
+                    != Some(edge)
+            })
     }
 }

@@ -72,10 +72,22 @@ impl Reader {
     }
 
     /// `known` is what a [`Reader::recogniser`] made of the line.
+    #[inline]
     pub(super) fn accept(&mut self, line: Line<'_>, known: Option<u32>) -> Result<(), Error> {
-        let line = &line;
+        match known {
+            // Nine lines in ten go on with a chain.
+            Some(frame) if (1..MAX_DEPTH).contains(&self.chain.len()) => {
+                self.chain.push(frame);
+                Ok(())
+            }
+            _ => self.accept_any(&line, known),
+        }
+    }
+
+    #[inline(never)]
+    fn accept_any(&mut self, line: &Line<'_>, known: Option<u32>) -> Result<(), Error> {
         if let Some(frame) = known.or_else(|| self.frame_lines.get(line.text).copied())
-            && (line.text.starts_with(b"\t") || self.takes_frames())
+            && (self.takes_frames() || line.text.starts_with(b"\t"))
         {
             return self.push_frame(frame, line);
         }
