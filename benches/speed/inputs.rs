@@ -7,15 +7,17 @@ use lab::{Workload, perf};
 
 /// Nanoseconds between samples.
 const LARGE_PERIOD: u64 = 35_000;
+const TRIAL_PERIOD: u64 = 200_000;
 const SMALL_PERIOD: u64 = 600_000;
 
 /// Makes those that are missing, and gives their directory.
 pub(crate) fn prepare() -> PathBuf {
     let coq = lab::workloads::coq();
     let large = record(&coq, "large", LARGE_PERIOD);
-    let small = record(&coq, "small", SMALL_PERIOD);
+    record(&coq, "small", SMALL_PERIOD);
     // Dense sampling slows the program, so ten times the period gives far less than a tenth.
-    record(&coq, "tenth", SMALL_PERIOD * small * 10 / large);
+    let trial = record(&coq, "trial", TRIAL_PERIOD);
+    record(&coq, "tenth", TRIAL_PERIOD * trial * 10 / large);
     fs::copy(
         lab::repository().join("testdata/oprofile/cg-d.txt.xz"),
         coq.directory.join("opreport.xz"),
