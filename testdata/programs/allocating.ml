@@ -15,6 +15,9 @@ let[@inline never] merged n =
     keep large
   done
 
+let marshalled = Marshal.to_string (List.init 20_000 (fun i -> i)) []
+let[@inline never] unmarshalled n = for _ = 1 to n do keep (Marshal.from_string marshalled 0) done
+
 (* Together these two make a loop whose length divides the heap's. *)
 let[@inline never] in_step_first i = keep (i, i, i)
 let[@inline never] in_step_second i = keep (i, i, i, i, i, i, i, i, i, i, i)
@@ -35,7 +38,7 @@ let () =
   let work =
     [ ("pairs", pairs, 50_000); ("wide", wide, 5_000); ("strings", strings, 1_500); ("merged", merged, 15_000);
       ("large_arrays", large_arrays, 8); ("in_step", in_step, 20_000); ("computing", computing, 3_000_000);
-      ("collecting", collecting, 1) ]
+      ("unmarshalled", unmarshalled, 1); ("collecting", collecting, 1) ]
   in
   let allocated () = Gc.minor (); Gc.allocated_bytes () in
   let start = allocated () in

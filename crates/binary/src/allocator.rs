@@ -61,7 +61,7 @@ pub enum Counter {
     Global(u64),
 }
 
-/// A function that is called once for each block that goes straight to the major heap.
+/// A function that is called once for each block, or unmarshalled value, that goes straight to the major heap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MajorEntry {
     /// Its first argument is the number of fields.
@@ -71,6 +71,8 @@ pub enum MajorEntry {
     /// Its arguments are the block, its fields, a count, and 0, 1 or 2 for an ordinary block, an
     /// unmarshalled one in either heap, and a custom block's outside memory.
     Sourced(u64),
+    /// Its second argument is the words of a whole unmarshalled value, which may suit the minor heap.
+    Unmarshalled(u64),
 }
 
 impl MajorEntry {
@@ -78,7 +80,8 @@ impl MajorEntry {
     pub fn address(self) -> u64 {
         let (MajorEntry::Fields(address)
         | MajorEntry::Block(address)
-        | MajorEntry::Sourced(address)) = self;
+        | MajorEntry::Sourced(address)
+        | MajorEntry::Unmarshalled(address)) = self;
         address
     }
 }
@@ -97,6 +100,8 @@ impl Image {
         }
         let limit = amd64::limit_offset(self, self.function_at(find("caml_allocN")?)?)?;
         let fields = |name| find(name).map(MajorEntry::Fields);
+        // GCC splits off all but its first test.
+        let storage = find("intern_alloc_storage.part.0").or_else(|| find("intern_alloc_storage"));
         let (globals, major) = match (runtime.stack_model, find("caml_memprof_sample_block")) {
             (StackModel::Shared, _) => (
                 Some((find("Caml_state")?, find("caml_something_to_do")?)),
@@ -105,6 +110,10 @@ impl Image {
                     fields("caml_alloc_shr_no_track_noexc"),
                 ],
             ),
+            // The other ways cost a trap for each block of an unmarshalled value, or miss them all.
+            (StackModel::Fibers, _) if storage.is_some() => {
+                (None, [fields("caml_alloc_shr"), storage.map(MajorEntry::Unmarshalled)])
+            }
             (StackModel::Fibers, Some(address)) => {
                 (None, [Some(MajorEntry::Sourced(address)), None])
             }

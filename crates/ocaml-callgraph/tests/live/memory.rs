@@ -41,6 +41,9 @@ fn allocation_is_split_as_the_runtime_counts_it() {
             Rights::User,
             &Workload::own(compiler, directory.path(), "allocating", &["100"]),
         );
+        let report = Tool::at(directory.path()).report("profile.pb.gz --focus unmarshalled");
+        let stops = report.0["samples"].as_u64().unwrap();
+        assert!(stops < 200, "{compiler:?}: {stops} samples of 100 values of 20,000 blocks");
     }
 }
 
@@ -142,6 +145,10 @@ fn it_says_what_a_binary_or_the_system_lacks() {
     assert!(said(Rights::Ours, &old).contains("build it with -g"));
     assert!(Tool::at(directory.path()).report(PROFILE).inclusive("Steady.build") > 95.0);
     assert!(said(Rights::NoPerf, &old).contains("perf_event_paranoid"));
+    let mixed = Workload::own(V5_3, directory.path(), "allocating", &["5"]);
+    assert!(!said(Rights::Ours, &mixed).contains("-g"));
+    lab::run(V5_3.ocamlopt(directory.path()).args(["allocating.ml", "-o", "allocating"]));
+    assert!(said(Rights::Ours, &mixed).contains("build it with -g"));
 }
 
 /// `resident.ml` at a fifth of its size.

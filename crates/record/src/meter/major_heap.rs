@@ -42,6 +42,9 @@ impl Major {
             MajorEntry::Sourced(_) => {
                 (registers.rcx as u32 <= 1 && !is_young).then_some(registers.rsi)
             }
+            MajorEntry::Unmarshalled(_) => {
+                (registers.rsi > MAX_SMALL_BYTES / 8).then(|| registers.rsi - 1)
+            }
         };
         let bytes =
             fields.filter(|&fields| fields < MAX_WORDS).map_or(0, |fields| 8 * (fields + 1));
