@@ -157,9 +157,15 @@ impl Judge {
 /// periods, and taking nanoseconds for samples would make every change look certain.
 fn quantum(profile: &Profile) -> f64 {
     const MOST_SAMPLES: u64 = 10_000_000;
+    /// Allocation is sampled ever more thinly, and its last samples weigh up to so many means.
+    const LAST_ALLOCATION: f64 = 5.0;
     let (total, count) = (profile.total_weight(), profile.sample_count());
+    let mean = total as f64 / count.max(1) as f64;
+    if profile.event.unit == Unit::Bytes && !profile.event.is_growth() {
+        return LAST_ALLOCATION * mean;
+    }
     if profile.event.unit != Unit::Samples || !profile.event.name.is_empty() {
-        return total as f64 / count.max(1) as f64;
+        return mean;
     }
     if total <= MOST_SAMPLES {
         return 1.0;
@@ -209,6 +215,20 @@ mod tests {
     #[test]
     fn runs_that_agree_by_luck_prove_nothing() {
         assert_eq!(judged(&[3, 3], &[6, 6], 0.05).verdict(), Verdict::Noise);
+    }
+
+    #[test]
+    fn the_heaviest_samples_of_allocation_set_the_margin() {
+        // As `record --alloc` takes them: each stands for a 200th of the bytes before it.
+        let totals = std::iter::successors(Some(1_000_000), |total| Some(total + total / 200));
+        let weights =
+            totals.take_while(|&total| total < 100_000_000).map(|total| ("f", total / 200));
+        let weights: Vec<(&str, u64)> = weights.collect();
+        let mut profile = Profile::of(&weights);
+        profile.event = crate::Event { name: "allocation".into(), unit: Unit::Bytes };
+        profile.samples.iter_mut().for_each(|sample| sample.count = 1);
+        let heaviest = weights[weights.len() - 1].1 as f64;
+        assert!((1.0..1.5).contains(&(quantum(&profile) / heaviest)));
     }
 
     #[test]
