@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Mutex;
 
 use output::text::{count, evidence, printable};
-use profile::{Frame, FunctionId, Language, Profile};
+use profile::{Frame, FunctionId, Language, Profile, Unit};
 use rayon::prelude::*;
 use stacks::{Loaded, Shortfall};
 
@@ -69,7 +69,16 @@ impl Messages {
             .frames()
             .filter(|frame| is_own(frame.function) && frame.address != 0)
             .partition(|frame| frame.line > 0);
-        if 2 * without.len() > with_line.len() {
+        // A few places can make most of the bytes.
+        let bytes = profile.samples.iter().filter(|_| profile.event.unit == Unit::Bytes);
+        let bytes_without: u64 = bytes
+            .filter(|sample| {
+                let frame = profile.frame_at(sample.stack);
+                is_own(frame.function) && frame.address != 0 && frame.line == 0
+            })
+            .map(|sample| sample.weight)
+            .sum();
+        if 2 * without.len() > with_line.len() || bytes_without > profile.total_weight() / 10 {
             self.warn(
                 "much of the program's own code has no lines; build it with -g, as dune does",
             );
@@ -113,7 +122,8 @@ fn remedy(loaded: &Loaded) -> Option<&'static str> {
             "The recording holds no true callers; for exact stacks use `perf record --call-graph dwarf`",
         ),
         most if most == cut => Some(
-            "Stacks were cut short; for whole ones use `perf record --call-graph dwarf,65528` and read its perf.data",
+            "Stacks were cut short; for whole ones use `perf record --call-graph dwarf,65528` and read its \
+             perf.data, or at any depth, `ocaml-callgraph record`",
         ),
         _ => Some(
             "On OCaml 5 perf copies only one of a thread's stacks; for exact ones use \

@@ -80,7 +80,7 @@ pub(crate) fn lost_warning(lost: u128) -> Option<String> {
     (lost > 0).then(|| {
         format!(
             "perf lost {lost} samples, which the shares do not cover; \
-             record with a lower -F, with `-m 64M --call-graph dwarf,2048`, or with `ocaml-callgraph record`"
+             give perf a larger -m, a smaller copy (`--call-graph dwarf,2048`) or a lower rate, or use `ocaml-callgraph record`"
         )
     })
 }
