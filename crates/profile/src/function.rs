@@ -132,9 +132,12 @@ impl Functions {
     pub(crate) fn intern(&mut self, function: Function) -> FunctionId {
         let namesakes = self.by_name.get(&function.name).map_or(&[][..], Vec::as_slice);
         if let Some(&id) = namesakes.iter().find(|id| self.all[id.index()].is_same_as(&function)) {
-            // An inlined copy may have come first, and it does not know where it is defined.
+            // An inlined copy does not know where it is defined. Of two that do, the upper one stands
+            // for both, whichever came first.
             let known = &mut self.all[id.index()];
-            if known.line == 0 && !function.file.is_empty() {
+            if !function.file.is_empty()
+                && (known.line == 0 || (1..known.line).contains(&function.line))
+            {
                 *known = function;
             }
             return id;
@@ -165,6 +168,24 @@ impl Functions {
             format!("{} [{}]", function.name, function.scope())
         } else {
             function.name.clone()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn namesakes_in_one_file_get_the_upper_line_in_any_order() {
+        for lines in [[0, 420, 422], [422, 0, 420], [420, 422, 0], [422, 420, 0]] {
+            let mut functions = Functions::default();
+            let ids = lines.map(|line| {
+                let (name, file) = ("M.f".into(), "m.ml".into());
+                let language = Language::Ocaml;
+                functions.intern(Function { name, file, line, language, ..Function::default() })
+            });
+            assert_eq!(ids.map(|id| functions.get(id).line), [420; 3]);
         }
     }
 }
