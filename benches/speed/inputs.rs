@@ -7,17 +7,17 @@ use lab::{Workload, perf};
 
 /// Nanoseconds between samples.
 const LARGE_PERIOD: u64 = 35_000;
-const TRIAL_PERIOD: u64 = 200_000;
-const SMALL_PERIOD: u64 = 600_000;
+const FIRST_PERIOD: u64 = 300_000;
+const SMALL_BYTES: u64 = 57_000_000;
+const MOST_TRIES: usize = 12;
 
 /// Makes those that are missing, and gives their directory.
 pub(crate) fn prepare() -> PathBuf {
     let coq = lab::workloads::coq();
     let large = record(&coq, "large", LARGE_PERIOD);
-    record(&coq, "small", SMALL_PERIOD);
-    // Dense sampling slows the program, so ten times the period gives far less than a tenth.
-    let trial = record(&coq, "trial", TRIAL_PERIOD);
-    record(&coq, "tenth", TRIAL_PERIOD * trial * 10 / large);
+    record_about(&coq, "small", SMALL_BYTES);
+    record_about(&coq, "tenth", large / 10);
+    ["large", "small", "tenth"].into_iter().for_each(|name| convert(&coq, name));
     fs::copy(
         lab::repository().join("testdata/oprofile/cg-d.txt.xz"),
         coq.directory.join("opreport.xz"),
@@ -33,18 +33,39 @@ pub(crate) fn prepare() -> PathBuf {
     coq.directory
 }
 
-/// Makes a perf.data and its other formats, and gives its bytes.
+/// Makes a perf.data, and gives its bytes.
 fn record(workload: &Workload, name: &str, period: u64) -> u64 {
     let period = period.to_string();
     let flags = ["-e", "cpu-clock", "-c", &period, "-m", "64M", "--call-graph", "dwarf"];
-    let recording = perf::record(workload, &format!("{name}.data"), &flags);
-    if !recording.with_extension("txt").exists() {
+    perf::record(workload, &format!("{name}.data"), &flags).metadata().expect("perf wrote it").len()
+}
+
+/// Seeks the period that gives this size within 3%. Sampling slows the program, so no formula does.
+fn record_about(workload: &Workload, name: &str, bytes: u64) {
+    let recording = workload.directory.join(format!("{name}.data"));
+    if recording.exists() {
+        return;
+    }
+    let mut period = FIRST_PERIOD;
+    for tries in 1.. {
+        let made = record(workload, name, period);
+        if made.abs_diff(bytes) <= bytes * 3 / 100 || tries == MOST_TRIES {
+            return;
+        }
+        fs::remove_file(&recording).expect("target/ is writable");
+        period = period * made / bytes;
+    }
+}
+
+/// Writes a recording in the other formats.
+fn convert(workload: &Workload, name: &str) {
+    let text = workload.directory.join(format!("{name}.txt"));
+    if !text.exists() {
         export(workload, name, "folded", "folded");
         export(workload, name, "pprof", "pb.gz");
-        fs::write(recording.with_extension("txt"), perf::script(&recording, &["--no-inline"]))
+        fs::write(&text, perf::script(&text.with_extension("data"), &["--no-inline"]))
             .expect("target/ is writable");
     }
-    recording.metadata().expect("perf wrote it").len()
 }
 
 fn export(workload: &Workload, name: &str, format: &str, extension: &str) {
