@@ -13,7 +13,7 @@ use crate::arguments::{
     Sort,
 };
 use crate::destination::Destination;
-use crate::messages::Messages;
+use crate::messages::{Messages, closing_line};
 use crate::sources::Sources;
 use crate::{diff, filters, inspect, load, manual};
 
@@ -65,8 +65,12 @@ fn run_job(
         let mut loaded = load::all(&job.inputs, &job.reading, &messages)?;
         job.filters.apply(&mut loaded.profile, &messages)?;
         messages.progress.finish();
-        produce(&loaded.profile, destination, &messages)?;
-        messages.closing_line(&loaded);
+        let (produced, line) = rayon::join(
+            || produce(&loaded.profile, destination, &messages),
+            || closing_line(&loaded),
+        );
+        produced?;
+        messages.note(&line);
         // The process is about to end, which frees it faster.
         std::mem::forget(loaded);
         Ok(())

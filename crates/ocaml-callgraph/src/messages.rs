@@ -90,17 +90,15 @@ impl Messages {
             self.note("no block sizes are known: they need OCaml 4.11 or later, its binary, and stacks through the collector");
         }
     }
+}
 
-    /// How well the stacks are known, and when that is poor, what would mend it.
-    pub(crate) fn closing_line(&self, loaded: &Loaded) {
-        let (shares, total) = (loaded.profile.shares(), loaded.profile.total_weight());
-        let is_poor = output::text::percent(shares.observed, total) < GOOD_ENOUGH_PERCENT;
-        let remedy = remedy(loaded)
-            .filter(|_| is_poor)
-            .map_or(String::new(), |remedy| format!(". {remedy}"));
-        let samples = count(loaded.profile.sample_count());
-        self.note(&format!("{samples} samples: {}{remedy}", evidence(shares)));
-    }
+/// How well the stacks are known, and when that is poor, what would mend it.
+pub(crate) fn closing_line(loaded: &Loaded) -> String {
+    let (shares, total) = (loaded.profile.shares(), loaded.profile.total_weight());
+    let is_poor = output::text::percent(shares.observed, total) < GOOD_ENOUGH_PERCENT;
+    let remedy =
+        remedy(loaded).filter(|_| is_poor).map_or(String::new(), |remedy| format!(". {remedy}"));
+    format!("{} samples: {}{remedy}", count(loaded.profile.sample_count()), evidence(shares))
 }
 
 fn remedy(loaded: &Loaded) -> Option<&'static str> {

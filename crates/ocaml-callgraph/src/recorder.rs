@@ -10,7 +10,7 @@ use stacks::Loaded;
 
 use crate::arguments::Record;
 use crate::destination::{Destination, is_svg};
-use crate::messages::Messages;
+use crate::messages::{Messages, closing_line};
 use crate::{commands, load};
 
 const DEFAULT_PROFILE: &str = "profile.pb.gz";
@@ -81,6 +81,6 @@ fn save(
         true => format!("the flamegraph is in {name}"),
         false => format!("saved {name}; draw it with `ocaml-callgraph {name} -o flame.svg`"),
     });
-    messages.closing_line(loaded);
+    messages.note(&closing_line(loaded));
     Ok(())
 }

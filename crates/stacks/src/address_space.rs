@@ -8,6 +8,9 @@ use crate::chain::Binaries;
 use crate::modules::{Module, ModuleId};
 use crate::trace::Site;
 
+/// Code reaches its data with 32-bit offsets.
+const LARGEST_BINARY: u64 = 1 << 31;
+
 #[derive(Clone)]
 struct Region {
     start: u64,
@@ -95,9 +98,10 @@ impl AddressSpace {
         self.0.iter().map(Region::load)
     }
 
-    /// The mappings whose binaries are loaded already.
-    pub(crate) fn loaded(&self) -> impl Iterator<Item = Mapped<'_>> {
-        self.0.iter().filter(|region| region.bias.get().is_some()).map(Region::load)
+    /// The only mapping whose binary can have its data at the address: data follows code.
+    pub(crate) fn owner_of_data(&self, address: u64) -> Option<Mapped<'_>> {
+        let before = self.0[..self.0.partition_point(|region| region.start <= address)].last()?;
+        (address - before.start < LARGEST_BINARY).then(|| before.load())
     }
 
     fn module(&self, id: ModuleId) -> Option<&Module> {

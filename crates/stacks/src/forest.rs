@@ -133,6 +133,11 @@ impl Forest {
         self.tree.label(node).address
     }
 
+    /// Every node that has a site.
+    pub(crate) fn frames(&self) -> impl Iterator<Item = NodeId> {
+        self.tree.nodes().filter(|&node| self.site_id(node) != OPEN_END)
+    }
+
     pub(crate) fn node_count(&self) -> usize {
         self.tree.node_count()
     }

@@ -18,6 +18,7 @@ mod locate;
 mod modules;
 mod naming;
 mod oprofile;
+mod pipeline;
 mod processes;
 mod recording;
 mod saved;

@@ -183,12 +183,10 @@ impl LiveProfile {
             Charge::Kernel => (0, Some(Site::Kernel(0))),
             Charge::Allocation(offset) => allocating_site(frames, offset, &self.modules),
             Charge::Fault(address) => {
-                let Some(touch) = self.pages.touch(thread.pid.unwrap_or_default(), address, false)
-                else {
-                    return;
-                };
-                memory =
-                    Some(self.owners.kind(&touch, frames, self.registers.as_ref(), &self.modules));
+                let pid = thread.pid.unwrap_or_default();
+                let Some(touch) = self.pages.touch(pid, address, false) else { return };
+                let space = self.spaces.entry(pid).or_default();
+                memory = Some(self.owners.kind(&touch, frames, self.registers.as_ref(), space));
                 (0, None)
             }
         };

@@ -1,16 +1,17 @@
 //! What the source calls each site. Stretches of code are named side by side.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use binary::{Image, SourceFrame, SourceFunction};
 use profile::{Frame, FrameId, Function, FunctionId, Language, Profile};
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::Options;
+use crate::forest::SiteId;
 use crate::kernel::LazySymbols;
 use crate::modules::{ModuleId, Modules};
 use crate::trace::Site;
+use crate::{Options, pipeline};
 
 /// The most sites to a piece of parallel work.
 const CHUNK: usize = 256;
@@ -33,26 +34,48 @@ enum Named {
     Plain(Box<Function>, bool),
 }
 
-/// Adds the frames of each site to the profile, in the order of the sites.
-pub(crate) fn add_frames(
-    profile: &mut Profile,
-    sites: &[Site],
-    sources: &Sources<'_>,
-    options: &Options,
-) -> Vec<Box<[FrameId]>> {
-    let mut order: Vec<usize> = (0..sites.len()).collect();
-    // The kernel's come last, when its symbols are most likely there.
-    order.sort_unstable_by_key(|&index| std::cmp::Reverse(sites[index].code()));
-    let name = |index: usize| (index, Named::new(sites[index], sources, options));
-    let mut named: Vec<(usize, Named)> =
-        order.into_par_iter().with_max_len(CHUNK).map(name).collect();
-    named.sort_unstable_by_key(|&(index, _)| index);
-    let mut ids = FxHashMap::default();
-    let add = |(index, named): &(usize, Named)| {
-        named.add_to(profile, sites[*index].address(), &mut ids, sources.modules)
-    };
-    named.iter().map(add).collect()
+/// The frames of each site in a profile, outermost first.
+#[derive(Default)]
+pub(crate) struct SiteFrames {
+    /// By site: its part of `all`.
+    ranges: Vec<Range<u32>>,
+    all: Vec<FrameId>,
 }
+
+impl SiteFrames {
+    pub(crate) fn of(&self, site: SiteId) -> &[FrameId] {
+        let Range { start, end } = self.ranges[site as usize];
+        &self.all[start as usize..end as usize]
+    }
+
+    /// Adds the frames of the next sites to the profile.
+    pub(crate) fn add(
+        &mut self,
+        profile: &mut Profile,
+        sites: &[Site],
+        sources: &Sources<'_>,
+        options: &Options,
+    ) {
+        let mut order: Vec<(Site, usize)> =
+            sites.iter().copied().zip(self.ranges.len()..).collect();
+        // The kernel's come last, when its symbols are most likely there.
+        order.sort_by_cached_key(|(site, _)| std::cmp::Reverse(site.code()));
+        self.ranges.resize(self.ranges.len() + sites.len(), 0..0);
+        let name = |&(site, id): &(Site, usize)| (site, id, Named::new(site, sources, options));
+        let name_all = |chunk: &[(Site, usize)]| chunk.iter().map(name).collect::<Vec<_>>();
+        let mut ids = FunctionIds::default();
+        pipeline::run_chunks(&order, CHUNK, name_all, |all| {
+            for (site, id, named) in all {
+                let start = self.all.len() as u32;
+                named.add_to(profile, site.address(), &mut ids, sources.modules, &mut self.all);
+                self.ranges[id] = start..self.all.len() as u32;
+            }
+        });
+    }
+}
+
+/// The functions that were added before, by identity. Holding each keeps its address from reuse.
+type FunctionIds = FxHashMap<usize, (FunctionId, Arc<SourceFunction>)>;
 
 impl Named {
     fn new(site: Site, sources: &Sources<'_>, options: &Options) -> Named {
@@ -91,44 +114,41 @@ impl Named {
         Named::Plain(Box::new(function), is_inlined)
     }
 
-    /// `ids` has the functions that were added before, by identity.
+    /// Appends its frames to `added`.
     fn add_to(
         &self,
         profile: &mut Profile,
         address: u64,
-        ids: &mut FxHashMap<*const SourceFunction, FunctionId>,
+        ids: &mut FunctionIds,
         modules: &Modules,
-    ) -> Box<[FrameId]> {
+        added: &mut Vec<FrameId>,
+    ) {
         let (module, frames, blocks) = match self {
             Named::Code { module, frames, blocks } => (modules.get(*module), frames, blocks),
             Named::Plain(function, inlined) => {
                 let function = profile.add_function(Function::clone(function));
-                return [profile.add_frame(Frame {
-                    function,
-                    line: 0,
-                    inlined: *inlined,
-                    address,
-                })]
-                .into();
+                let frame = Frame { function, line: 0, inlined: *inlined, address };
+                return added.push(profile.add_frame(frame));
             }
         };
         let add = |(depth, frame): (usize, &SourceFrame)| {
-            let function = *ids.entry(Arc::as_ptr(&frame.function)).or_insert_with(|| {
-                let SourceFunction { name, file, line, is_ocaml, rank } =
-                    SourceFunction::clone(&frame.function);
-                let language = if is_ocaml { Language::Ocaml } else { Language::Native };
-                let is_library = module.image().and_then(Image::tables).is_none();
-                let library = if is_library { module.name() } else { String::new() };
-                profile.add_function(Function { name, language, file, line, library, rank })
-            });
+            let (function, _) =
+                *ids.entry(Arc::as_ptr(&frame.function).addr()).or_insert_with(|| {
+                    let SourceFunction { name, file, line, is_ocaml, rank } =
+                        SourceFunction::clone(&frame.function);
+                    let language = if is_ocaml { Language::Ocaml } else { Language::Native };
+                    let is_library = module.image().and_then(Image::tables).is_none();
+                    let library = if is_library { module.name() } else { String::new() };
+                    let function = Function { name, language, file, line, library, rank };
+                    (profile.add_function(function), Arc::clone(&frame.function))
+                });
             profile.add_frame(Frame { function, line: frame.line, inlined: depth > 0, address })
         };
-        let frames: Box<[FrameId]> = frames.iter().enumerate().map(add).collect();
-        let innermost = profile.frame(frames[frames.len() - 1]);
+        added.extend(frames.iter().enumerate().map(add));
+        let innermost = profile.frame(added[added.len() - 1]);
         blocks
             .iter()
             .for_each(|&bytes| profile.add_block(innermost.function, innermost.line, bytes));
-        frames
     }
 }
 

@@ -1,4 +1,4 @@
-//! From a perf.data to a profile. Reading, unwinding and collecting overlap, a batch apart.
+//! From a perf.data to a profile.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -18,11 +18,10 @@ use crate::modules::{self, Identity, Modules};
 use crate::naming::Sources;
 use crate::processes::Processes;
 use crate::selection::Selection;
-use crate::symbolize;
 use crate::trace::{End, Site, Trace};
 use crate::traces::{Traces, Workers};
 use crate::unwind::{Registers, Unwinder};
-use crate::{Error, Loaded, Options, events};
+use crate::{Error, Loaded, Options, events, pipeline, symbolize};
 
 const KERNEL: &[u8] = b"[kernel.kallsyms]";
 
@@ -55,37 +54,12 @@ fn read(
         modules: Modules::new(options),
         processes: Processes::default(),
         kernel: Kernel::default(),
+        kernel_symbols: None,
         pages: None,
         in_bytes: Vec::new(),
         is_done: false,
     };
-    let workers = Workers::new(|| Worker::new(options));
-    let (mut collector, mut owners) = (Collector::new(options), Owners::default());
-    let mut collect = |traced: &[Traces<Fault>], modules: &Modules| {
-        for (tag, fault, frames, end, estimated) in traced.iter().flat_map(Traces::iter) {
-            let memory = fault
-                .as_deref()
-                .map(|(touch, registers)| owners.kind(touch, frames, registers.as_ref(), modules));
-            collector.add(Tag { memory, ..tag }, frames, end, estimated);
-        }
-    };
-    let (mut traced, mut kernel) = (Vec::new(), None);
-    let mut next = data.next_batch()?;
-    while let Some(batch) = next.filter(|_| !replay.is_done) {
-        let jobs = replay.jobs(&batch, &data.header)?;
-        if kernel.is_none() && jobs.iter().any(|job| !job.sample.is_user) {
-            kernel = Some(replay.kernel_symbols(&data.header));
-        }
-        prepare_images(&jobs, options);
-        let trace = || workers.trace(&jobs, Worker::tag_and_trace);
-        let (((), read), new) = rayon::join(
-            || rayon::join(|| collect(&traced, &replay.modules), || data.next_batch()),
-            trace,
-        );
-        (next, traced) = (read?, new);
-    }
-    collect(&traced, &replay.modules);
-    drop(workers);
+    let mut collector = collect(data, &mut replay)?;
     if let Some((missing, total)) =
         replay.selection.map(|s| s.missing()).zip(total).filter(|&(missing, _)| missing > 0)
     {
@@ -99,7 +73,7 @@ fn read(
         std::mem::take(&mut replay.processes).threads.into_iter().collect();
     let sources = Sources {
         modules: &replay.modules,
-        kernel: kernel.as_deref(),
+        kernel: replay.kernel_symbols.as_deref(),
         printed: &[],
         threads: &threads,
     };
@@ -107,8 +81,38 @@ fn read(
     let warnings =
         data.warnings().into_iter().chain(other_events).chain(replay.modules.warnings()).collect();
     let (shortfall, lacks_program) = (collector.shortfall(), replay.modules.lacks_program());
-    crate::drop_aside((collector, replay.modules, replay.pages, kernel));
+    crate::drop_aside((collector, replay.modules, replay.pages, replay.kernel_symbols));
     Ok(Loaded { profile, shortfall, lacks_program, warnings })
+}
+
+/// Replays the recording, and unwinds its samples.
+fn collect<'a, 'b>(data: &'a mut PerfData, replay: &'a mut Replay<'b>) -> Result<Collector, Error> {
+    let options = replay.options;
+    let workers = Workers::new(|| Worker::new(options));
+    let trace = |(data, replay): (&'a mut PerfData, &'a mut Replay<'b>), pass_on: &dyn Fn(_)| {
+        let Some(batch) = data.next_batch()? else { return Ok(None) };
+        let jobs = replay.jobs(&batch, &data.header)?;
+        prepare_images(&jobs, options);
+        if !replay.is_done {
+            pass_on((data, replay));
+        }
+        Ok(Some(workers.trace(jobs, Worker::tag_and_trace)))
+    };
+    let (mut collector, mut owners) = (Collector::new(options), Owners::default());
+    let mut outcome = Ok(());
+    pipeline::run((data, replay), trace, |traced: Result<Option<Traces<Fault>>, Error>| {
+        let traced = traced.unwrap_or_else(|error| {
+            outcome = Err(error);
+            None
+        });
+        for (tag, fault, frames, end, estimated) in traced.iter().flat_map(Traces::iter) {
+            let memory = fault.as_deref().map(|(touch, registers, space)| {
+                owners.kind(touch, frames, registers.as_ref(), &**space)
+            });
+            collector.add(Tag { memory, ..tag }, frames, end, estimated);
+        }
+    });
+    outcome.map(|()| collector)
 }
 
 /// Loads the binaries that these samples are the first in. Left to the first thread that needs
@@ -125,8 +129,8 @@ fn prepare_images(jobs: &[Job<'_>], options: &Options) {
     images.for_each(|image| modules::prepare(image, needs_callers));
 }
 
-/// For a page fault: what was touched, and the registers then.
-type Fault = Option<Box<(Touch, Option<Registers>)>>;
+/// For a page fault: what was touched, and the registers and the code then.
+type Fault = Option<Box<(Touch, Option<Registers>, Arc<AddressSpace>)>>;
 
 /// The state of the recorded machine, brought forward record by record.
 struct Replay<'a> {
@@ -136,6 +140,8 @@ struct Replay<'a> {
     modules: Modules,
     processes: Processes,
     kernel: Kernel,
+    /// Asked for at the first sample in the kernel.
+    kernel_symbols: Option<Arc<LazySymbols>>,
     /// Kept only if some event is a page fault.
     pages: Option<Pages>,
     /// The events whose samples are touches of pages.
@@ -190,12 +196,12 @@ impl Replay<'_> {
                 Record::Exit => {}
             }
         }
+        if self.kernel_symbols.is_none() && jobs.iter().any(|job| !job.sample.is_user) {
+            let build_id = header.build_ids.get(KERNEL).or(self.kernel.build_id.as_ref()).cloned();
+            let kernel = Kernel { build_id, ..self.kernel.clone() };
+            self.kernel_symbols = Some(kernel.start_reading(self.options));
+        }
         Ok(jobs)
-    }
-
-    fn kernel_symbols(&self, header: &Header) -> Arc<LazySymbols> {
-        let build_id = header.build_ids.get(KERNEL).or(self.kernel.build_id.as_ref()).cloned();
-        Kernel { build_id, ..self.kernel.clone() }.start_reading(self.options)
     }
 
     /// `None` for a fault on a page that was touched before.
@@ -255,8 +261,8 @@ impl Worker {
         }
     }
 
-    fn tag_and_trace(&mut self, job: &Job<'_>, trace: &mut Trace) -> (Tag, Fault) {
-        self.trace(job, trace);
+    fn tag_and_trace(&mut self, job: Job<'_>, trace: &mut Trace) -> (Tag, Fault) {
+        self.trace(&job, trace);
         let Sample { event, time, period, registers, .. } = job.sample;
         let tag = Tag {
             thread: job.thread,
@@ -266,12 +272,8 @@ impl Worker {
             count: 1,
             memory: None,
         };
-        (
-            tag,
-            job.touch
-                .clone()
-                .map(|touch| Box::new((touch, registers.and_then(Registers::from_perf)))),
-        )
+        let fault = |touch| Box::new((touch, registers.and_then(Registers::from_perf), job.space));
+        (tag, job.touch.map(fault))
     }
 
     fn trace(&mut self, job: &Job<'_>, trace: &mut Trace) {

@@ -3,7 +3,9 @@
 use profile::{Estimated, Event, Marker, NodeId, Profile, Sample};
 
 use crate::collect::Collector;
-use crate::naming::{Sources, add_frames};
+use crate::forest::Forest;
+use crate::modules::Modules;
+use crate::naming::{SiteFrames, Sources};
 use crate::trace::Site;
 use crate::{Options, estimate};
 
@@ -17,42 +19,20 @@ pub(crate) fn to_profile(
 ) -> Profile {
     let mut profile = Profile::new(events[chosen as usize].clone());
     let observed: Vec<Site> = collector.forest.sites.iter().copied().collect();
-    let ((), mut frames) = rayon::join(
+    let mut frames = SiteFrames::default();
+    rayon::join(
         || estimate::complete(collector, chosen, sources.modules, options),
-        || add_frames(&mut profile, &observed, sources, options),
+        || frames.add(&mut profile, &observed, sources, options),
     );
     collector.forest.stop_growing();
     let forest = &collector.forest;
     let estimated: Vec<Site> = forest.sites.iter().skip(observed.len()).copied().collect();
-    frames.extend(add_frames(&mut profile, &estimated, sources, options));
-    // For each node, its node in the profile and that one's depth. Only the root's depth is 0.
-    let mut nodes: Vec<(NodeId, u32)> = vec![(NodeId::ROOT, 0); forest.node_count()];
+    frames.add(&mut profile, &estimated, sources, options);
+    let nodes = add_stacks(&mut profile, forest, &frames, sources.modules);
     let mut threads = vec![None; sources.threads.len()];
-    let mut new_nodes = Vec::new();
-    let has_disproved = sources.modules.has_disproved();
+    profile.samples.reserve_exact(collector.samples.len());
     for sample in &collector.samples {
-        let mut known = sample.leaf;
-        while known != NodeId::ROOT && nodes[known.index()].1 == 0 {
-            new_nodes.push(known);
-            known = forest.caller(known);
-        }
-        let (mut stack, mut depth) = nodes[known.index()];
-        for node in new_nodes.drain(..).rev() {
-            if has_disproved
-                && forest
-                    .site(node)
-                    .code()
-                    .is_some_and(|(module, _)| sources.modules.get(module).image().is_none())
-            {
-                // This frame's callers were found with a binary that proved to be the wrong one.
-                let unknown = profile.add_marker(Marker::UnknownCaller);
-                stack = profile.tree.child(NodeId::ROOT, unknown);
-            }
-            let frames = &frames[forest.site_id(node) as usize];
-            stack = profile.tree.extend(stack, frames.iter().copied());
-            depth += frames.len() as u32;
-            nodes[node.index()] = (stack, depth);
-        }
+        let (mut stack, depth) = nodes[sample.leaf.index()];
         let distance = |node: NodeId| depth - nodes[node.index()].1;
         let mut estimated = match (sample.last_observed, sample.observed_again) {
             (NodeId::ROOT, _) => Estimated::NONE,
@@ -85,4 +65,40 @@ pub(crate) fn to_profile(
     }
     profile.directories = sources.modules.directories();
     profile
+}
+
+/// For each node of the forest, its node in the profile and that one's depth.
+fn add_stacks(
+    profile: &mut Profile,
+    forest: &Forest,
+    frames: &SiteFrames,
+    modules: &Modules,
+) -> Vec<(NodeId, u32)> {
+    // The depth is 0 for the root, and until a node is added.
+    let mut nodes: Vec<(NodeId, u32)> = vec![(NodeId::ROOT, 0); forest.node_count()];
+    let mut waiting = Vec::new();
+    let has_disproved = modules.has_disproved();
+    let is_disproved =
+        |site: Site| site.code().is_some_and(|(id, _)| modules.get(id).image().is_none());
+    // In the order of their places in memory, which is twice as fast as the samples' order.
+    for mut known in forest.frames() {
+        // A fragment may hang under a later node.
+        while known != NodeId::ROOT && nodes[known.index()].1 == 0 {
+            waiting.push(known);
+            known = forest.caller(known);
+        }
+        let (mut stack, mut depth) = nodes[known.index()];
+        while let Some(node) = waiting.pop() {
+            if has_disproved && is_disproved(forest.site(node)) {
+                // This frame's callers were found with a binary that proved to be the wrong one.
+                let unknown = profile.add_marker(Marker::UnknownCaller);
+                stack = profile.tree.child(NodeId::ROOT, unknown);
+            }
+            let frames = frames.of(forest.site_id(node));
+            stack = profile.tree.extend(stack, frames.iter().copied());
+            depth += frames.len() as u32;
+            nodes[node.index()] = (stack, depth);
+        }
+    }
+    nodes
 }

@@ -29,9 +29,9 @@ use crate::source::Stream;
 
 const MAGIC: &[u8] = b"PERFILE2";
 const PIPE_HEADER_SIZE: u64 = 16;
-/// A batch ends at whichever of these comes first.
-const BATCH_BYTES: usize = 8 << 20;
-const BATCH_RECORDS: usize = 4096;
+/// A batch ends at whichever of these comes first, so that its frames fit in a processor's cache.
+const BATCH_BYTES: usize = 1 << 20;
+const BATCH_RECORDS: usize = 2048;
 
 /// Whether these first bytes are a recording's; an error if it is one that we cannot read.
 pub(crate) fn recognise(head: &[u8]) -> Result<bool, Error> {

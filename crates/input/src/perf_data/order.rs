@@ -24,6 +24,8 @@ pub(super) struct Reorder {
     pub(super) is_disordered: bool,
     ready: VecDeque<Raw>,
     ready_bytes: usize,
+    /// The most bytes that a round's end found here, as far as they may stay in memory.
+    most_held: usize,
     latest: u64,
     latest_of_last_round: u64,
 }
@@ -57,6 +59,7 @@ impl Reorder {
     }
 
     pub(super) fn finish_round(&mut self) {
+        self.most_held = self.most_held.max(self.pending_bytes.min(MAX_PENDING_BYTES));
         self.release(self.latest_of_last_round);
         self.latest_of_last_round = self.latest;
     }
@@ -76,8 +79,11 @@ impl Reorder {
         self.evicted_bytes = self.evicted_bytes.min(self.pending_bytes);
     }
 
+    /// Whether to hand out a batch before reading on. Refilling as batches leave, and not a round
+    /// at a time, spares the other threads a wait, and holds no more than was held before.
     pub(super) fn has_ready(&self, bytes: usize, records: usize) -> bool {
-        self.ready_bytes >= bytes || self.ready.len() >= records
+        (self.ready_bytes >= bytes || self.ready.len() >= records)
+            && self.pending_bytes + self.ready_bytes + bytes / 4 >= self.most_held
     }
 
     pub(super) fn take_ready(&mut self, bytes: usize, records: usize) -> Vec<Raw> {

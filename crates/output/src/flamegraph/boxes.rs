@@ -50,42 +50,38 @@ pub(super) enum Form {
 /// A path, its estimates, and its thread's index where threads are kept apart.
 type Stack = (NodeId, Estimated, u32);
 
-/// Distinct paths with their weights.
+/// Paths with their weights. Few are there twice.
 struct Stacks {
     tree: Tree<Step>,
-    all: IndexMap<Stack, u64, FxBuildHasher>,
+    all: Vec<(Stack, u64)>,
 }
 
 impl Stacks {
     fn new(tree: Tree<Step>, stacks: impl Iterator<Item = (Stack, u64)>) -> Stacks {
         let mut all: IndexMap<_, u64, FxBuildHasher> = IndexMap::default();
         stacks.for_each(|(stack, weight)| *all.entry(stack).or_default() += weight);
-        Stacks { tree, all }
+        Stacks { tree, all: all.into_iter().collect() }
     }
 
-    fn adopt(self, reshaped: Reshaped<Step>) -> Stacks {
-        let carried: Vec<_> = self
-            .all
-            .iter()
-            .map(|(&(node, run, thread), &weight)| {
-                let (node, run) = reshaped.carry(&self.tree, node, run);
-                ((node, run, thread), weight)
-            })
-            .collect();
-        Stacks::new(reshaped.tree, carried.into_iter())
+    fn adopt(mut self, reshaped: Reshaped<Step>) -> Stacks {
+        for ((node, run, _), _) in &mut self.all {
+            (*node, *run) = reshaped.carry(&self.tree, *node, *run);
+        }
+        Stacks::new(reshaped.tree, self.all.into_iter())
     }
 
     /// Adds the paths of another part of the profile.
     fn merge(mut self, other: Stacks) -> Stacks {
         let nodes = self.tree.absorb(&other.tree, |step| [step]);
-        for ((node, run, thread), weight) in other.all {
-            *self.all.entry((nodes[node.index()], run, thread)).or_default() += weight;
-        }
+        let moved = |((node, run, thread), weight): (Stack, u64)| {
+            ((nodes[node.index()], run, thread), weight)
+        };
+        self.all.extend(other.all.into_iter().map(moved));
         self
     }
 
-    /// Replaces the middle of each stack that is too deep with one box.
-    fn shorten(mut self) -> (Stacks, bool) {
+    /// Replaces the middle of each stack that is too deep with one box. Says whether there was any.
+    fn shorten(&mut self) -> bool {
         let depths = self.tree.depths();
         let mut outer_end = vec![NodeId::ROOT; depths.len()];
         for node in self.tree.nodes() {
@@ -120,9 +116,8 @@ impl Stacks {
             };
             (node, Estimated { start: moved(run.start), end: moved(run.end) }, thread)
         };
-        let stacks: Vec<_> =
-            self.all.iter().map(|(&stack, &weight)| (shorten(stack), weight)).collect();
-        (Stacks::new(self.tree, stacks.into_iter()), is_any)
+        self.all.iter_mut().for_each(|(stack, _)| *stack = shorten(*stack));
+        is_any
     }
 }
 
@@ -140,7 +135,7 @@ impl Weighed {
         let tree = std::mem::take(&mut stacks.tree);
         let [mut own, mut estimated, mut observed_again] =
             [(); 3].map(|()| vec![0; tree.node_count()]);
-        for (&(leaf, run, _), &weight) in &stacks.all {
+        for &((leaf, run, _), weight) in &stacks.all {
             own[leaf.index()] += weight;
             if !run.is_empty() {
                 let mut path = tree.ancestry(leaf).skip(run.start as usize).peekable();
@@ -165,8 +160,9 @@ impl Weighed {
     }
 
     fn inverted(stacks: &Stacks) -> Weighed {
-        let (mut tree, mut sums) = (Tree::default(), vec![(0, stacks.all.values().sum(), 0)]);
-        for (&(leaf, run, _), &weight) in &stacks.all {
+        let (mut tree, mut sums) =
+            (Tree::default(), vec![(0, stacks.all.iter().map(|(_, weight)| weight).sum(), 0)]);
+        for &((leaf, run, _), weight) in &stacks.all {
             let mut inverted = NodeId::ROOT;
             for (distance, node) in stacks.tree.ancestry(leaf).enumerate() {
                 inverted = tree.child(inverted, stacks.tree.label(node));
@@ -212,10 +208,9 @@ impl Boxes {
         // Always in two parts, so that the picture does not depend on the number of threads.
         let (first, second) = profile.samples.split_at(profile.samples.len() / 2);
         let (first, second) = rayon::join(|| stacks_of(first), || stacks_of(second));
-        let stacks = first.merge(second);
+        let mut stacks = first.merge(second);
         let mut notes = Vec::from_iter(is_folded.then_some("recursion folded"));
-        let (mut stacks, is_shortened) = stacks.shorten();
-        notes.extend(is_shortened.then_some("deep stacks shortened"));
+        notes.extend(stacks.shorten().then_some("deep stacks shortened"));
         let weighed =
             if is_inverted { Weighed::inverted(&stacks) } else { Weighed::upright(&mut stacks) };
         let mut kept: Vec<NodeId> =
@@ -240,11 +235,12 @@ impl Boxes {
 }
 
 fn weigh_by_thread(tree: &Tree<Step>, stacks: &Stacks, boxes: &[Box]) -> Vec<Vec<u64>> {
-    let threads = stacks.all.keys().map(|&(.., thread)| thread as usize + 1).max().unwrap_or(0);
+    let threads =
+        stacks.all.iter().map(|&((.., thread), _)| thread as usize + 1).max().unwrap_or(0);
     let mut box_of = vec![None; tree.node_count()];
     boxes.iter().enumerate().for_each(|(index, shown)| box_of[shown.node.index()] = Some(index));
     let mut weights = vec![vec![0; threads]; boxes.len()];
-    for (&(leaf, _, thread), weight) in &stacks.all {
+    for &((leaf, _, thread), weight) in &stacks.all {
         let path = tree.ancestry(leaf).chain([NodeId::ROOT]);
         path.filter_map(|node| box_of[node.index()])
             .for_each(|index| weights[index][thread as usize] += weight);

@@ -21,8 +21,8 @@ use crate::text::printable;
 /// inferno's width until its script fits the picture to the window, and a letter's at its font size.
 pub(super) const WIDTH: f64 = 1200.0;
 pub(super) const LETTER_WIDTH: f64 = 7.3;
-/// The most boxes of a part.
-const PART: usize = 1000;
+/// The most boxes of a part. Eight parts share out evenly.
+const PART: usize = MAX_BOXES.div_ceil(8);
 /// Sorted numbers of this length keep the boxes in our order.
 const DIGITS: usize = 4;
 const _: () = assert!(MAX_BOXES < 10_usize.pow(DIGITS as u32));

@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::ranges::Ranges;
 use super::{Backing, Touch};
-use crate::modules::Modules;
+use crate::address_space::AddressSpace;
+use crate::chain::Binaries;
 use crate::trace::{Frame, Site};
 use crate::unwind::Registers;
 
@@ -59,8 +60,8 @@ pub(crate) struct Owners {
     owned: FxHashMap<u32, Ranges<Memory>>,
 }
 
-fn hint(site: Site, modules: &Modules) -> Hint {
-    let Some((image, function)) = modules.function_at(site) else { return Hint::None };
+fn hint(site: Site, space: &AddressSpace) -> Hint {
+    let Some((_, image, function)) = space.function_at(site) else { return Hint::None };
     let symbol = image.symbol(function).unwrap_or_default();
     let name = symbol.trim_start_matches("__GI_").trim_start_matches("__libc_");
     let is_it = |(_, starts): &&(Hint, &str)| {
@@ -84,7 +85,7 @@ impl Owners {
         touch: &Touch,
         frames: &[Frame],
         registers: Option<&Registers>,
-        modules: &Modules,
+        space: &AddressSpace,
     ) -> Memory {
         let address = touch.address;
         let is_near_sp = |sp: u64| {
@@ -98,7 +99,7 @@ impl Owners {
         let user =
             frames.iter().map(|frame| frame.site).filter(|site| !matches!(site, Site::Kernel(_)));
         let mut hints = user
-            .map(|site| *self.hints.entry(site).or_insert_with(|| hint(site, modules)))
+            .map(|site| *self.hints.entry(site).or_insert_with(|| hint(site, space)))
             .peekable();
         let is_in_ocaml = hints.peek() == Some(&Hint::Ocaml);
         let hints: Vec<Hint> = hints.take_while(|&hint| hint != Hint::Ocaml).collect();

@@ -13,13 +13,12 @@ use crate::chain::{Binaries, ChainChecker, Method};
 use crate::collect::{Collector, Tag};
 use crate::modules::{ModuleId, Modules};
 use crate::naming::Sources;
-use crate::symbolize;
 use crate::trace::{End, Site, Trace};
-use crate::traces::{Traces, Workers};
-use crate::{Error, Loaded, Options, events};
+use crate::traces::Workers;
+use crate::{Error, Loaded, Options, events, pipeline, symbolize};
 
-/// Samples that are traced while those before them are collected.
-const BATCH: usize = 1024;
+/// Samples to a piece of parallel work, whose frames then fit in a processor's cache.
+const BATCH: usize = 128;
 /// How many samples of a text say how its chains were made.
 const VOTERS: usize = 20_000;
 /// The outermost functions of stacks that never were in user space.
@@ -60,29 +59,23 @@ pub(crate) fn from_perf_script(script: &PerfScript, options: &Options) -> Result
     let text = Text::new(script, &modules, &placements);
     let methods = text.methods();
     let workers = Workers::new(|| (ChainChecker::new(options), Vec::new()));
-    let trace = |(checker, frames): &mut (ChainChecker, Vec<usize>),
-                 sample: &&Sample,
-                 trace: &mut Trace| {
-        text.frames_of(sample.stack, options, frames);
-        text.trace(frames, methods[sample.event as usize], checker, trace);
-        let Sample { thread, event, time, period, .. } = **sample;
-        (Tag { thread, event, time, weight: period, count: 1, memory: None }, ())
-    };
+    let trace =
+        |(checker, frames): &mut (ChainChecker, Vec<usize>), sample: &Sample, trace: &mut Trace| {
+            text.frames_of(sample.stack, options, frames);
+            text.trace(frames, methods[sample.event as usize], checker, trace);
+            let Sample { thread, event, time, period, .. } = *sample;
+            (Tag { thread, event, time, weight: period, count: 1, memory: None }, ())
+        };
     let is_wanted = |sample: &&Sample| {
         !events::is_unwanted(&script.events[sample.event as usize], options.event.as_deref())
     };
-    let wanted: Vec<&Sample> = script.samples.iter().filter(is_wanted).collect();
+    let trace = |batch: &[Sample]| workers.trace(batch.iter().filter(is_wanted), trace);
     let mut collector = Collector::new(options);
-    let mut traced: Vec<Traces<()>> = Vec::new();
-    // The empty batch at the end collects the last one.
-    for batch in wanted.chunks(BATCH).chain([&[][..]]) {
-        let collect = || {
-            for (tag, (), frames, end, estimated) in traced.iter().flat_map(Traces::iter) {
-                collector.add(tag, frames, end, estimated);
-            }
-        };
-        traced = rayon::join(collect, || workers.trace(batch, trace)).1;
-    }
+    pipeline::run_chunks(&script.samples, BATCH, trace, |traced| {
+        for (tag, (), frames, end, estimated) in traced.iter() {
+            collector.add(tag, frames, end, estimated);
+        }
+    });
     drop(workers);
     let (event, other_events) =
         events::choose(&script.events, options.event.as_deref(), &mut collector)?;

@@ -21,12 +21,11 @@ impl<M: Memory> Walk<'_, M> {
         let spilled =
             (0..SPILL_SLOTS).filter_map(|slot| (self.memory)(dispatch.sp().wrapping_add(8 * slot)));
         in_registers.chain(spilled).filter(|value| value % 2 == 1).find_map(|value| {
-            self.space.loaded().find_map(|mapped| {
-                let (image, bias) = mapped.image?;
-                let descriptor = image.allocation_with_sizes_at(value.wrapping_sub(bias))?;
-                let site = Site::Return(mapped.module, descriptor.return_address);
-                Some(Frame { site, address: stub.address.wrapping_add(descriptor.frame_size()) })
-            })
+            let mapped = self.space.owner_of_data(value)?;
+            let (image, bias) = mapped.image?;
+            let descriptor = image.allocation_with_sizes_at(value.wrapping_sub(bias))?;
+            let site = Site::Return(mapped.module, descriptor.return_address);
+            Some(Frame { site, address: stub.address.wrapping_add(descriptor.frame_size()) })
         })
     }
 }
