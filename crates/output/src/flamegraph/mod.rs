@@ -6,6 +6,7 @@ mod difference;
 mod page;
 mod palette;
 mod svg;
+mod weighed;
 
 use std::io::{self, Write};
 
