@@ -11,6 +11,7 @@ mod timing;
 fn main() {
     lab::print_tables(&[
         ("peers", &reading::print_peers),
+        ("threads", &reading::print_threads),
         ("outputs", &reading::print_outputs),
         ("scaling", &reading::print_scaling),
         ("estimating", &reading::print_estimating),

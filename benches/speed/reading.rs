@@ -27,7 +27,6 @@ pub(crate) fn print_peers() {
         heading(&directory.join(file));
         let race = Race::new(&directory)
             .enter("ocaml-callgraph", &ours(&format!("{file} -o flame.svg")))
-            .enter("ocaml-callgraph -j 1", &ours(&format!("-j 1 {file} -o flame.svg")))
             .enter(
                 "samply import -s",
                 &format!("{} import -s {file} -o samply.json.gz", peer("samply")),
@@ -45,7 +44,6 @@ pub(crate) fn print_peers() {
     heading(&directory.join("large.txt"));
     Race::new(&directory)
         .enter("ocaml-callgraph, from a file", &ours("large.txt -o flame.svg"))
-        .enter("ocaml-callgraph -j 1, from a file", &ours("-j 1 large.txt -o flame.svg"))
         .enter(
             "inferno's two programs, from a file",
             &format!("{collapse} large.txt | {draw} > inferno.svg"),
@@ -58,6 +56,25 @@ pub(crate) fn print_peers() {
             &format!("cat large.txt | {collapse} | {draw} > inferno.svg"),
         )
         .print();
+}
+
+/// The last column is the most that the machine gives: the gain from two separate runs at once.
+pub(crate) fn print_threads() {
+    let directory = inputs::prepare();
+    println!(
+        "| Input | Seconds on one thread | On two | Gain | Two processes' gain |\n|---|--:|--:|--:|--:|"
+    );
+    for file in ["large.data", "large.txt"] {
+        let [one, two] = [1, 2].map(|threads| ours(&format!("-j {threads} {file} >/dev/null")));
+        let race = Race::new(&directory).enter("", &one).enter("", &two);
+        let medians = race.enter("", &format!("{one} & {one}; wait")).rounds(21).medians();
+        let [(alone, ..), (shared, ratio, _), (_, pair_ratio, _)] = medians[..] else { return };
+        println!(
+            "| {file} | {alone:.2} | {shared:.2} | {:.2} | {:.2} |",
+            1.0 / ratio,
+            2.0 / pair_ratio
+        );
+    }
 }
 
 pub(crate) fn print_outputs() {

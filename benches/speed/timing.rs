@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 /// Short commands vary the most, so they run for this long in all.
 const RACE: Duration = Duration::from_secs(20);
-const LEAST_ROUNDS: usize = 5;
+const LEAST_ROUNDS: usize = 9;
 
 /// The seconds and megabytes of each entrant.
 type Round = Vec<(f64, f64)>;
@@ -32,11 +32,16 @@ pub(crate) fn stolen_seconds() -> f64 {
 pub(crate) struct Race {
     directory: PathBuf,
     entrants: Vec<(String, String)>,
+    least_rounds: usize,
 }
 
 impl Race {
     pub(crate) fn new(directory: &Path) -> Race {
-        Race { directory: directory.into(), entrants: Vec::new() }
+        Race { directory: directory.into(), entrants: Vec::new(), least_rounds: LEAST_ROUNDS }
+    }
+
+    pub(crate) fn rounds(self, least_rounds: usize) -> Race {
+        Race { least_rounds, ..self }
     }
 
     /// Adds a shell command. The others are compared with the first.
@@ -62,7 +67,7 @@ impl Race {
         // This one only fills the page cache.
         round();
         let (start, mut rounds) = (Instant::now(), Vec::new());
-        while rounds.len() < LEAST_ROUNDS || start.elapsed() < RACE {
+        while rounds.len() < self.least_rounds || start.elapsed() < RACE {
             rounds.push(round());
         }
         let of = |value: &dyn Fn(&Round) -> f64| median(rounds.iter().map(value));
