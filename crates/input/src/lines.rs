@@ -28,18 +28,22 @@ pub(crate) fn for_each_line(
         Blocks::new(reader),
         max_line,
         &mut (),
-        |()| |_: &[u8]| None,
+        |()| (|_: &[u8]| None, || ()),
         |(), line, _| visit(line),
     )
 }
 
-/// The same, with the number by which a line is known, if it has one. `looker` makes the function
-/// that looks up the lines of one block, in parallel and while the block before it is visited.
-pub(crate) fn for_each_line_with<S: Send, L: Fn(&[u8]) -> Option<u32> + Sync>(
+/// The same, with the number by which a line is known, if it has one. `share_out` gives the work
+/// for other threads while a block is visited: a function to look up the next one's lines, and a chore.
+pub(crate) fn for_each_line_with<
+    S: Send,
+    L: Fn(&[u8]) -> Option<u32> + Sync,
+    C: FnOnce() + Send,
+>(
     mut blocks: Blocks<impl Read + Send>,
     max_line: usize,
     state: &mut S,
-    looker: impl Fn(&mut S) -> L,
+    share_out: impl Fn(&mut S) -> (L, C),
     mut visit: impl FnMut(&mut S, Line<'_>, Option<u32>) -> Result<(), Error> + Send,
 ) -> Result<(), Error> {
     let too_long = |line: u64| {
@@ -48,7 +52,7 @@ pub(crate) fn for_each_line_with<S: Send, L: Fn(&[u8]) -> Option<u32> + Sync>(
     };
     let (mut current, mut number) = (SplitBlock::default(), 0);
     loop {
-        let look = looker(state);
+        let (look, chore) = share_out(state);
         let SplitBlock { block, whole, lines } = current;
         let rest = &block[whole..];
         let visit_all = || {
@@ -68,7 +72,7 @@ pub(crate) fn for_each_line_with<S: Send, L: Fn(&[u8]) -> Option<u32> + Sync>(
         };
         let look_ahead =
             || blocks.next(rest).map(|next| next.map(|next| SplitBlock::new(next, &look)));
-        let (visited, next) = rayon::join(visit_all, look_ahead);
+        let (visited, ((), next)) = rayon::join(visit_all, || rayon::join(chore, look_ahead));
         visited?;
         match next? {
             Some(next) => current = next,

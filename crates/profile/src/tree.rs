@@ -79,6 +79,17 @@ impl<L: Copy + Eq + Hash> Tree<L> {
         child
     }
 
+    /// Makes room for about this many more nodes, on this many paths.
+    pub fn reserve(&mut self, nodes: usize, paths: usize) {
+        self.nodes.reserve_exact(nodes);
+        self.later_children.reserve(paths);
+    }
+
+    /// How many paths part from an earlier one.
+    pub fn branch_count(&self) -> usize {
+        self.later_children.len()
+    }
+
     /// Frees what finds a node's children. A child that is added afterwards may be a duplicate.
     pub fn stop_growing(&mut self) {
         self.later_children = FxHashMap::default();

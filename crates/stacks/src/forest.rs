@@ -92,9 +92,11 @@ impl Forest {
         )
     }
 
-    /// Frees what only [`Forest::child`] needs.
-    pub(crate) fn stop_growing(&mut self) {
+    /// Frees what only [`Forest::child`] needs, and says how many branches there are.
+    pub(crate) fn stop_growing(&mut self) -> usize {
+        let branches = self.tree.branch_count();
         self.tree.stop_growing();
+        branches
     }
 
     /// `caller` must not itself hang under the fragment.

@@ -107,7 +107,7 @@ fn collect<'a, 'b>(data: &'a mut PerfData, replay: &'a mut Replay<'b>) -> Result
         });
         for (tag, fault, frames, end, estimated) in traced.iter().flat_map(Traces::iter) {
             let memory = fault.as_deref().map(|(touch, registers, space)| {
-                owners.kind(touch, frames, registers.as_ref(), &**space)
+                owners.kind(touch, frames, registers.as_ref(), space)
             });
             collector.add(Tag { memory, ..tag }, frames, end, estimated);
         }

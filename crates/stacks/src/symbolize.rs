@@ -24,8 +24,10 @@ pub(crate) fn to_profile(
         || estimate::complete(collector, chosen, sources.modules, options),
         || frames.add(&mut profile, &observed, sources, options),
     );
-    collector.forest.stop_growing();
+    let branches = collector.forest.stop_growing();
     let forest = &collector.forest;
+    // Inlined frames make some sites several nodes.
+    profile.tree.reserve(2 * forest.node_count(), branches);
     let estimated: Vec<Site> = forest.sites.iter().skip(observed.len()).copied().collect();
     frames.add(&mut profile, &estimated, sources, options);
     let nodes = add_stacks(&mut profile, forest, &frames, sources.modules);

@@ -9,6 +9,7 @@
 //!
 //! ```
 
+mod chains;
 mod frame;
 mod header;
 mod reader;
@@ -71,7 +72,7 @@ impl PerfScript {
 
     pub(crate) fn from_blocks(source: Blocks<impl Read + Send>) -> Result<PerfScript, Error> {
         let mut reader = Reader::default();
-        for_each_line_with(source, MAX_LINE, &mut reader, Reader::recogniser, Reader::accept)?;
+        for_each_line_with(source, MAX_LINE, &mut reader, Reader::share_out, Reader::accept)?;
         reader.finish()
     }
 }

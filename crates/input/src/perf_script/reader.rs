@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use memchr::memmem;
-use profile::{Event, LastPath, NodeId, Thread};
+use profile::{Event, NodeId, Thread};
 use rustc_hash::FxHashMap;
 
+use super::chains::Chains;
 use super::header::Header;
 use super::{Frame, PerfScript, Sample, lost_warning};
 use crate::lines::{Line, Unreadable};
@@ -53,7 +54,8 @@ pub(super) struct Reader {
     open: Option<Open>,
     /// The open sample's frames, innermost first.
     chain: Vec<u32>,
-    last_path: LastPath<u32>,
+    /// Those of the samples before it.
+    chains: Chains,
     last_thread: u32,
     last_event: u32,
     names_binaries: bool,
@@ -62,16 +64,18 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// What finds the frames of most lines that have been seen so far.
-    pub(super) fn recogniser(&mut self) -> impl Fn(&[u8]) -> Option<u32> + Sync + use<> {
+    /// What finds the frames of most lines that have been seen so far, and what stores their stacks.
+    pub(super) fn share_out(
+        &mut self,
+    ) -> (impl Fn(&[u8]) -> Option<u32> + Sync + use<>, impl FnOnce() + Send + use<>) {
         if self.frame_lines.len() > self.shared_lines.len() + self.shared_lines.len() / 4 {
             self.shared_lines = Arc::new(self.frame_lines.clone());
         }
         let lines = Arc::clone(&self.shared_lines);
-        move |line| lines.get(line).copied()
+        (move |line: &[u8]| lines.get(line).copied(), self.chains.planting())
     }
 
-    /// `known` is what a [`Reader::recogniser`] made of the line.
+    /// `known` is what the function from [`Reader::share_out`] made of the line.
     #[inline]
     pub(super) fn accept(&mut self, line: Line<'_>, known: Option<u32>) -> Result<(), Error> {
         match known {
@@ -251,9 +255,9 @@ impl Reader {
             }
             self.chain.extend(open.own_frame);
         }
-        let stack = self.last_path.add(&mut self.script.stacks, &self.chain);
+        self.chains.push(&self.chain);
         self.chain.clear();
-        self.script.samples.push(Sample { stack, ..open.sample });
+        self.script.samples.push(open.sample);
     }
 
     pub(super) fn finish(mut self) -> Result<PerfScript, Error> {
@@ -266,7 +270,9 @@ impl Reader {
                 "its samples have no frames; run `perf script` without -G, or add ip,sym,dso to -F";
             return Err(Error::Unusable(why.into()));
         }
-        let mut script = self.script;
+        let (stacks, leaves) = self.chains.finish();
+        let mut script = PerfScript { stacks, ..self.script };
+        script.samples.iter_mut().zip(leaves).for_each(|(sample, leaf)| sample.stack = leaf);
         script
             .warnings
             .extend(self.unreadable.warning().into_iter().chain(lost_warning(self.lost)));

@@ -14,7 +14,7 @@ use crate::collect::{Collector, Tag};
 use crate::modules::{ModuleId, Modules};
 use crate::naming::Sources;
 use crate::trace::{End, Site, Trace};
-use crate::traces::Workers;
+use crate::traces::{Traces, Workers};
 use crate::{Error, Loaded, Options, events, pipeline, symbolize};
 
 /// Samples to a piece of parallel work, whose frames then fit in a processor's cache.
@@ -71,26 +71,26 @@ pub(crate) fn from_perf_script(script: &PerfScript, options: &Options) -> Result
     };
     let trace = |batch: &[Sample]| workers.trace(batch.iter().filter(is_wanted), trace);
     let mut collector = Collector::new(options);
-    pipeline::run_chunks(&script.samples, BATCH, trace, |traced| {
+    let collect = |traced: Traces<()>| {
         for (tag, (), frames, end, estimated) in traced.iter() {
             collector.add(tag, frames, end, estimated);
         }
-    });
+    };
+    let (printed, ()) = rayon::join(
+        || printed::functions(script, |frame| placements.of(frame).is_none(), options),
+        || pipeline::run_chunks(&script.samples, BATCH, trace, collect),
+    );
     drop(workers);
     let (event, other_events) =
         events::choose(&script.events, options.event.as_deref(), &mut collector)?;
-    let printed = printed::functions(script, |frame| placements.of(frame).is_none(), options);
     let sources =
         Sources { modules: &modules, kernel: None, printed: &printed, threads: &script.threads };
     let profile = symbolize::to_profile(&mut collector, &script.events, event, &sources, options);
     let warnings =
         script.warnings.iter().cloned().chain(other_events).chain(modules.warnings()).collect();
-    Ok(Loaded {
-        profile,
-        shortfall: collector.shortfall(),
-        lacks_program: modules.lacks_program(),
-        warnings,
-    })
+    let (shortfall, lacks_program) = (collector.shortfall(), modules.lacks_program());
+    crate::drop_aside((collector, modules, printed));
+    Ok(Loaded { profile, shortfall, lacks_program, warnings })
 }
 
 impl<'a> Text<'a> {

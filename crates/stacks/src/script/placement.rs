@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::hash::Hash;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use binary::{Function, Image, PAGE, SymbolName, same_symbol};
@@ -50,11 +51,12 @@ impl Placements {
         let frames_at = |indices: &[usize]| {
             indices.iter().map(|&index| &script.frames[index]).collect::<Vec<&Frame>>()
         };
-        for (path, indices) in &by_binary {
+        let by_binary: Vec<_> =
+            by_binary.into_iter().map(|(path, indices)| (locate::path_of(path), indices)).collect();
+        let fit = |&(path, ref indices): &(&Path, Vec<usize>)| {
             let frames = frames_at(indices);
-            let path = locate::path_of(path);
             let fitted = Cell::default();
-            let check = |image: &Image, _: &std::path::Path, origin| {
+            let check = |image: &Image, _: &Path, origin| {
                 modules::prepare(image, false);
                 let fitter = Fitter::new(image);
                 let (addresses, shifts) = fitter.place_all(&frames);
@@ -62,10 +64,13 @@ impl Placements {
                 fitted.set((addresses, shifts));
                 Ok(())
             };
-            let module = modules.found(path, locate::find(options, path, None, check));
+            (locate::find(options, path, None, check), fitted.take())
+        };
+        let found: Vec<_> = by_binary.par_iter().with_max_len(1).map(fit).collect();
+        for ((path, indices), (image, (addresses, shifts))) in by_binary.iter().zip(found) {
+            let module = modules.found(path, image);
             let Some(image) = modules.get(module).image() else { continue };
             let fitter = Fitter::new(image);
-            let (addresses, shifts) = fitted.take();
             for (&index, address) in indices.iter().zip(addresses) {
                 places[index] = address.map(|address| (module, address));
             }
@@ -198,11 +203,8 @@ impl<'a> Fitter<'a> {
                     .map(|segment| segment.address_of(0).wrapping_neg()),
             );
         }
-        for (address, frame) in
-            addresses.iter_mut().zip(frames).filter(|(address, _)| address.is_none())
-        {
-            *address = self.by_shift(frame, &shifts);
-        }
+        let unplaced = addresses.par_iter_mut().zip(frames).filter(|(at, _)| at.is_none());
+        unplaced.for_each(|(address, frame)| *address = self.by_shift(frame, &shifts));
         (addresses, shifts)
     }
 
