@@ -6,7 +6,7 @@ build:
 	cargo build --release --locked
 
 dist: build
-	.ci/dist
+	.ci/dist $(TOOL)
 
 install:
 	cargo install --locked --path crates/ocaml-callgraph
