@@ -5,19 +5,19 @@ use std::path::PathBuf;
 
 use lab::{Workload, perf};
 
+const RECORDINGS: [(&str, u64); 3] =
+    [("large", 1_300_000_000), ("small", 57_000_000), ("tenth", 130_000_000)];
 /// Nanoseconds between samples.
-const LARGE_PERIOD: u64 = 35_000;
 const FIRST_PERIOD: u64 = 300_000;
-const SMALL_BYTES: u64 = 57_000_000;
 const MOST_TRIES: usize = 12;
 
 /// Makes those that are missing, and gives their directory.
 pub(crate) fn prepare() -> PathBuf {
     let coq = lab::workloads::coq();
-    let large = record(&coq, "large", LARGE_PERIOD);
-    record_about(&coq, "small", SMALL_BYTES);
-    record_about(&coq, "tenth", large / 10);
-    ["large", "small", "tenth"].into_iter().for_each(|name| convert(&coq, name));
+    for (name, bytes) in RECORDINGS {
+        record_about(&coq, name, bytes);
+        convert(&coq, name);
+    }
     fs::copy(
         lab::repository().join("testdata/oprofile/cg-d.txt.xz"),
         coq.directory.join("opreport.xz"),
@@ -53,7 +53,8 @@ fn record_about(workload: &Workload, name: &str, bytes: u64) {
             return;
         }
         fs::remove_file(&recording).expect("target/ is writable");
-        period = period * made / bytes;
+        // Only part of the way: a shorter period also makes the run longer.
+        period = (period as f64 * (made as f64 / bytes as f64).powf(0.7)) as u64;
     }
 }
 
