@@ -4,8 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use binary::Image;
 
-use crate::chain::Binaries;
-use crate::modules::{Module, ModuleId};
+use crate::modules::{Binaries, Module, ModuleId};
 use crate::trace::Site;
 
 /// Code reaches its data with 32-bit offsets.

@@ -1,12 +1,12 @@
 //! Keeping a recorded chain as far as the binaries do not contradict it.
 
-use binary::{Callee, Function, Image};
+use binary::Callee;
 use profile::Marker;
 use rustc_hash::FxHashMap;
 
 use crate::Options;
 use crate::edges::{self, Code};
-use crate::modules::ModuleId;
+use crate::modules::Binaries;
 use crate::trace::{End, Site, Trace};
 
 /// The outermost functions of stacks that hold no OCaml code.
@@ -21,22 +21,6 @@ pub(crate) const NATIVE_ROOTS: [&str; 9] = [
     "__clone3",
     "runtime.goexit",
 ];
-
-/// What a chain's sites refer to.
-pub(crate) trait Binaries {
-    fn image(&self, module: ModuleId) -> Option<&Image>;
-
-    /// The symbol of a [`Site::Printed`].
-    fn printed(&self, _frame: u32) -> &str {
-        ""
-    }
-
-    fn function_at(&self, site: Site) -> Option<(ModuleId, &Image, Function)> {
-        let (module, address) = site.code()?;
-        let image = self.image(module)?;
-        Some((module, image, image.function_at(address)?))
-    }
-}
 
 /// How a chain was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

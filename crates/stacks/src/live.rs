@@ -13,7 +13,7 @@ use crate::address_space::AddressSpace;
 use crate::collect::{Collector, Tag};
 use crate::faults::{Backing, Owners, Pages};
 use crate::locate::{self, Absence};
-use crate::modules::{self, ModuleId, Modules};
+use crate::modules::{self, Binaries, ModuleId, Modules};
 use crate::naming::Sources;
 use crate::symbolize;
 use crate::trace::{End, Frame, Site, Trace};
@@ -215,9 +215,9 @@ impl LiveProfile {
 fn allocating_site(frames: &[Frame], offset: u64, modules: &Modules) -> (usize, Option<Site>) {
     let functions = frames.iter().map(|frame| modules.function_at(frame.site));
     let in_c = functions
-        .take_while(|found| !found.is_some_and(|(image, function)| image.is_ocaml(function)));
+        .take_while(|found| !found.is_some_and(|(_, image, function)| image.is_ocaml(function)));
     let symbols: Vec<_> = in_c
-        .map(|found| found.and_then(|(image, f)| image.symbol(f)).unwrap_or_default())
+        .map(|found| found.and_then(|(_, image, f)| image.symbol(f)).unwrap_or_default())
         .collect();
     let is_way_in = |symbol: &str| symbol.starts_with("caml_c_call");
     let runtime =

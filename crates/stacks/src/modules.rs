@@ -115,6 +115,28 @@ pub(crate) struct Modules {
     by_file: FxHashMap<(PathBuf, Option<Vec<u8>>), ModuleId>,
 }
 
+/// What sites refer to.
+pub(crate) trait Binaries {
+    fn image(&self, module: ModuleId) -> Option<&Image>;
+
+    /// The symbol of a [`Site::Printed`].
+    fn printed(&self, _frame: u32) -> &str {
+        ""
+    }
+
+    fn function_at(&self, site: Site) -> Option<(ModuleId, &Image, Function)> {
+        let (module, address) = site.code()?;
+        let image = self.image(module)?;
+        Some((module, image, image.function_at(address)?))
+    }
+}
+
+impl Binaries for Modules {
+    fn image(&self, module: ModuleId) -> Option<&Image> {
+        self.get(module).image()
+    }
+}
+
 impl Modules {
     pub(crate) fn new(options: &Options) -> Modules {
         Modules {
@@ -164,12 +186,6 @@ impl Modules {
         &self.all[id.0 as usize]
     }
 
-    pub(crate) fn function_at(&self, site: Site) -> Option<(&Image, Function)> {
-        let (module, address) = site.code()?;
-        let image = self.get(module).image()?;
-        Some((image, image.function_at(address)?))
-    }
-
     pub(crate) fn calls_closure(&self, site: Site) -> bool {
         matches!(site, Site::Return(module, address) if self.get(module).image().is_some_and(|i| i.calls_closure(address)))
     }
@@ -184,7 +200,7 @@ impl Modules {
             let (checked, wrong) = &mut tallies[id.0 as usize];
             if *checked < ENOUGH
                 && self.get(id).identity.build_id.is_none()
-                && let Some((image, function)) = self.function_at(site)
+                && let Some((_, image, function)) = self.function_at(site)
             {
                 *checked += 1;
                 *wrong += u32::from(!image.is_instruction(function, address));

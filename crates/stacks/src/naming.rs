@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::forest::SiteId;
 use crate::kernel::LazySymbols;
-use crate::modules::{ModuleId, Modules};
+use crate::modules::{Binaries, ModuleId, Modules};
 use crate::trace::Site;
 use crate::{Options, pipeline};
 
@@ -87,7 +87,7 @@ impl Named {
             | Site::Block(module, ..)
             | Site::Opaque(module) => {
                 let binary = || sources.modules.get(module).name();
-                if let Some((image, code)) = sources.modules.function_at(site) {
+                if let Some((_, image, code)) = sources.modules.function_at(site) {
                     let (mut frames, blocks) = source_frames(site, image, code);
                     frames.truncate(if options.no_inline { 1 } else { usize::MAX });
                     let own = &mut frames[0].function;

@@ -68,7 +68,8 @@ impl<'a, S: Send, T: Send> Pipeline<'a, S, T> {
     fn offer<'s>(&'s self, source: S, scope: &Scope<'s>) {
         let mut queue = self.queue();
         if queue.results.len() >= self.most {
-            return queue.source = Some(source);
+            queue.source = Some(source);
+            return;
         }
         let number = queue.first + queue.results.len();
         queue.results.push_back(None);

@@ -10,11 +10,11 @@ use profile::{Event, Unit};
 use rayon::prelude::*;
 
 use crate::address_space::AddressSpace;
-use crate::chain::{Binaries, ChainChecker, Method};
+use crate::chain::{ChainChecker, Method};
 use crate::collect::{Collector, Tag};
 use crate::faults::{Backing, Owners, Pages, Touch};
 use crate::kernel::{Kernel, LazySymbols};
-use crate::modules::{self, Identity, Modules};
+use crate::modules::{self, Binaries, Identity, Modules};
 use crate::naming::Sources;
 use crate::processes::Processes;
 use crate::selection::Selection;

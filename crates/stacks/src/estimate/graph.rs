@@ -6,7 +6,7 @@ use binary::{Callee, Function, Image, Memo};
 use profile::NodeId;
 
 use crate::forest::{Forest, SiteId};
-use crate::modules::{ModuleId, Modules};
+use crate::modules::{Binaries, ModuleId, Modules};
 use crate::trace::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -91,7 +91,7 @@ impl<'a> Graph<'a> {
 
     fn function_at(&self, module: ModuleId, address: u64) -> FunctionId {
         let found = self.modules.function_at(Site::Instruction(module, address));
-        FunctionId::Code(module, found.map_or(address, |(_, function)| function.start))
+        FunctionId::Code(module, found.map_or(address, |(.., function)| function.start))
     }
 
     pub(super) fn of_site(&self, site: u32) -> FunctionId {
@@ -108,8 +108,7 @@ impl<'a> Graph<'a> {
 
     pub(super) fn code(&self, function: FunctionId) -> Option<(ModuleId, &'a Image, Function)> {
         let FunctionId::Code(module, start) = function else { return None };
-        let (image, code) = self.modules.function_at(Site::Instruction(module, start))?;
-        Some((module, image, code))
+        self.modules.function_at(Site::Instruction(module, start))
     }
 
     pub(super) fn is_ocaml(&self, function: FunctionId) -> bool {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::ranges::Ranges;
 use super::{Backing, Touch};
 use crate::address_space::AddressSpace;
-use crate::chain::Binaries;
+use crate::modules::Binaries;
 use crate::trace::{Frame, Site};
 use crate::unwind::Registers;
 

@@ -9,9 +9,9 @@ use placement::Placements;
 use profile::NodeId;
 use rayon::prelude::*;
 
-use crate::chain::{Binaries, ChainChecker, Method};
+use crate::chain::{ChainChecker, Method};
 use crate::collect::{Collector, Tag};
-use crate::modules::{ModuleId, Modules};
+use crate::modules::{Binaries, ModuleId, Modules};
 use crate::naming::Sources;
 use crate::trace::{End, Site, Trace};
 use crate::traces::{Traces, Workers};
@@ -44,7 +44,7 @@ struct Text<'a> {
 
 impl Binaries for Text<'_> {
     fn image(&self, module: ModuleId) -> Option<&Image> {
-        self.modules.get(module).image()
+        self.modules.image(module)
     }
 
     fn printed(&self, frame: u32) -> &str {

@@ -17,8 +17,8 @@ pub(crate) use registers::{Memory, Registers};
 use rustc_hash::FxHashMap;
 
 use crate::address_space::{AddressSpace, Mapped};
-use crate::chain::Binaries;
 use crate::edges::{self, Code};
+use crate::modules::Binaries;
 use crate::trace::{End, Frame, Site, Trace};
 use crate::{Options, Withheld};
 

@@ -4,7 +4,7 @@
 use binary::{Image, StackModel};
 
 use super::{Memory, Registers, Step, Walk};
-use crate::chain::Binaries;
+use crate::modules::Binaries;
 use crate::trace::{End, Site};
 
 /// OCaml 5: from the marker's `sp` to the address of its `c_stack_link`.

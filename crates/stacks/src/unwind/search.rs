@@ -7,7 +7,7 @@
 use binary::Callee;
 
 use super::{Memory, Registers, Step, Walk};
-use crate::chain::Binaries;
+use crate::modules::Binaries;
 use crate::trace::{End, Frame, Site};
 
 /// How far up the stack to look.
