@@ -13,6 +13,9 @@ use crate::{Function, Image, OcamlFrame, Value};
 
 /// The most runs of straight-line code to try.
 const MAX_RUNS: usize = 200;
+/// OCaml makes no smaller table for a `switch`. Nothing marks a table's end, and the entries of the
+/// next one would lead to the middle of instructions.
+const FEWEST_CASES: usize = 4;
 
 /// Registers, in terms of their values where the walk began.
 #[derive(Clone, Copy)]
@@ -128,8 +131,8 @@ impl Walk<'_> {
                     let Some(table) = jump_table(image, &instruction) else {
                         return state.frame_of_size(8);
                     };
-                    let cases =
-                        (0..8).map_while(|case| u32_at(image.elf.read_from(table), 4 * case));
+                    let cases = (0..FEWEST_CASES)
+                        .map_while(|case| u32_at(image.elf.read_from(table), 4 * case));
                     let cases =
                         cases.map(|offset| table.wrapping_add_signed((offset as i32).into()));
                     let cases = cases.take_while(|&case| self.function.contains(case));

@@ -220,3 +220,20 @@ fn an_unknown_layout_is_reported_and_not_guessed() {
     assert!(Tool::at(directory.path()).run("inspect ox.cmxs").text().contains("OxCaml"));
     Tool::at(directory.path()).run("inspect future.s").fails_with(&["not an ELF"]);
 }
+
+/// Whatever the code goes on to do, a call has just pushed the return address and nothing else.
+#[test]
+fn every_function_of_the_compilers_begins_with_an_empty_frame() {
+    const RSP: u8 = 7;
+    for compiler in [V4_06, V4_14, V5_3, V5_4Fp] {
+        let image = binary::Image::open(&compiler.program("ocamlopt.opt")).unwrap();
+        let mut right = 0;
+        for function in image.named_functions(0..u64::MAX).filter(|&f| image.is_ocaml(f)) {
+            if let binary::OcamlFrame::At(end) = image.ocaml_frame(function, function.start) {
+                assert_eq!(end, binary::Value::new(RSP, 8), "{:?}", image.symbol(function));
+                right += 1;
+            }
+        }
+        assert!(right > 5000, "{compiler:?}: {right}");
+    }
+}
