@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use crate::thread::{Registers, Thread, returning_syscall, syscall};
 
+/// Linux moves no more in one call.
+pub(crate) const MAX_BYTES: u64 = 0x7FFF_F000;
 const INTERRUPTED: u64 = -libc::EINTR as u64;
 const ENTERING: u64 = -libc::ENOSYS as u64;
 /// The kernel's own results: restart the call; and restart it unless a signal handler runs.
@@ -16,12 +18,14 @@ const RESTART: u64 = -513_i64 as u64;
 const RESTART_UNLESS_HANDLED: u64 = -514_i64 as u64;
 /// Of `/dev/zero`, `/dev/urandom` and their kin.
 const MEMORY_DEVICES: u32 = 1;
+/// A read that is short so many times in a row would be so without us.
+const MAX_TRIES: u32 = 16;
 
 /// A restarted call that we follow to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Followed {
     /// A read that any stop would cut short again, so the thread must not be stopped.
-    Read,
+    Read { tries: u32 },
     /// A wait for events, whose timeout would begin anew with each ignored signal.
     Wait { call: i64, since: Instant },
 }
@@ -43,24 +47,36 @@ pub(crate) fn mend(thread: Thread, mut registers: Registers, followed: &mut Opti
             _ => {}
         }
     } else if is_cut_read(thread, call, &registers) {
-        (registers.rax, *followed) = (RESTART, Some(Followed::Read));
+        let tries = if let Some(Followed::Read { tries }) = *followed { tries } else { 0 };
+        (registers.rax, *followed) = (RESTART, Some(Followed::Read { tries: tries + 1 }));
     } else {
         return;
     }
     thread.set_registers(registers);
 }
 
-/// The stop at the end of a call cancels an interrupt, and with it the stop at which we would mend
-/// what that interrupt did to the call.
-pub(crate) fn renew_interrupt(thread: Thread, registers: &Registers) {
-    if registers.rax == INTERRUPTED {
+/// For a stop on the way into or out of a call.
+pub(crate) fn follow(thread: Thread, registers: &Registers, followed: &mut Option<Followed>) {
+    let is_entering = registers.rax == ENTERING;
+    let is_over = |followed: &mut Followed| match *followed {
+        Followed::Read { tries } => {
+            let is_cut = |call| tries < MAX_TRIES && is_cut_read(thread, call, registers);
+            !is_entering && !returning_syscall(registers).is_some_and(is_cut)
+        }
+        Followed::Wait { call, .. } => {
+            syscall(registers) != Some(call) || !is_entering && registers.rax != INTERRUPTED
+        }
+    };
+    // This stop has cancelled any interrupt, and a signal that disturbed the call may have gone to
+    // another thread. Either way, it takes one more stop to mend the call.
+    if followed.take_if(is_over).is_none() && !is_entering {
         thread.interrupt();
     }
 }
 
 /// Whether a source that has no end gave less than was asked for. Reading it again loses nothing.
 fn is_cut_read(thread: Thread, call: i64, registers: &Registers) -> bool {
-    let is_less_than = |wanted: u64| (1..wanted).contains(&registers.rax);
+    let is_less_than = |wanted: u64| (1..wanted.min(MAX_BYTES)).contains(&registers.rax);
     let is_endless = |file: std::fs::Metadata| {
         let is_kernel_log = libc::minor(file.rdev()) == 11;
         file.file_type().is_char_device()
@@ -80,17 +96,4 @@ fn is_cut_read(thread: Thread, call: i64, registers: &Registers) -> bool {
 pub(crate) fn has_raised(thread: Thread, signal: i32, registers: &Registers) -> bool {
     let sent = (syscall(registers), registers.rsi as u32, registers.rdx as i32, registers.rax);
     sent == (Some(libc::SYS_tgkill), thread.tid, signal, 0)
-}
-
-impl Followed {
-    /// At a stop on the way into or out of a call: whether ours is over.
-    pub(crate) fn is_over(self, registers: &Registers) -> bool {
-        match self {
-            Followed::Read => registers.rax != ENTERING,
-            Followed::Wait { call, .. } => {
-                syscall(registers) != Some(call)
-                    || ![ENTERING, INTERRUPTED].contains(&registers.rax)
-            }
-        }
-    }
 }

@@ -16,6 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, MsgFlags, SockType, getsockopt, sockopt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
+use crate::syscalls::MAX_BYTES;
 use crate::thread::{Registers, Thread, returning_syscall};
 use crate::{event, memory};
 
@@ -24,8 +25,7 @@ pub(crate) const SIGNAL_DELAY: Duration = Duration::from_millis(2);
 const CHUNK: u64 = 64 << 10;
 /// Other threads get their turn after this many.
 const CHUNKS_A_TURN: usize = 8;
-/// Linux takes no more bytes, and no more buffers, in one call.
-const MAX_BYTES: u64 = 0x7FFF_F000;
+/// Linux takes no more in one call.
 const MAX_BUFFERS: u64 = 1024;
 /// The devices of consoles and serial lines, and of the program's side of pseudo-terminals.
 const TERMINALS: [Range<u32>; 2] = [4..5, 136..144];

@@ -103,6 +103,19 @@ fn a_childs_end_interrupts_no_wait_though_other_threads_are_sampled() {
 }
 
 #[test]
+fn a_burst_of_ignored_signals_interrupts_no_wait_though_other_threads_are_sampled() {
+    let directory = scratch();
+    let resized = lab::build_c(directory.path(), "resized");
+    let undisturbed = "0 interrupted, 0 short reads\n";
+    assert_eq!(lab::run(Command::new(&resized).arg("100")), undisturbed.as_bytes());
+    let workload = Workload::new(System, directory.path(), resized, &["500"]);
+    for rights in Rights::WORKING {
+        let printed = run_recorder(rights, &["-F", "2000"], &workload);
+        assert_eq!(str::from_utf8(&printed), Ok(undisturbed), "{rights:?}");
+    }
+}
+
+#[test]
 fn a_blocking_write_is_not_cut_short() {
     let directory = scratch();
     let writer = lab::build_c(directory.path(), "writer");

@@ -44,11 +44,13 @@ struct Traced {
     followed: Option<Followed>,
     /// We have interrupted it because of a signal.
     is_summoned: bool,
+    /// For so many more stops we follow all of its calls, because of a signal.
+    guarded_stops: u32,
 }
 
 impl Traced {
     fn new(thread: Thread) -> Traced {
-        Traced { thread, followed: None, is_summoned: false }
+        Traced { thread, followed: None, is_summoned: false, guarded_stops: 0 }
     }
 }
 
@@ -242,6 +244,7 @@ impl<'a> Tracer<'a> {
         if thread.pid == self.root.pid {
             self.root.observe(change, signal);
         }
+        self.guard_after(thread, signal);
         if change == Change::Paused {
             return thread.stay_paused();
         }
@@ -275,14 +278,14 @@ impl<'a> Tracer<'a> {
         let mut cause = is_event
             .then_some(Cause::Event)
             .or((change == Change::Interrupted).then_some(Cause::Interrupt));
-        let was_muted = traced.followed == Some(Followed::Read);
+        let was_muted = matches!(traced.followed, Some(Followed::Read { .. }));
         if change == Change::Syscall {
-            traced.followed.take_if(|followed| followed.is_over(&registers));
-            syscalls::renew_interrupt(thread, &registers);
+            traced.guarded_stops = traced.guarded_stops.saturating_sub(1);
+            syscalls::follow(thread, &registers, &mut traced.followed);
         } else {
             syscalls::mend(thread, registers, &mut traced.followed);
         }
-        let is_muted = traced.followed == Some(Followed::Read);
+        let is_muted = matches!(traced.followed, Some(Followed::Read { .. }));
         if let Some(meter) = &mut self.meter {
             if is_muted != was_muted {
                 meter.set_muted(thread, is_muted);
