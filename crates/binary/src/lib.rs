@@ -11,6 +11,7 @@ mod bytes;
 mod callers;
 mod calls;
 mod cfi;
+mod domain_state;
 mod elf;
 mod image;
 mod isa;
@@ -28,6 +29,7 @@ pub use allocator::{Allocator, Counter, MAX_SMALL_BYTES, MajorEntry, MinorHeap, 
 pub use bytes::Bytes;
 pub use callers::Callers;
 pub use calls::{Call, Callee, Exits};
+pub use domain_state::DomainState;
 pub use elf::{Arch, OpenError, PAGE, hex};
 pub use image::{CodeSegment, Image};
 pub use memo::Memo;

@@ -5,6 +5,7 @@
 
 mod command;
 mod event;
+mod excerpt;
 mod memory;
 mod meter;
 mod proc;
@@ -12,6 +13,7 @@ mod refusal;
 mod root;
 mod sampler;
 mod signals;
+mod stack_copy;
 mod syscalls;
 mod thread;
 mod tracer;

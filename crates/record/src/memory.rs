@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::io::{IoSlice, IoSliceMut};
+use std::ops::Range;
 
 use binary::PAGE;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
@@ -15,13 +16,30 @@ const PIECES: usize = 4;
 
 /// Fills as much of `bytes` as is mapped, and says how much that was.
 pub(crate) fn read(thread: Thread, address: u64, bytes: &mut [u8]) -> usize {
-    let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
-    process_vm_readv(thread.id(), &mut [IoSliceMut::new(bytes)], &[remote]).unwrap_or(0)
+    let addresses = address..address.saturating_add(bytes.len() as u64);
+    gather(thread, &[addresses], bytes)
+}
+
+/// The same for several parts, one after the other.
+pub(crate) fn gather(thread: Thread, parts: &[Range<u64>], bytes: &mut [u8]) -> usize {
+    let remote: Vec<RemoteIoVec> = parts
+        .iter()
+        .map(|part| RemoteIoVec {
+            base: part.start as usize,
+            len: (part.end - part.start) as usize,
+        })
+        .collect();
+    process_vm_readv(thread.id(), &mut [IoSliceMut::new(bytes)], &remote).unwrap_or(0)
+}
+
+pub(crate) fn words<const N: usize>(thread: Thread, address: u64) -> Option<[u64; N]> {
+    let mut bytes = [[0; 8]; N];
+    (read(thread, address, bytes.as_flattened_mut()) == 8 * N)
+        .then(|| bytes.map(u64::from_le_bytes))
 }
 
 pub(crate) fn word(thread: Thread, address: u64) -> Option<u64> {
-    let mut bytes = [0; 8];
-    (read(thread, address, &mut bytes) == bytes.len()).then(|| u64::from_le_bytes(bytes))
+    words(thread, address).map(|[word]| word)
 }
 
 pub(crate) fn write(thread: Thread, address: u64, bytes: &[u8]) -> bool {

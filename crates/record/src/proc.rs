@@ -94,6 +94,14 @@ impl Thread {
         Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
     }
 
+    /// For a process's first thread, the stack pointer with which it began.
+    pub(crate) fn first_frame(self) -> Option<u64> {
+        let line = (self.tid == self.pid).then(|| fs::read(self.file("stat")))?.ok()?;
+        // The 28th field. The second is the name, which can hold anything.
+        let after_name = line.rsplit(|&byte| byte == b')').next()?;
+        str::from_utf8(after_name).ok()?.split_whitespace().nth(25)?.parse().ok()
+    }
+
     pub(crate) fn blocks(self, signal: i32) -> bool {
         Fields::read(self.file("status")).signals("SigBlk") & bit(signal) != 0
     }

@@ -1,14 +1,20 @@
 //! From a stopped thread to a sample of the profile.
+//!
+//! Where its stacks can be copied, it runs on at once, and waits neither for the unwinder nor for
+//! its program's tables to be read.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use binary::Image;
 use rustc_hash::FxHashMap;
-use stacks::{Backing, Charge, LiveProfile};
+use stacks::{Backing, Charge, LiveProfile, Reach};
 
+use crate::excerpt::Excerpt;
 use crate::memory::Snapshot;
-use crate::thread::{Registers, Thread};
+use crate::stack_copy::Copier;
+use crate::thread::{Registers, Thread, general};
 
 /// Every stack up to this depth is taken. Of those up to twice as deep every second one is, with
 /// twice the weight, and so on: the mean pause stays short, and the shares stay true.
@@ -19,61 +25,90 @@ const MAX_DOUBLINGS: u32 = 5;
 const SAMPLES_A_NAME: u64 = 32;
 /// How often a stack that is not whole makes us look for newly loaded code in vain.
 const CODE_REFRESH: Duration = Duration::from_millis(1);
+/// The most copies that wait for tables.
+const MAX_WAITING: usize = 256;
+/// After a copy that lacked a part of its stack, a thread is unwound in place for so many stops.
+const STOPS_WITHOUT_COPIES: u64 = 1000;
 
 #[derive(Default)]
 pub(crate) struct Sampler {
     profile: LiveProfile,
     memory: Snapshot,
     threads: FxHashMap<u32, Sampled>,
-    /// The charges for the stack that was unwound last, with their weights and counts.
-    unfiled: Vec<(Thread, Charge, u64, u64)>,
+    /// Oldest first. One that is not a copy is the stack that was unwound last.
+    unfiled: VecDeque<Sample>,
+    has_new_sample: bool,
     refreshed: Option<Instant>,
 }
 
-#[derive(Default)]
 struct Sampled {
     named: profile::Thread,
+    copier: Copier,
     stops: u64,
+    named_at: u64,
+    copies_from: u64,
 }
 
 /// A stack that was taken, and can be charged.
-pub(crate) struct Stack<'a> {
-    sampler: &'a mut Sampler,
+pub(crate) struct Sample {
     thread: Thread,
+    copy: Option<(Registers, Excerpt)>,
     /// How many stacks it stands for.
     factor: u64,
+    /// With their weights and counts.
+    charges: Vec<(Charge, u64, u64)>,
 }
 
-impl Stack<'_> {
+impl Sample {
     pub(crate) fn charge(&mut self, charge: Charge, weight: u64, count: u64) {
         if count > 0 {
-            self.sampler.unfiled.push((self.thread, charge, weight * self.factor, count));
+            self.charges.push((charge, weight * self.factor, count));
+        }
+    }
+}
+
+impl Sampled {
+    fn new(thread: Thread) -> Sampled {
+        let command = thread.name().unwrap_or_default();
+        let named = profile::Thread { command, pid: Some(thread.pid), tid: Some(thread.tid) };
+        Sampled { named, copier: Copier::new(thread), stops: 0, named_at: 0, copies_from: 0 }
+    }
+
+    fn rename(&mut self, thread: Thread) {
+        if self.stops - self.named_at >= SAMPLES_A_NAME {
+            self.named_at = self.stops;
+            thread.name().into_iter().for_each(|name| self.named.command = name);
         }
     }
 }
 
 impl Sampler {
     fn read_code(&mut self, thread: Thread) {
-        self.profile.set_code(thread.pid, &thread.code(), |mapping| thread.open_code(mapping));
+        self.profile.add_code(thread.pid, &thread.code(), |mapping| thread.open_code(mapping));
+    }
+
+    fn know_code(&mut self, thread: Thread) {
+        if !self.profile.has_code(thread.pid) {
+            self.read_code(thread);
+        }
     }
 
     /// The binary that holds the OCaml runtime, and what to add to its addresses.
     pub(crate) fn runtime(&mut self, thread: Thread) -> Option<(&Image, u64)> {
-        if !self.profile.has_code(thread.pid) {
-            self.read_code(thread);
-        }
+        self.know_code(thread);
         self.profile.runtime(thread.pid)
     }
 
     /// For page faults: notes a mapping that has just been made.
     pub(crate) fn mapped(&mut self, pid: u32, addresses: Range<u64>, backing: Backing) {
-        self.file();
+        self.file_all();
         self.profile.map(pid, addresses, backing, true);
     }
 
     /// For page faults: learns what is at the address, if it was mapped before we looked.
     pub(crate) fn cover(&mut self, thread: Thread, address: u64) {
         if !self.profile.is_mapped(thread.pid, address) {
+            self.file_all();
             for mapping in thread.mappings() {
                 let backing = Backing::of(mapping.path.as_os_str().as_encoded_bytes());
                 self.profile.map(thread.pid, mapping.addresses, backing, false);
@@ -81,55 +116,86 @@ impl Sampler {
         }
     }
 
-    /// Unwinds a stopped thread. `None` if it is not the turn of a stack as deep as this one.
-    pub(crate) fn stack(&mut self, thread: Thread, registers: &Registers) -> Option<Stack<'_>> {
-        self.file();
-        let sampled = self.threads.entry(thread.tid).or_default();
-        if sampled.stops.is_multiple_of(SAMPLES_A_NAME) {
-            let command = thread.name().unwrap_or_else(|| sampled.named.command.clone());
-            sampled.named =
-                profile::Thread { command, pid: Some(thread.pid), tid: Some(thread.tid) };
-        }
+    /// Takes the stack of a stopped thread. `None` if it is not the turn of one as deep as this.
+    pub(crate) fn stack(&mut self, thread: Thread, registers: &Registers) -> Option<&mut Sample> {
+        self.know_code(thread);
+        let sampled = self.threads.entry(thread.tid).or_insert_with(|| Sampled::new(thread));
         sampled.stops += 1;
         let doublings = sampled.stops.trailing_zeros().min(MAX_DOUBLINGS);
-        let max_depth = ALWAYS_TAKEN_DEPTH << doublings;
-        let r = registers;
-        let general = [
-            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
-            r.r12, r.r13, r.r14, r.r15,
-        ];
-        let unwind = |sampler: &mut Sampler| {
-            sampler.profile.unwind(
-                thread.pid,
-                (r.rip, general),
-                sampler.memory.of(thread),
-                max_depth,
-            )
+        let state = self.profile.domain_state(thread.pid);
+        let copy = (sampled.stops >= sampled.copies_from)
+            .then(|| sampled.copier.copy(registers, state))
+            .flatten();
+        let factor = match copy {
+            Some(_) => 1,
+            None => {
+                self.file_all();
+                let reach = self.unwind(thread, registers, None, ALWAYS_TAKEN_DEPTH << doublings);
+                reach.depth.div_ceil(ALWAYS_TAKEN_DEPTH).next_power_of_two().min(1 << MAX_DOUBLINGS)
+            }
         };
-        let has_code = self.profile.has_code(thread.pid);
+        (factor <= 1 << doublings).then_some(())?;
+        self.has_new_sample = true;
+        let copy = copy.map(|copy| (*registers, copy));
+        self.unfiled.push_back(Sample { thread, copy, factor: factor as u64, charges: Vec::new() });
+        self.unfiled.back_mut()
+    }
+
+    /// Without a copy, the thread must be stopped.
+    fn unwind(
+        &mut self,
+        thread: Thread,
+        registers: &Registers,
+        copy: Option<&Excerpt>,
+        max_depth: usize,
+    ) -> Reach {
+        let start = (registers.rip, general(registers));
+        let unwind = |Sampler { profile, memory, .. }: &mut Sampler| match copy {
+            Some(copy) => profile.unwind(thread.pid, start, |at| copy.word(at), max_depth),
+            None => profile.unwind(thread.pid, start, memory.of(thread), max_depth),
+        };
         let mut reach = unwind(self);
-        let may_refresh = !has_code || self.refreshed.is_none_or(|at| at.elapsed() > CODE_REFRESH);
+        let may_refresh = self.refreshed.is_none_or(|at| at.elapsed() > CODE_REFRESH);
         if !reach.is_whole && reach.depth <= max_depth && may_refresh {
             self.read_code(thread);
             reach = unwind(self);
             self.refreshed = (!reach.is_whole).then(Instant::now);
         }
-        let factor =
-            reach.depth.div_ceil(ALWAYS_TAKEN_DEPTH).next_power_of_two().min(1 << MAX_DOUBLINGS)
-                as u64;
-        (factor <= 1 << doublings).then_some(Stack { sampler: self, thread, factor })
+        reach
     }
 
-    /// Adds the last stack to the profile, which is best done once its thread runs again.
+    /// Adds the stacks to the profile unless they must wait for tables. This is best done once
+    /// their threads run again.
     pub(crate) fn file(&mut self) {
-        for (thread, charge, weight, count) in self.unfiled.drain(..) {
-            self.profile.add(&self.threads[&thread.tid].named, charge, weight, count);
+        let is_new = std::mem::take(&mut self.has_new_sample);
+        if self.unfiled.len() > MAX_WAITING || !self.profile.is_reading_tables() {
+            self.file_all();
+        } else if let Some(last) = self.unfiled.back().filter(|_| is_new) {
+            // By its turn, its process may be gone, and with it the list of what it has loaded.
+            self.read_code(last.thread);
+        }
+    }
+
+    fn file_all(&mut self) {
+        while let Some(Sample { thread, copy, charges, .. }) = self.unfiled.pop_front() {
+            let falls_short = copy.is_some_and(|(registers, copy)| {
+                !self.unwind(thread, &registers, Some(&copy), ALWAYS_TAKEN_DEPTH).is_whole
+                    && copy.has_missed()
+            });
+            let Some(sampled) = self.threads.get_mut(&thread.tid) else { continue };
+            if falls_short {
+                sampled.copies_from = sampled.stops + STOPS_WITHOUT_COPIES;
+            }
+            for (charge, weight, count) in charges {
+                self.profile.add(&sampled.named, charge, weight, count);
+            }
+            sampled.rename(thread);
         }
     }
 
     /// For a thread that has ended, or runs another program.
     pub(crate) fn forget(&mut self, thread: Thread) {
-        self.file();
+        self.file_all();
         self.threads.remove(&thread.tid);
         if thread.pid == thread.tid {
             self.profile.forget(thread.pid);
@@ -137,7 +203,7 @@ impl Sampler {
     }
 
     pub(crate) fn into_profile(mut self) -> LiveProfile {
-        self.file();
+        self.file_all();
         self.profile
     }
 }

@@ -154,6 +154,14 @@ impl Thread {
     }
 }
 
+/// In DWARF's order.
+pub(crate) fn general(r: &Registers) -> [u64; 16] {
+    [
+        r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
+        r.r13, r.r14, r.r15,
+    ]
+}
+
 /// The number of the system call that a stopped thread is in, or has just made.
 pub(crate) fn syscall(registers: &Registers) -> Option<i64> {
     Some(registers.orig_rax as i64).filter(|&number| number >= 0)

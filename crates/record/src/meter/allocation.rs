@@ -227,7 +227,7 @@ impl Meter for Allocation {
         let sample = (cause == Cause::Event).then(|| self.measure(thread, registers)).flatten();
         if let Some((bytes @ 1.., offset)) = sample {
             self.pace.count(bytes);
-            if let Some(mut stack) = sampler.stack(thread, registers) {
+            if let Some(stack) = sampler.stack(thread, registers) {
                 stack.charge(Charge::Allocation(offset), bytes, 1);
             }
         }

@@ -87,7 +87,7 @@ impl Meter for Faults {
         };
         watched.faults.iter().for_each(|&(address, _)| sampler.cover(thread, address));
         let faults = std::mem::take(&mut watched.faults);
-        if let Some(mut stack) = sampler.stack(thread, registers) {
+        if let Some(stack) = sampler.stack(thread, registers) {
             faults
                 .into_iter()
                 .for_each(|(address, bytes)| stack.charge(Charge::Fault(address), bytes, 1));

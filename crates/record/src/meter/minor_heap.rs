@@ -158,10 +158,7 @@ impl Domain {
     }
 
     fn read(&mut self, thread: Thread) -> Option<State> {
-        let mut bytes = [[0; 8]; STATE_WORDS];
-        (memory::read(thread, self.state, bytes.as_flattened_mut()) == 8 * STATE_WORDS)
-            .then_some(())?;
-        let state = State(bytes.map(u64::from_le_bytes));
+        let state = State(memory::words(thread, self.state)?);
         let value = state.field(self.watched_field());
         if self.raised != Some(value) {
             (self.floor, self.raised) = (value, None);

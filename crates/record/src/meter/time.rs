@@ -21,7 +21,7 @@ const IDLE_AFTER: u64 = 500;
 /// How many periods of unsampled time a thread carries along, where its event samples user space.
 const MAX_ARREARS: u64 = 16;
 /// Where probes only serve kernel time, the less of that there is, the fewer are made: down to one
-/// in this many. Each then weighs as much more.
+/// in this many ticks. Each then weighs as much more.
 const MAX_STRIDE: u64 = 4;
 /// The processor sets this flag when an instruction faults, and when it breaks off a `rep`.
 const RESUME_FLAG: u64 = 1 << 16;
@@ -32,6 +32,11 @@ pub(super) struct Time {
     period: u64,
     threads: FxHashMap<Thread, Clock>,
     ticks: u64,
+    /// The ticks from our last look at the threads to the next.
+    stride: u64,
+    /// The time that the threads have used, and how much of it was sampled in user space.
+    used: u64,
+    in_user_space: u64,
     failure: Option<std::io::Error>,
 }
 
@@ -56,9 +61,6 @@ struct Clock {
     active_at: u64,
     heard_at: u64,
     probe: Option<Probe>,
-    /// Its time when we met it, and how much of that since then was in user space.
-    met_at: u64,
-    in_user_space: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -73,7 +75,18 @@ struct Probe {
 impl Time {
     pub(super) fn new(frequency: u32) -> Time {
         let period = 1_000_000_000 / u64::from(frequency);
-        Time { period, threads: FxHashMap::default(), ticks: 0, failure: None }
+        let threads = FxHashMap::default();
+        Time { period, threads, ticks: 0, stride: 1, used: 0, in_user_space: 0, failure: None }
+    }
+
+    fn next_stride(&self) -> u64 {
+        let in_kernel = self.used.saturating_sub(self.in_user_space).max(1);
+        let needed = |clock: &Clock| match clock.coverage {
+            Coverage::All(..) => SLOW_TICKS,
+            Coverage::User(_) => (self.used / 4 / in_kernel).clamp(1, MAX_STRIDE),
+            Coverage::None => 1,
+        };
+        self.threads.values().map(needed).min().unwrap_or(SLOW_TICKS)
     }
 }
 
@@ -103,8 +116,6 @@ impl Meter for Time {
             active_at: self.ticks,
             heard_at: self.ticks,
             probe: None,
-            met_at: usage.nanoseconds,
-            in_user_space: 0,
         };
         self.threads.insert(thread, clock);
     }
@@ -126,7 +137,7 @@ impl Meter for Time {
             let stack = (ticks > 0).then(|| sampler.stack(thread, registers)).flatten();
             return stack
                 .into_iter()
-                .for_each(|mut stack| stack.charge(Charge::Kernel, ticks * period, ticks));
+                .for_each(|stack| stack.charge(Charge::Kernel, ticks * period, ticks));
         }
         let Some(clock) = self.threads.get_mut(&thread) else { return };
         let probe = clock.probe.take();
@@ -147,9 +158,9 @@ impl Meter for Time {
         }
         let weight = charges[0].0 + charges[1].0;
         clock.sampled += weight;
-        clock.in_user_space += charges[0].0;
+        self.in_user_space += charges[0].0;
         if weight > 0
-            && let Some(mut stack) = sampler.stack(thread, registers)
+            && let Some(stack) = sampler.stack(thread, registers)
         {
             stack.charge(Charge::Own, charges[0].0, charges[0].1);
             stack.charge(Charge::Kernel, charges[1].0, charges[1].1);
@@ -171,18 +182,20 @@ impl Meter for Time {
 
     fn tick(&mut self) -> Duration {
         let is_probed = |clock: &Clock| !matches!(clock.coverage, Coverage::All(..));
-        let step = if self.threads.values().any(is_probed) { 1 } else { SLOW_TICKS };
-        self.ticks += step;
+        self.ticks += self.stride;
         for (&thread, clock) in &mut self.threads {
-            let is_slow_turn = (self.ticks + u64::from(thread.tid)) % SLOW_TICKS < step;
+            let is_slow_turn = (self.ticks + u64::from(thread.tid)) % SLOW_TICKS < self.stride;
             if !clock.is_muted
                 && (is_slow_turn || is_probed(clock) && self.ticks - clock.active_at < IDLE_AFTER)
             {
-                clock.look(thread, self.ticks, self.period);
+                let before = clock.usage.nanoseconds;
+                clock.look(thread, self.ticks, self.stride, self.period);
+                self.used += clock.usage.nanoseconds.saturating_sub(before);
             }
         }
+        self.stride = self.next_stride();
         // The jitter keeps probes out of step with the program, and with its events.
-        Duration::from_nanos(step * fastrand::u64(self.period / 2..=self.period * 3 / 2))
+        Duration::from_nanos(self.stride * fastrand::u64(self.period / 2..=self.period * 3 / 2))
     }
 
     fn finish(self: Box<Self>) -> Measured {
@@ -253,7 +266,7 @@ impl Clock {
         }
     }
 
-    fn look(&mut self, thread: Thread, now: u64, period: u64) {
+    fn look(&mut self, thread: Thread, now: u64, stride: u64, period: u64) {
         let Some(usage) = self.schedule.usage() else { return };
         let before = self.usage;
         if usage.nanoseconds != before.nanoseconds {
@@ -280,17 +293,10 @@ impl Clock {
         }
         if !matches!(self.coverage, Coverage::All(..)) {
             let is_runnable = self.schedule.is_runnable();
-            // Our own stops and ticks account for four turns.
-            let may_have_woken = !self.was_runnable || usage.turns > before.turns + 4;
+            // Our own stops and looks account for so many turns.
+            let may_have_woken = !self.was_runnable || usage.turns > before.turns + 2 + 2 * stride;
             self.was_runnable = is_runnable;
-            let all = usage.nanoseconds.saturating_sub(self.met_at);
-            let stride = match self.coverage {
-                Coverage::User(_) => {
-                    (all / 4 / all.saturating_sub(self.in_user_space).max(1)).clamp(1, MAX_STRIDE)
-                }
-                _ => 1,
-            };
-            if is_runnable && fastrand::u64(..stride) == 0 {
+            if is_runnable {
                 self.probe = Some(Probe { tick: now, stride, may_have_woken });
                 thread.interrupt();
             }

@@ -1,37 +1,22 @@
 //! The profile of running processes, grown a sample at a time. It keeps each distinct stack once.
 
-use std::collections::hash_map::Entry;
+mod code;
+
 use std::ops::Range;
-use std::path::PathBuf;
-use std::sync::Arc;
 
-use binary::{Image, OpenError};
+use binary::{DomainState, Image, OpenError};
+pub use code::CodeMapping;
+use code::LoadedCode;
 use profile::{Estimated, Event, Thread};
-use rustc_hash::FxHashMap;
 
-use crate::address_space::AddressSpace;
 use crate::collect::{Collector, Tag};
 use crate::faults::{Backing, Owners, Pages};
-use crate::locate::{self, Absence};
-use crate::modules::{self, Binaries, ModuleId, Modules};
+use crate::modules::{Binaries, Modules};
 use crate::naming::Sources;
 use crate::symbolize;
 use crate::trace::{End, Frame, Site, Trace};
 use crate::unwind::{Registers, Unwinder};
 use crate::{Error, FxIndexSet, Loaded, Options};
-
-/// A range of a process's memory that holds code.
-#[derive(Clone, Debug)]
-pub struct CodeMapping {
-    /// Its addresses.
-    pub addresses: Range<u64>,
-    /// Where in the file they start.
-    pub offset: u64,
-    /// The file, or a name in brackets.
-    pub path: PathBuf,
-    /// With the path, this tells a rebuilt program from the one before it.
-    pub inode: u64,
-}
 
 /// What a stack is charged for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,9 +43,7 @@ pub struct Reach {
 /// A profile that is being recorded.
 pub struct LiveProfile {
     options: Options,
-    modules: Modules,
-    files: FxHashMap<(PathBuf, u64), ModuleId>,
-    spaces: FxHashMap<u32, AddressSpace>,
+    code: LoadedCode,
     threads: FxIndexSet<Thread>,
     unwinder: Unwinder,
     collector: Collector,
@@ -74,15 +57,13 @@ pub struct LiveProfile {
 impl Default for LiveProfile {
     fn default() -> LiveProfile {
         let options = Options { exact_only: true, ..Options::default() };
-        let (files, spaces, threads, registers, pages, owners) = Default::default();
+        let (threads, registers, pages, owners) = Default::default();
         LiveProfile {
-            modules: Modules::new(&options),
+            code: LoadedCode::new(&options),
             unwinder: Unwinder::new(&options),
             collector: Collector::summing(&options),
             trace: Trace::new(),
             options,
-            files,
-            spaces,
             threads,
             registers,
             pages,
@@ -93,43 +74,33 @@ impl Default for LiveProfile {
 
 impl LiveProfile {
     /// Says what code the process has now. `open` is asked once for each file.
-    pub fn set_code(
+    pub fn add_code(
         &mut self,
         pid: u32,
         mappings: &[CodeMapping],
         open: impl Fn(&CodeMapping) -> Result<Image, OpenError>,
     ) {
-        let mut space = AddressSpace::default();
-        for (index, mapping) in mappings.iter().enumerate() {
-            let path = &mapping.path;
-            let module = match self.files.entry((path.clone(), mapping.inode)) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => {
-                    let image = open(mapping)
-                        .map(|image| locate::with_debug_file(image, path, path, &self.options))
-                        .map_err(|error| Absence::Unreadable(error.to_string()));
-                    // The lowest is the program, whose tables a stopped thread is about to wait for.
-                    image
-                        .iter()
-                        .filter(|_| index == 0)
-                        .for_each(|image| modules::prepare(image, false));
-                    *new.insert(self.modules.found(path, image))
-                }
-            };
-            let file = (Arc::clone(self.modules.get(module)), mapping.offset);
-            space.map(mapping.addresses.start, mapping.addresses.end, Some(file));
-        }
-        self.spaces.insert(pid, space);
+        self.code.add(pid, mappings, open);
     }
 
-    /// Whether [`set_code`](Self::set_code) was called for the process, and still holds.
+    /// Whether [`add_code`](Self::add_code) was called for the process, and still holds.
     pub fn has_code(&self, pid: u32) -> bool {
-        self.spaces.contains_key(&pid)
+        self.code.processes.contains_key(&pid)
+    }
+
+    /// Whether [`unwind`](Self::unwind) might have to wait for a new program's tables.
+    pub fn is_reading_tables(&mut self) -> bool {
+        self.code.is_reading_tables()
+    }
+
+    /// Where the process's threads keep the way to their fibers.
+    pub fn domain_state(&self, pid: u32) -> DomainState {
+        self.code.processes.get(&pid).map_or(DomainState::Unknown, |process| process.domain_state)
     }
 
     /// For a process that has ended, or runs another program.
     pub fn forget(&mut self, pid: u32) {
-        self.spaces.remove(&pid);
+        self.code.processes.remove(&pid);
         self.pages.forget(pid);
         self.owners.forget(pid);
     }
@@ -146,7 +117,8 @@ impl LiveProfile {
 
     /// The binary that holds the process's OCaml runtime, and what to add to its addresses.
     pub fn runtime(&self, pid: u32) -> Option<(&Image, u64)> {
-        let mut images = self.spaces.get(&pid)?.all().filter_map(|mapped| mapped.image);
+        let mut images =
+            self.code.processes.get(&pid)?.space.all().filter_map(|mapped| mapped.image);
         images.find(|(image, _)| image.runtime().is_some())
     }
 
@@ -159,7 +131,7 @@ impl LiveProfile {
         memory: impl Fn(u64) -> Option<u64>,
         max_depth: usize,
     ) -> Reach {
-        let space = self.spaces.entry(pid).or_default();
+        let space = self.code.space(pid);
         self.trace.frames.clear();
         self.unwinder.max_frames = max_depth;
         let registers = *self.registers.insert(Registers::amd64(pc, registers));
@@ -181,11 +153,11 @@ impl LiveProfile {
         let (replaced, leaf) = match charge {
             Charge::Own => (0, None),
             Charge::Kernel => (0, Some(Site::Kernel(0))),
-            Charge::Allocation(offset) => allocating_site(frames, offset, &self.modules),
+            Charge::Allocation(offset) => allocating_site(frames, offset, &self.code.modules),
             Charge::Fault(address) => {
                 let pid = thread.pid.unwrap_or_default();
                 let Some(touch) = self.pages.touch(pid, address, false) else { return };
-                let space = self.spaces.entry(pid).or_default();
+                let space = self.code.space(pid);
                 memory = Some(self.owners.kind(&touch, frames, self.registers.as_ref(), space));
                 (0, None)
             }
@@ -202,10 +174,10 @@ impl LiveProfile {
     pub fn finish(mut self, event: Event, mut warnings: Vec<String>) -> Result<Loaded, Error> {
         let threads: Vec<Thread> = self.threads.into_iter().collect();
         let sources =
-            Sources { modules: &self.modules, kernel: None, printed: &[], threads: &threads };
+            Sources { modules: &self.code.modules, kernel: None, printed: &[], threads: &threads };
         let profile =
             symbolize::to_profile(&mut self.collector, &[event], 0, &sources, &self.options);
-        warnings.extend(self.modules.warnings());
+        warnings.extend(self.code.modules.warnings());
         Loaded::finished(profile, warnings, &Options::default())
     }
 }
