@@ -135,17 +135,34 @@ pub(crate) fn print_size() {
     }
 }
 
+fn allocated_bytes(workload: &Workload) -> f64 {
+    printed_truth(&lab::run(&mut plain(workload))).last().map_or(0.0, |(_, bytes)| *bytes)
+}
+
+/// The program with as much arithmetic as makes it allocate 1 GB a second on this machine.
+fn paced(compiler: lab::Compiler, name: &str, size: &str) -> Workload {
+    let with = |percent: f64| own(compiler, name, &[size, &format!("{percent:.0}")]);
+    let [bare, usual] = [0.0, 100.0].map(|percent| {
+        let workload = with(percent);
+        median((0..3).map(|_| seconds(&mut plain(&workload))))
+    });
+    let wanted = allocated_bytes(&with(0.0)) / 1e9;
+    with((100.0 * (wanted - bare) / (usual - bare)).max(0.0))
+}
+
 pub(crate) fn print_allocation() {
     println!("| Program | GB a second | Seconds | Alone again | With `record --alloc` | Stolen |");
     println!("|---|--:|--:|--:|--:|--:|");
     let programs = [("steady", "5000"), ("allocating", "600")];
     for workload in
-        programs.into_iter().flat_map(|(name, size)| [V4_14, V5_3].map(|c| own(c, name, &[size])))
+        programs.into_iter().flat_map(|(name, size)| [V4_14, V5_3].map(|c| paced(c, name, size)))
     {
-        let bytes =
-            printed_truth(&lab::run(&mut plain(&workload))).last().map_or(0.0, |(_, bytes)| *bytes);
         let recorded = |workload: &Workload| recording(Rights::User, &["--alloc"], workload);
         let (cells, alone) = slowdowns(&workload, ROUNDS, &[&recorded]);
-        println!("| {} | {:.2} | {cells} |", workload.name, bytes / alone / 1e9);
+        println!(
+            "| {} | {:.2} | {cells} |",
+            workload.name,
+            allocated_bytes(&workload) / alone / 1e9
+        );
     }
 }

@@ -1,5 +1,6 @@
 (* Allocates in unlike ways, and prints each function's share by the runtime's own count, then the
-   total. The argument is the rounds; with a second one, each ends with a full collection. *)
+   total. The argument is the rounds. With `full` after it, each ends with a full collection; a number
+   there sets the pace, as a percentage of the usual arithmetic. *)
 
 let keep x = ignore (Sys.opaque_identity x)
 
@@ -29,7 +30,9 @@ let[@inline never] computing n =
   done;
   keep !acc
 
-let collect = if Array.length Sys.argv > 2 then Gc.full_major else Gc.minor
+let option = if Array.length Sys.argv > 2 then Sys.argv.(2) else "100"
+let percent = if option = "full" then 100 else int_of_string option
+let collect = if option = "full" then Gc.full_major else Gc.minor
 let[@inline never] collecting n = for _ = 1 to n do collect () done
 
 let () =
@@ -37,7 +40,7 @@ let () =
   let in_step n = for i = 1 to n do in_step_first i; in_step_second i done in
   let work =
     [ ("pairs", pairs, 50_000); ("wide", wide, 5_000); ("strings", strings, 1_500); ("merged", merged, 15_000);
-      ("large_arrays", large_arrays, 8); ("in_step", in_step, 20_000); ("computing", computing, 3_000_000);
+      ("large_arrays", large_arrays, 8); ("in_step", in_step, 20_000); ("computing", computing, 30_000 * percent);
       ("unmarshalled", unmarshalled, 1); ("collecting", collecting, 1) ]
   in
   let allocated () = Gc.minor (); Gc.allocated_bytes () in

@@ -1,5 +1,5 @@
-(* Allocates short lists, with enough arithmetic between them to make about 1 GB a second, and
-   prints the total. The argument is the megabytes. *)
+(* Allocates short lists with arithmetic between them, and prints the total. The arguments are the
+   megabytes and, to set the pace, a percentage of the usual arithmetic. *)
 
 let[@inline never] rec build n list = if n = 0 then list else build (n - 1) (n :: list)
 
@@ -11,8 +11,9 @@ let[@inline never] churn n =
   !acc
 
 let () =
+  let percent = if Array.length Sys.argv > 2 then int_of_string Sys.argv.(2) else 100 in
   for _ = 1 to int_of_string Sys.argv.(1) * 1_000_000 / 2400 do
     ignore (Sys.opaque_identity (build 100 []));
-    ignore (Sys.opaque_identity (churn 1000))
+    ignore (Sys.opaque_identity (churn (10 * percent)))
   done;
   Printf.printf "bytes %f\n" (Gc.allocated_bytes ())

@@ -6,7 +6,7 @@
 //!
 //! The runtime resets the limit about four times a megabyte, and each time costs a stop. It does
 //! so from `young_trigger`, which changes once a megabyte, so where we can, we raise and watch that.
-//! On OCaml 5 we also draw ahead which stretch between two of its changes has the next sample, and
+//! We also draw ahead which stretch between two of its changes has the next sample, and
 //! let the changes before that pass without a stop.
 
 use binary::{Counter, MAX_SMALL_BYTES, MinorHeap, TriggerFields};
@@ -77,7 +77,7 @@ enum Watch {
 struct Collections {
     /// The runtime's count as of our last stop.
     count: u64,
-    /// Of those in stretches that we did not skip.
+    /// As judged from the stretches that we did not skip.
     seen: i64,
     /// Less those of an empty heap, which OCaml 4 does not count.
     unseen: i64,
@@ -208,15 +208,17 @@ impl Domain {
                     self.collections(thread, fields)? + u64::from(is_collection && is_ocaml_4);
                 let since =
                     count.wrapping_sub(std::mem::replace(&mut collections.count, count)) as i64;
+                // OCaml 5 always moves the trigger at the middle. OCaml 4 may do so at the very start.
+                let parts = if is_ocaml_4 { 1 } else { 2 };
+                let longest = end.saturating_sub(start) / parts + 2 * MAX_SMALL_BYTES;
                 if planned.is_none_or(|plan| plan.skipped == 0) {
-                    collections.seen += i64::from(is_collection);
-                    collections.unseen += since - i64::from(is_collection);
+                    // It stands for those that are skipped too.
+                    let stretches = planned.map_or(1, |plan| 1 + plan.weight / longest) as i64;
+                    collections.seen += stretches * i64::from(is_collection);
+                    collections.unseen += stretches * (since - i64::from(is_collection));
                 }
                 self.watch = Watch::Trigger { fields, collections };
-                // OCaml 5 always moves the trigger at the middle. OCaml 4 does so at any time, and
-                // its unseen collections are too many to tell from a part of the stretches.
-                let longest = end.saturating_sub(start) / 2 + 2 * MAX_SMALL_BYTES;
-                self.plan = (may_skip && !is_ocaml_4).then(|| Plan::draw(longest, mean));
+                self.plan = may_skip.then(|| Plan::draw(longest, mean));
             }
             match planned {
                 Some(Plan { gap, weight, .. }) => {

@@ -1,11 +1,13 @@
 //! How often allocation is sampled. Weights make up for whatever is chosen here.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// The mean gap is the bytes so far over a number of samples. That starts here, and grows with
 /// the time or the bytes, whichever is faster.
-const FIRST_SAMPLES: f64 = 120.0;
+const FIRST_SAMPLES: f64 = 40.0;
 const BYTES_LIKE_A_SECOND: f64 = 1e9;
+/// This much time goes mostly to our own first stops, and must not call for more of them.
+const START_UP: Duration = Duration::from_millis(100);
 const MIN_GAP: f64 = 4096.0;
 /// The most blocks of the major heap that one sample stands for, on average.
 const MAX_SKIPPED_BLOCKS: f64 = 32.0;
@@ -37,14 +39,19 @@ impl Pace {
         self.total += bytes as f64;
     }
 
-    /// After the first second it grows ever more slowly, so a long run costs ever less.
+    fn seconds(&self) -> f64 {
+        self.started.elapsed().saturating_sub(START_UP).as_secs_f64()
+    }
+
+    /// With the square root, a long run costs ever less, and one of any length is three quarters as
+    /// exact as if its samples had been spread evenly.
     fn samples_due(&self, seconds: f64) -> f64 {
-        self.frequency * seconds.min(seconds.sqrt())
+        self.frequency * seconds.sqrt()
     }
 
     /// The bytes that a sample should stand for.
     pub(super) fn mean_gap(&self) -> u64 {
-        let progress = self.started.elapsed().as_secs_f64().max(self.total / BYTES_LIKE_A_SECOND);
+        let progress = self.seconds().max(self.total / BYTES_LIKE_A_SECOND);
         let samples = FIRST_SAMPLES + self.samples_due(progress);
         (self.total / samples).max(MIN_GAP) as u64
     }
@@ -60,9 +67,7 @@ impl Pace {
         self.major =
             (FADING * sum + weight as f64, FADING * squares + weight as f64 * bytes as f64);
         self.major_stops += 1.0;
-        if self.major_stops
-            < FIRST_SAMPLES + self.samples_due(self.started.elapsed().as_secs_f64()) / 2.0
-        {
+        if self.major_stops < FIRST_SAMPLES + self.samples_due(self.seconds()) / 2.0 {
             return (weight, 1);
         }
         // By the size of the block that a typical byte is in, so that giants keep the skips short.
