@@ -12,21 +12,19 @@ pub enum DomainState {
     Absent,
     /// If the image is the executable, the state's address is this far below the thread pointer.
     Below(u64),
-    /// It has no symbols.
+    /// It lacks the symbols to tell.
     Unknown,
 }
 
 impl Image {
     /// Looks for the thread-local variable `caml_state`.
     pub fn domain_state(&self) -> DomainState {
-        let mut symbols = self.elf.symbols().peekable();
-        if symbols.peek().is_none() {
-            return DomainState::Unknown;
-        }
-        let Some((variable, _)) = symbols.find(|&(symbol, name)| {
+        let Some((variable, _)) = self.elf.symbols().find(|&(symbol, name)| {
             symbol.st_type() == elf::STT_TLS && self.elf.name_at(name) == b"caml_state"
         }) else {
-            return DomainState::Absent;
+            let would_show =
+                self.elf.has_symbol_table() || self.elf.address_of("caml_call_gc").is_some();
+            return if would_show { DomainState::Absent } else { DomainState::Unknown };
         };
         let distance = || {
             let headers = self.elf.parsed().elf_program_headers();

@@ -87,15 +87,11 @@ impl Sampler {
         self.profile.add_code(thread.pid, &thread.code(), |mapping| thread.open_code(mapping));
     }
 
-    fn know_code(&mut self, thread: Thread) {
+    /// The binary that holds the OCaml runtime, and what to add to its addresses.
+    pub(crate) fn runtime(&mut self, thread: Thread) -> Option<(&Image, u64)> {
         if !self.profile.has_code(thread.pid) {
             self.read_code(thread);
         }
-    }
-
-    /// The binary that holds the OCaml runtime, and what to add to its addresses.
-    pub(crate) fn runtime(&mut self, thread: Thread) -> Option<(&Image, u64)> {
-        self.know_code(thread);
         self.profile.runtime(thread.pid)
     }
 
@@ -118,7 +114,9 @@ impl Sampler {
 
     /// Takes the stack of a stopped thread. `None` if it is not the turn of one as deep as this.
     pub(crate) fn stack(&mut self, thread: Thread, registers: &Registers) -> Option<&mut Sample> {
-        self.know_code(thread);
+        if !self.profile.has_code_at(thread.pid, registers.rip) {
+            self.read_code(thread);
+        }
         let sampled = self.threads.entry(thread.tid).or_insert_with(|| Sampled::new(thread));
         sampled.stops += 1;
         let doublings = sampled.stops.trailing_zeros().min(MAX_DOUBLINGS);

@@ -97,7 +97,7 @@ fn a_merged_allocation_is_split_among_its_lines() {
     );
     let lines = Tool::at(directory.path()).report("profile.pb.gz --by line --focus merged");
     // An option has two words with its header, and a tuple of five has six.
-    for (line, bytes, share) in [("allocating.ml:13", 16, 25.0), ("allocating.ml:14", 48, 75.0)] {
+    for (line, bytes, share) in [("allocating.ml:14", 16, 25.0), ("allocating.ml:15", 48, 75.0)] {
         assert!((lines.inclusive(line) - share).abs() < 7.0, "{line}: {}", lines.inclusive(line));
         assert_eq!(lines.function(line)["blocks"], serde_json::json!([bytes]));
     }

@@ -58,6 +58,40 @@ fn fibers_lead_to_their_scheduler_through_c_and_callbacks() {
     }
 }
 
+/// Each of these hides the way to the fibers in its own manner, and `split` blocks in C.
+#[test]
+fn no_call_of_c_loses_its_callers_however_the_runtime_is_linked() {
+    for flags in [
+        &[][..],
+        &["-ccopt", "-s"],
+        &["-ccopt", "-static"],
+        &["-ccopt", "-s -static"],
+        &["-ccopt", "-s -Wl,--no-export-dynamic"],
+    ] {
+        let directory = scratch();
+        let program = V5_3.build(directory.path(), "split", &[lab::Compiler::UNIX, flags].concat());
+        let folded = folded(&Workload::new(V5_3, directory.path(), program, &["10"]));
+        assert!(
+            folded.share(|stack| stack.contains("Split") && stack.contains("[kernel]")) > 5.0,
+            "{flags:?}"
+        );
+        let lost = |stack: &str| stack.contains("[unknown caller]") && stack.contains("[kernel]");
+        assert_eq!(folded.share(lost), 0.0, "{flags:?}");
+    }
+}
+
+#[test]
+fn a_program_that_ends_before_its_tables_are_read_has_whole_stacks() {
+    let directory = scratch();
+    let workload =
+        Workload::new(V5_3, directory.path(), V5_3.program("ocamlopt.opt"), &["-version"]);
+    run_recorder(Rights::Ours, &["-F", "10000"], &workload);
+    let folded = Tool::at(directory.path()).folded(PROFILE);
+    let in_runtime = folded.share_with("caml_");
+    let rooted = |stack: &str| stack.contains("caml_") && !stack.contains("[unknown");
+    assert!(in_runtime > 10.0 && folded.share(rooted) > 0.9 * in_runtime, "{in_runtime}");
+}
+
 #[test]
 fn shares_are_those_of_the_programs_own_clock_with_any_rights() {
     for (compiler, rights) in [V5_3, V4_14, V5_3].into_iter().zip(Rights::WORKING) {

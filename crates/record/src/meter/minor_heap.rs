@@ -6,8 +6,8 @@
 //!
 //! The runtime resets the limit about four times a megabyte, and each time costs a stop. It does
 //! so from `young_trigger`, which changes once a megabyte, so where we can, we raise and watch that.
-//! We also draw ahead which stretch between two of its changes has the next sample, and
-//! let the changes before that pass without a stop.
+//! We also draw ahead which stretch between two of its changes has the next sample, and let the
+//! changes before that pass without a stop.
 
 use binary::{Counter, MAX_SMALL_BYTES, MinorHeap, TriggerFields};
 

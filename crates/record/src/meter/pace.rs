@@ -9,6 +9,8 @@ const BYTES_LIKE_A_SECOND: f64 = 1e9;
 /// This much time goes mostly to our own first stops, and must not call for more of them.
 const START_UP: Duration = Duration::from_millis(100);
 const MIN_GAP: f64 = 4096.0;
+/// So many blocks of the major heap are all seen, however fast they come.
+const FIRST_BLOCKS: f64 = 120.0;
 /// The most blocks of the major heap that one sample stands for, on average.
 const MAX_SKIPPED_BLOCKS: f64 = 32.0;
 
@@ -67,7 +69,7 @@ impl Pace {
         self.major =
             (FADING * sum + weight as f64, FADING * squares + weight as f64 * bytes as f64);
         self.major_stops += 1.0;
-        if self.major_stops < FIRST_SAMPLES + self.samples_due(self.seconds()) / 2.0 {
+        if self.major_stops < FIRST_BLOCKS + self.samples_due(self.seconds()) / 2.0 {
             return (weight, 1);
         }
         // By the size of the block that a typical byte is in, so that giants keep the skips short.

@@ -14,7 +14,7 @@ use crate::locate::{self, Absence};
 use crate::modules::{Module, ModuleId, Modules};
 
 /// A range of a process's memory that holds code.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct CodeMapping {
     /// Its addresses.
     pub addresses: Range<u64>,
@@ -80,16 +80,19 @@ impl LoadedCode {
                     let image = open(mapping)
                         .map(|image| locate::with_debug_file(image, path, path, &self.options))
                         .map_err(|error| Absence::Unreadable(error.to_string()));
-                    let state = image.as_ref().map_or(DomainState::Absent, Image::domain_state);
+                    let state = image.as_ref().map_or(DomainState::Unknown, Image::domain_state);
                     let module = self.modules.found(path, image);
                     if is_program {
                         self.readers.extend(read_tables(Arc::clone(self.modules.get(module))));
                     }
                     (module, state)
                 });
-            // A shared runtime's variables are wherever the loader has put them.
-            if state != DomainState::Absent {
-                process.domain_state = if is_program { state } else { DomainState::Unknown };
+            match state {
+                DomainState::Absent => {}
+                _ if is_program => process.domain_state = state,
+                // A shared runtime's variables are wherever the loader has put them.
+                DomainState::Below(_) => process.domain_state = DomainState::Unknown,
+                DomainState::Unknown => {}
             }
             let file = (Arc::clone(self.modules.get(module)), mapping.offset);
             process.space.map(mapping.addresses.start, mapping.addresses.end, Some(file));
@@ -111,7 +114,7 @@ impl LoadedCode {
 fn read_tables(module: Arc<Module>) -> Option<JoinHandle<()>> {
     let read = move || {
         let Some(image) = module.image() else { return };
-        Image::PREPARATIONS.iter().rev().for_each(|prepare| prepare(image));
+        Image::PREPARATIONS.iter().for_each(|prepare| prepare(image));
         image.runtime();
     };
     std::thread::Builder::new().spawn(read).ok()

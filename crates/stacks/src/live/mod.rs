@@ -88,6 +88,11 @@ impl LiveProfile {
         self.code.processes.contains_key(&pid)
     }
 
+    /// Whether it has covered the address.
+    pub fn has_code_at(&self, pid: u32, address: u64) -> bool {
+        self.code.space(pid).overlaps(address, address.saturating_add(1))
+    }
+
     /// Whether [`unwind`](Self::unwind) might have to wait for a new program's tables.
     pub fn is_reading_tables(&mut self) -> bool {
         self.code.is_reading_tables()
