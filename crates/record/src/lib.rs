@@ -6,6 +6,7 @@
 mod command;
 mod event;
 mod excerpt;
+mod keepers;
 mod memory;
 mod meter;
 mod proc;

@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
 
 use binary::{Image, OpenError};
 use stacks::CodeMapping;
@@ -42,6 +44,13 @@ pub(crate) fn threads_of(pid: u32) -> Vec<Thread> {
     entries
         .filter_map(|entry| Some(Thread { pid, tid: entry.file_name().to_str()?.parse().ok()? }))
         .collect()
+}
+
+/// Since boot, for how long our processors were ready to run while a hypervisor ran something else.
+pub(crate) fn stolen() -> Duration {
+    let totals = fs::read_to_string("/proc/stat").unwrap_or_default();
+    let hundredths = totals.split_whitespace().nth(8).and_then(|field| field.parse().ok());
+    Duration::from_millis(hundredths.unwrap_or(0_u64).saturating_mul(10))
 }
 
 /// A file of `name: value` lines.
@@ -96,10 +105,20 @@ impl Thread {
 
     /// For a process's first thread, the stack pointer with which it began.
     pub(crate) fn first_frame(self) -> Option<u64> {
-        let line = (self.tid == self.pid).then(|| fs::read(self.file("stat")))?.ok()?;
-        // The 28th field. The second is the name, which can hold anything.
+        (self.tid == self.pid).then(|| self.stat_field(28))?
+    }
+
+    /// The one on which it runs, or ran last.
+    pub(crate) fn processor(self) -> Option<usize> {
+        self.stat_field(39)
+    }
+
+    /// Numbered as in proc(5).
+    fn stat_field<T: FromStr>(self, number: usize) -> Option<T> {
+        let line = fs::read(self.file("stat")).ok()?;
+        // The second is the name, which can hold anything.
         let after_name = line.rsplit(|&byte| byte == b')').next()?;
-        str::from_utf8(after_name).ok()?.split_whitespace().nth(25)?.parse().ok()
+        str::from_utf8(after_name).ok()?.split_whitespace().nth(number - 3)?.parse().ok()
     }
 
     pub(crate) fn blocks(self, signal: i32) -> bool {

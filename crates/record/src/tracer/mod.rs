@@ -10,6 +10,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rustc_hash::FxHashMap;
 use stacks::{LiveProfile, Loaded};
 
+use crate::keepers::Keepers;
 use crate::meter::{Cause, Measured, Meter};
 use crate::refusal::refusal;
 use crate::root::{Root, SAME_SENDING};
@@ -29,6 +30,7 @@ const SPIN_SPELL: Duration = Duration::from_millis(20);
 
 pub(crate) struct Tracer<'a> {
     vigil: Vigil,
+    keepers: Keepers,
     /// `None` once the recording is over.
     meter: Option<Box<dyn Meter>>,
     signals: &'a Signals,
@@ -73,6 +75,7 @@ impl<'a> Tracer<'a> {
         let (sampler, threads, transfers, root) = Default::default();
         Tracer {
             vigil: Vigil::new(meter.period()),
+            keepers: Keepers::new(),
             meter: Some(meter),
             signals,
             sampler,
@@ -263,6 +266,9 @@ impl<'a> Tracer<'a> {
         self.resume(thread, if is_also_its_own { event::SIGNAL } else { signal }, follows);
         if is_event {
             self.vigil.note(tid, Instant::now());
+        }
+        if is_event || change == Change::Interrupted {
+            self.keepers.note(thread, Instant::now());
         }
     }
 
