@@ -37,16 +37,20 @@ pub(crate) fn print() {
             "`record --faults`",
             &record(Rights::User, &["--faults"], &workload).1,
         );
-        let flags = ["-e", "page-faults", "-c", "1", "-d", "-m", "1G", "--call-graph", "dwarf"];
-        let recording = perf::record(&workload, "faults.data", &flags);
-        let report = lab::run(
-            lab::ours(&workload.directory).args(["report", "--format", "json"]).arg(recording),
-        );
-        print_growth(
-            &workload.name,
-            "perf",
-            &serde_json::from_slice(&report).expect("the report is JSON"),
-        );
+        for (name, buffer, copy) in
+            [("perf, 2 kB copies", "64M", "dwarf,2048"), ("perf, 8 kB copies", "1G", "dwarf")]
+        {
+            let flags = ["-e", "page-faults", "-c", "1", "-d", "-m", buffer, "--call-graph", copy];
+            let recording = perf::record(&workload, "faults.data", &flags);
+            let report = lab::run(
+                lab::ours(&workload.directory).args(["report", "--format", "json"]).arg(recording),
+            );
+            print_growth(
+                &workload.name,
+                name,
+                &serde_json::from_slice(&report).expect("the report is JSON"),
+            );
+        }
     }
 }
 
