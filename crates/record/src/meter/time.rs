@@ -81,9 +81,11 @@ impl Time {
 
     fn next_stride(&self) -> u64 {
         let in_kernel = self.used.saturating_sub(self.in_user_space).max(1);
+        // This root gives the whole profile the least variance for its number of stops.
+        let for_kernel = (self.used as f64 / in_kernel as f64).sqrt().round() as u64;
         let needed = |clock: &Clock| match clock.coverage {
             Coverage::All(..) => SLOW_TICKS,
-            Coverage::User(_) => (self.used / 4 / in_kernel).clamp(1, MAX_STRIDE),
+            Coverage::User(_) => for_kernel.clamp(1, MAX_STRIDE),
             Coverage::None => 1,
         };
         self.threads.values().map(needed).min().unwrap_or(SLOW_TICKS)
