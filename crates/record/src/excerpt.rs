@@ -16,7 +16,9 @@ const MAX_GUESS: u64 = 4 << 10;
 
 #[derive(Default)]
 pub(crate) struct Excerpt {
+    /// The first `filled` are in use. The rest stay, since fresh memory would prolong a stop.
     bytes: Vec<u8>,
+    filled: usize,
     /// The addresses of each part, and where it starts in `bytes`.
     parts: Vec<(Range<u64>, usize)>,
     /// The small parts that were asked for.
@@ -29,15 +31,17 @@ fn covers(outer: &Range<u64>, inner: &Range<u64>) -> bool {
 }
 
 impl Excerpt {
-    /// Starts with the parts that an earlier one [`wanted`](Self::wanted), for one system call.
-    pub(crate) fn guessing(thread: Thread, likely: &[Range<u64>]) -> Excerpt {
-        let mut excerpt = Excerpt::default();
-        excerpt.read(thread, likely);
-        excerpt
+    /// Starts anew with the parts that an earlier one [`wanted`](Self::wanted), for one system call.
+    pub(crate) fn guess(&mut self, thread: Thread, likely: &[Range<u64>]) {
+        self.parts.clear();
+        self.wanted.clear();
+        self.has_missed.set(false);
+        self.filled = 0;
+        self.read(thread, likely);
     }
 
-    pub(crate) fn wanted(&mut self) -> Vec<Range<u64>> {
-        std::mem::take(&mut self.wanted)
+    pub(crate) fn wanted(&self) -> &[Range<u64>] {
+        &self.wanted
     }
 
     /// `None` if these bytes cannot be read, or would make too many.
@@ -48,8 +52,7 @@ impl Excerpt {
         if length <= MAX_GUESS && !self.wanted.iter().any(|known| covers(known, &part)) {
             self.wanted.push(part.clone());
         }
-        if self.get(&addresses).is_none()
-            && length <= MAX_BYTES.saturating_sub(self.bytes.len() as u64)
+        if self.get(&addresses).is_none() && length <= MAX_BYTES.saturating_sub(self.filled as u64)
         {
             self.read(thread, &[part]);
         }
@@ -64,9 +67,10 @@ impl Excerpt {
     /// Up to the first that cannot be read.
     fn read(&mut self, thread: Thread, parts: &[Range<u64>]) {
         let length = |part: &Range<u64>| (part.end - part.start) as usize;
-        let mut at = self.bytes.len();
-        self.bytes.resize(at + parts.iter().map(length).sum::<usize>(), 0);
-        let end = at + memory::gather(thread, parts, &mut self.bytes[at..]);
+        let mut at = self.filled;
+        let most = at + parts.iter().map(length).sum::<usize>();
+        self.bytes.resize(self.bytes.len().max(most), 0);
+        let end = at + memory::gather(thread, parts, &mut self.bytes[at..most]);
         for part in parts {
             if at + length(part) > end {
                 break;
@@ -74,7 +78,7 @@ impl Excerpt {
             self.parts.push((part.clone(), at));
             at += length(part);
         }
-        self.bytes.truncate(at);
+        self.filled = at;
     }
 
     fn get(&self, addresses: &Range<u64>) -> Option<&[u8]> {
@@ -112,7 +116,9 @@ mod tests {
         words[5000] = 7;
         std::hint::black_box(&words);
 
-        let mut second = Excerpt::guessing(ours, &first.wanted());
+        let mut second = Excerpt::default();
+        second.add_word(ours, start + 8 * 7000);
+        second.guess(ours, first.wanted());
         assert_eq!(
             (first.word(start + 8 * 5000), second.word(start + 8 * 5000)),
             (Some(5000), Some(7))

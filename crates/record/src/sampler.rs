@@ -34,6 +34,8 @@ const STOPS_WITHOUT_COPIES: u64 = 1000;
 pub(crate) struct Sampler {
     profile: LiveProfile,
     memory: Snapshot,
+    /// A copy that has been unwound, for the next one to overwrite.
+    spare: Excerpt,
     threads: FxHashMap<u32, Sampled>,
     /// Oldest first. One that is not a copy is the stack that was unwound last.
     unfiled: VecDeque<Sample>,
@@ -121,9 +123,9 @@ impl Sampler {
         sampled.stops += 1;
         let doublings = sampled.stops.trailing_zeros().min(MAX_DOUBLINGS);
         let state = self.profile.domain_state(thread.pid);
-        let copy = (sampled.stops >= sampled.copies_from)
-            .then(|| sampled.copier.copy(registers, state))
-            .flatten();
+        let is_copied = sampled.stops >= sampled.copies_from
+            && sampled.copier.copy(&mut self.spare, registers, state);
+        let copy = is_copied.then(|| std::mem::take(&mut self.spare));
         let factor = match copy {
             Some(_) => 1,
             None => {
@@ -177,8 +179,9 @@ impl Sampler {
     fn file_all(&mut self) {
         while let Some(Sample { thread, copy, charges, .. }) = self.unfiled.pop_front() {
             let falls_short = copy.is_some_and(|(registers, copy)| {
-                !self.unwind(thread, &registers, Some(&copy), ALWAYS_TAKEN_DEPTH).is_whole
-                    && copy.has_missed()
+                let reach = self.unwind(thread, &registers, Some(&copy), ALWAYS_TAKEN_DEPTH);
+                self.spare = copy;
+                !reach.is_whole && self.spare.has_missed()
             });
             let Some(sampled) = self.threads.get_mut(&thread.tid) else { continue };
             if falls_short {

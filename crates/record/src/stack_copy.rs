@@ -42,11 +42,17 @@ impl Copier {
         Copier { thread, first_frame: thread.first_frame(), likely: Vec::new() }
     }
 
-    pub(crate) fn copy(&mut self, registers: &Registers, state: DomainState) -> Option<Excerpt> {
-        let mut excerpt = Excerpt::guessing(self.thread, &self.likely);
-        let complete = self.add_stacks(&mut excerpt, registers, state);
-        self.likely = excerpt.wanted();
-        complete.map(|()| excerpt)
+    /// Overwrites the excerpt, and says whether it holds all the stacks.
+    pub(crate) fn copy(
+        &mut self,
+        excerpt: &mut Excerpt,
+        registers: &Registers,
+        state: DomainState,
+    ) -> bool {
+        excerpt.guess(self.thread, &self.likely);
+        let is_complete = self.add_stacks(excerpt, registers, state).is_some();
+        excerpt.wanted().clone_into(&mut self.likely);
+        is_complete
     }
 
     fn add_stacks(
