@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::memory;
 use crate::thread::Thread;
 
-/// No more than 16,384 frames fit in it.
+/// More would take too long to unwind at every sample: a frame can have as few as 8 bytes.
 pub(crate) const MAX_BYTES: u64 = 256 << 10;
 /// Parts start and end at multiples of this, so that one often holds the next that is wanted.
 /// It divides a page, so the added bytes can be read.

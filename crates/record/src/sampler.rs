@@ -21,6 +21,7 @@ use crate::thread::{Registers, Thread, general};
 const ALWAYS_TAKEN_DEPTH: usize = 1 << 14;
 /// Past half a million frames a stack is cut, and hangs under the unknown caller.
 const MAX_DOUBLINGS: u32 = 5;
+const MAX_DEPTH: usize = ALWAYS_TAKEN_DEPTH << MAX_DOUBLINGS;
 /// A thread may rename itself at any time.
 const SAMPLES_A_NAME: u64 = 32;
 /// How often a stack that is not whole makes us look for newly loaded code in vain.
@@ -179,7 +180,7 @@ impl Sampler {
     fn file_all(&mut self) {
         while let Some(Sample { thread, copy, charges, .. }) = self.unfiled.pop_front() {
             let falls_short = copy.is_some_and(|(registers, copy)| {
-                let reach = self.unwind(thread, &registers, Some(&copy), ALWAYS_TAKEN_DEPTH);
+                let reach = self.unwind(thread, &registers, Some(&copy), MAX_DEPTH);
                 self.spare = copy;
                 !reach.is_whole && self.spare.has_missed()
             });

@@ -126,6 +126,21 @@ fn recursion_of_any_depth_is_whole_and_keeps_its_share() {
 }
 
 #[test]
+fn no_depth_falls_between_a_copy_and_unwinding_in_place() {
+    // A copy has room for 16,384 frames of `dive` on OCaml 4, and for twice as many on OCaml 5.
+    for compiler in [V4_14, V5_3] {
+        let directory = scratch();
+        for depth in [15_000, 16_380, 24_000, 32_760, 40_000] {
+            let arguments = [&depth.to_string(), "2"];
+            let folded = folded(&Workload::own(compiler, directory.path(), "deep", &arguments));
+            assert_is_whole(&folded);
+            let at_bottom = folded.share(|stack| stack.matches("Deep.dive").count() == depth);
+            assert!(at_bottom > 80.0, "{compiler:?} at {depth}: {at_bottom}");
+        }
+    }
+}
+
+#[test]
 fn threads_forks_and_execs_are_followed() {
     for compiler in [V4_14, V5_3] {
         let directory = scratch();
