@@ -1,9 +1,6 @@
 //! Sampling allocation by the byte, with the processor's four breakpoints.
-//!
-//! In the minor heap, the bytes between samples are drawn from an exponential distribution, so no
-//! loop can fall in step with them.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use binary::{Allocator, MAX_SMALL_BYTES};
 use profile::Unit;
@@ -20,9 +17,12 @@ use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread};
 
 const TICK: Duration = Duration::from_millis(10);
+/// Longer between two ticks, and the recorder has been stopped.
+const LATE_TICK: Duration = Duration::from_millis(50);
 
 pub(super) struct Allocation {
     pace: Pace,
+    ticked: Instant,
     threads: FxHashMap<Thread, Watched>,
     /// By process and `Caml_state`.
     domains: FxHashMap<(u32, u64), Domain>,
@@ -98,9 +98,9 @@ impl Watched {
 
 impl Allocation {
     pub(super) fn new(frequency: u32) -> Allocation {
-        let pace = Pace::new(frequency);
+        let ticked = Instant::now();
         let (threads, domains, gaps) = Default::default();
-        Allocation { pace, threads, domains, gaps }
+        Allocation { pace: Pace::new(frequency, ticked), ticked, threads, domains, gaps }
     }
 
     /// The bytes that this stop stands for, with the offset of the sampled one, if it is a sample.
@@ -136,7 +136,7 @@ impl Allocation {
             let young = domain.and_then(|domain| domain.pointer(thread));
             return Some((major.on_call(thread, registers, young, &mut self.pace)?, 0));
         }
-        let (domain, mean) = (domain?, self.pace.mean_gap());
+        let (domain, mean) = (domain?, self.pace.mean_gap(Instant::now()));
         watched.state = state;
         let (sample, wants_entry) = match fields {
             Some(fields) => {
@@ -224,9 +224,13 @@ impl Meter for Allocation {
         registers: &Registers,
         sampler: &mut Sampler,
     ) {
-        let sample = (cause == Cause::Event).then(|| self.measure(thread, registers)).flatten();
+        if cause != Cause::Event {
+            return;
+        }
+        self.pace.count_stop();
+        let sample = self.measure(thread, registers);
         if let Some((bytes @ 1.., offset)) = sample {
-            self.pace.count(bytes);
+            self.pace.count_sample(bytes, Instant::now());
             if let Some(stack) = sampler.stack(thread, registers) {
                 stack.charge(Charge::Allocation(offset), bytes, 1);
             }
@@ -234,6 +238,10 @@ impl Meter for Allocation {
     }
 
     fn tick(&mut self) -> Duration {
+        let since = std::mem::replace(&mut self.ticked, Instant::now()).elapsed();
+        if since > LATE_TICK {
+            self.pace.leave_out(since - TICK);
+        }
         let mut changed = Vec::new();
         for (&thread, watched) in
             self.threads.iter_mut().filter(|(_, watched)| watched.state.is_some())

@@ -6,18 +6,19 @@
 //!
 //! The runtime resets the limit about four times a megabyte, and each time costs a stop. It does
 //! so from `young_trigger`, which changes once a megabyte, so where we can, we raise and watch that.
-//! We also draw ahead which stretch between two of its changes has the next sample, and let the
-//! changes before that pass without a stop.
+//! We then sample only some of the stretches between two of its changes, and let the others pass
+//! without a stop.
 
 use binary::{Counter, MAX_SMALL_BYTES, MinorHeap, TriggerFields};
 
+use super::collections::Collections;
+use super::picks::{Picks, Spacing};
+use super::visits::Visits;
 use crate::memory;
 use crate::thread::Thread;
 
 /// A trigger this close to the allocation pointer would often set off a slice of collection.
 const MIN_GAP_FOR_TRIGGER: u64 = 32 * MAX_SMALL_BYTES;
-/// The most stretches that pass without a stop, which bounds the harm of a change of the heap's size.
-const MAX_SKIPPED: u64 = 16;
 /// All the fields that we read are in the first so many words.
 const STATE_WORDS: usize = 10;
 
@@ -30,34 +31,12 @@ pub(super) struct Domain {
     /// What the runtime last put in the watched field, and what we have put in its place.
     floor: u64,
     raised: Option<u64>,
-    /// The next byte to sample, and what it stands for. The heap fills downwards.
-    next: u64,
-    weight: u64,
-    /// For the stretch at whose start we stop next.
-    plan: Option<Plan>,
-}
-
-#[derive(Clone, Copy)]
-struct Plan {
-    /// How many stretches come before it.
-    skipped: u64,
-    /// The bytes from its start to its first sample, and what that stands for.
-    gap: u64,
-    weight: u64,
-}
-
-impl Plan {
-    /// Each stretch is taken to have the most bytes that one can. A sample that falls beyond the
-    /// true end of its stretch is never reached, so every true byte keeps the same chance.
-    fn draw(longest: u64, mean: u64) -> Plan {
-        let gap = exponential(mean);
-        let skipped = (gap / longest).min(MAX_SKIPPED);
-        Plan { skipped, gap: gap - skipped * longest, weight: mean }
-    }
-}
-
-fn exponential(mean: u64) -> u64 {
-    (-(1.0 - fastrand::f64()).ln() * mean as f64) as u64
+    /// The address from which the picks count. The heap fills downwards.
+    origin: u64,
+    picks: Picks,
+    /// How many stretches this one stands for, unless it is not sampled.
+    stretches: Option<u64>,
+    visits: Visits,
 }
 
 #[derive(Clone, Copy)]
@@ -70,17 +49,6 @@ enum Watch {
         fields: TriggerFields,
         collections: Collections,
     },
-}
-
-/// Minor collections, some of which may not change the trigger.
-#[derive(Clone, Copy)]
-struct Collections {
-    /// The runtime's count as of our last stop.
-    count: u64,
-    /// As judged from the stretches that we did not skip.
-    seen: i64,
-    /// Less those of an empty heap, which OCaml 4 does not count.
-    unseen: i64,
 }
 
 struct State([u64; STATE_WORDS]);
@@ -111,9 +79,10 @@ impl Domain {
             watch,
             floor: u64::MAX,
             raised: None,
-            next: u64::MAX,
-            weight: 0,
-            plan: None,
+            origin: u64::MAX,
+            picks: Picks::default(),
+            stretches: Some(1),
+            visits: Visits::new(),
         }
     }
 
@@ -133,25 +102,19 @@ impl Domain {
         memory::word(thread, self.state + self.layout.pointer)
     }
 
-    fn collections(&self, thread: Thread, fields: TriggerFields) -> Option<u64> {
+    fn count_collections(&self, thread: Thread, fields: TriggerFields) -> Option<u64> {
         match fields.collections {
             Counter::Field(offset) => memory::word(thread, self.state + offset),
             Counter::Global(address) => memory::word(thread, address.wrapping_add(self.bias)),
         }
     }
 
-    /// Goes back to the limit if the heap is often emptied without our seeing the trigger change:
-    /// by OCaml 4's `Gc.full_major`, or by the thread that stands in for a blocked domain.
+    /// Goes back to the limit if the trigger does not show all collections.
     pub(super) fn check_collections(&mut self, thread: Thread) {
-        let Watch::Trigger { fields, collections: Collections { count, seen, unseen } } =
-            self.watch
-        else {
-            return;
-        };
-        let tolerated = 1 + self.writes_to_next_stop() as i64 + seen / 50;
-        if self
-            .collections(thread, fields)
-            .is_none_or(|now| unseen + now.wrapping_sub(count) as i64 > tolerated)
+        if let Watch::Trigger { fields, collections } = self.watch
+            && self.count_collections(thread, fields).is_none_or(|count| {
+                collections.are_often_unseen(count, self.visits.to_stop(), self.visits.group())
+            })
         {
             (self.watch, self.raised) = (Watch::Limit { for_good: true }, None);
         }
@@ -166,19 +129,18 @@ impl Domain {
         Some(state)
     }
 
-    /// The gaps are exponential and have no memory, so a sample that was not reached can be drawn
-    /// again from anywhere.
-    fn draw(&mut self, from: u64, mean: u64) {
-        (self.next, self.weight) = (from.saturating_sub(1 + exponential(mean)), mean);
+    /// The address of the next byte to sample, or 0.
+    fn target(&self) -> u64 {
+        self.stretches.map_or(0, |_| self.origin.saturating_sub(self.picks.next.saturating_add(1)))
     }
 
     pub(super) fn stop_skipping(&mut self) {
-        self.plan = None;
+        self.visits = Visits::new();
     }
 
     /// Which write to the watched field, from 1, is the next that we need to see.
     pub(super) fn writes_to_next_stop(&self) -> u64 {
-        1 + self.plan.map_or(0, |plan| plan.skipped)
+        self.visits.to_stop()
     }
 
     /// For when the runtime may have written the watched field. `mean` is the bytes between two
@@ -188,68 +150,64 @@ impl Domain {
         if let (Watch::Limit { for_good: false }, Some(fields)) = (self.watch, self.layout.trigger)
             && mean >= MIN_GAP_FOR_TRIGGER
         {
-            let collections =
-                Collections { count: self.collections(thread, fields)?, seen: 0, unseen: 0 };
+            let collections = Collections::new(self.count_collections(thread, fields)?);
             (self.watch, self.raised) = (Watch::Trigger { fields, collections }, None);
         }
         let state = self.read(thread)?;
         let mut pointer = state.field(self.layout.pointer);
         if self.raised.is_none() {
-            let planned = self.plan.take();
+            // A sample can itself lead to a write of the limit, which would cut its stratum short.
+            let (mut spacing, mut stretches) = (Spacing::Memoryless, Some(1));
             if let Watch::Trigger { fields, mut collections } = self.watch {
                 let (start, end) = (state.field(fields.start), state.field(fields.end));
                 // OCaml 4 sets the trigger before it empties the heap, or moves into a new one.
-                let is_collection = was_trigger && self.floor != start;
-                if is_collection || !(start..=end).contains(&pointer) {
+                let is_collected = was_trigger && self.floor != start;
+                if is_collected || !(start..=end).contains(&pointer) {
                     pointer = end;
                 }
                 let is_ocaml_4 = self.layout.globals.is_some();
                 let count =
-                    self.collections(thread, fields)? + u64::from(is_collection && is_ocaml_4);
-                let since =
-                    count.wrapping_sub(std::mem::replace(&mut collections.count, count)) as i64;
-                // OCaml 5 always moves the trigger at the middle. OCaml 4 may do so at the very start.
-                let parts = if is_ocaml_4 { 1 } else { 2 };
-                let longest = end.saturating_sub(start) / parts + 2 * MAX_SMALL_BYTES;
-                if planned.is_none_or(|plan| plan.skipped == 0) {
-                    // It stands for those that are skipped too.
-                    let stretches = planned.map_or(1, |plan| 1 + plan.weight / longest) as i64;
-                    collections.seen += stretches * i64::from(is_collection);
-                    collections.unseen += stretches * (since - i64::from(is_collection));
-                }
+                    self.count_collections(thread, fields)? + u64::from(is_collected && is_ocaml_4);
+                let is_adjacent = self.visits.to_stop() == 1;
+                collections.look(count, is_collected, u64::from(is_adjacent) * self.visits.group());
                 self.watch = Watch::Trigger { fields, collections };
-                self.plan = may_skip.then(|| Plan::draw(longest, mean));
-            }
-            match planned {
-                Some(Plan { gap, weight, .. }) => {
-                    (self.next, self.weight) = (pointer.saturating_sub(1 + gap), weight)
+                spacing = Spacing::Stratified;
+                if may_skip {
+                    stretches = self.visits.arrive(end.saturating_sub(start) / 2, mean);
                 }
-                None => self.draw(pointer, mean),
             }
+            (self.origin, self.stretches) = (pointer, stretches);
+            self.picks = Picks::new(spacing, self.mean_here(mean));
             self.aim(thread, &state);
         }
         Some(self.is_in_reach(pointer))
     }
 
+    /// The bytes between two samples of this stretch.
+    fn mean_here(&self, mean: u64) -> u64 {
+        mean / self.stretches.unwrap_or(1)
+    }
+
     /// The sample comes before the runtime's own limit, or may be in the allocation that passes it.
     fn is_in_reach(&self, pointer: u64) -> bool {
-        self.next.saturating_add(MAX_SMALL_BYTES) > self.floor.min(pointer)
+        self.target().saturating_add(MAX_SMALL_BYTES) > self.floor.min(pointer)
     }
 
     /// For an allocation of `bytes` that has entered the runtime.
     pub(super) fn on_entry(&mut self, thread: Thread, bytes: u64, mean: u64) -> Option<Entered> {
+        let as_left = self.raised.unwrap_or(self.floor);
         let state = self.read(thread)?;
-        let start = state.field(self.layout.pointer);
-        // The allocation that is redone after a collection can pass our limit unseen.
-        if self.next >= start + bytes {
-            self.draw(start + bytes, mean);
+        if state.field(self.watched_field()) != as_left && self.writes_to_next_stop() > 1 {
+            // The stretch ended before its sample, and this is one that we skip.
+            self.stretches = None;
         }
-        let mut sample = None;
-        while self.next >= start && start > 0 {
-            let (weight, _) = sample.get_or_insert((0, fastrand::u64(..bytes)));
-            *weight += self.weight;
-            self.draw(self.next, mean);
-        }
+        let (start, mean) = (state.field(self.layout.pointer), self.mean_here(mean));
+        let weight = self.stretches.filter(|_| start > 0).map_or(0, |stretches| {
+            // The allocation that is redone after a collection can pass our limit unseen.
+            self.picks.pass(self.origin.saturating_sub(start.saturating_add(bytes)), mean);
+            stretches * self.picks.take(self.origin.saturating_sub(start), mean)
+        });
+        let sample = (weight > 0).then(|| (weight, fastrand::u64(..bytes)));
         let is_ours = self.raised == Some(state.field(self.layout.limit)) && start >= self.floor;
         if self.raised.is_some() {
             self.aim(thread, &state);
@@ -259,7 +217,7 @@ impl Domain {
 
     fn aim(&mut self, thread: Thread, state: &State) {
         // No pointer equals an odd limit, which a poll would take for a request.
-        let wanted = Some(self.next | 1)
+        let wanted = Some(self.target() | 1)
             .filter(|&limit| limit > self.floor && limit >> 32 == self.floor >> 32);
         let [old, new] = [std::mem::replace(&mut self.raised, wanted), wanted]
             .map(|raised| raised.unwrap_or(self.floor));

@@ -1,11 +1,14 @@
 //! What decides when a thread is sampled, and what the sample weighs.
 
 mod allocation;
+mod collections;
 mod faults;
 mod major_heap;
 mod minor_heap;
 mod pace;
+mod picks;
 mod time;
+mod visits;
 
 use std::time::Duration;
 

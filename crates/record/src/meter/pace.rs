@@ -8,6 +8,12 @@ const FIRST_SAMPLES: f64 = 40.0;
 const BYTES_LIKE_A_SECOND: f64 = 1e9;
 /// This much time goes mostly to our own first stops, and must not call for more of them.
 const START_UP: Duration = Duration::from_millis(100);
+/// Time that has passed without samples makes up for no more than this of faster ones.
+const SAVED_TIME: Duration = Duration::from_millis(50);
+/// A sample of the minor heap takes a stop and a half, and more where collections come early. Past
+/// this many on average, samples are made rarer in proportion, down to half.
+const STOPS_A_SAMPLE: f64 = 1.5;
+const MAX_THINNING: f64 = 2.0;
 const MIN_GAP: f64 = 4096.0;
 /// So many blocks of the major heap are all seen, however fast they come.
 const FIRST_BLOCKS: f64 = 120.0;
@@ -20,29 +26,48 @@ const FADING: f64 = 0.9;
 pub(super) struct Pace {
     frequency: f64,
     started: Instant,
+    /// When the samples so far would be over, had they come no faster than the frequency.
+    paid_until: Instant,
     total: f64,
+    samples: f64,
+    stops: f64,
     /// Of the major heap's recent blocks: the sums of their bytes, and of the squares of those.
     major: (f64, f64),
     major_stops: f64,
 }
 
 impl Pace {
-    pub(super) fn new(frequency: u32) -> Pace {
+    pub(super) fn new(frequency: u32, now: Instant) -> Pace {
         Pace {
             frequency: frequency.into(),
-            started: Instant::now(),
+            started: now,
+            paid_until: now,
             total: 0.0,
+            samples: 0.0,
+            stops: 0.0,
             major: (0.0, 0.0),
             major_stops: 0.0,
         }
     }
 
-    pub(super) fn count(&mut self, bytes: u64) {
-        self.total += bytes as f64;
+    /// For a time in which the recorder itself was stopped, as by Ctrl-Z.
+    pub(super) fn leave_out(&mut self, pause: Duration) {
+        self.started += pause;
+        self.paid_until += pause;
     }
 
-    fn seconds(&self) -> f64 {
-        self.started.elapsed().saturating_sub(START_UP).as_secs_f64()
+    pub(super) fn count_stop(&mut self) {
+        self.stops += 1.0;
+    }
+
+    pub(super) fn count_sample(&mut self, bytes: u64, now: Instant) {
+        self.total += bytes as f64;
+        self.samples += 1.0;
+        self.paid_until = self.paid_until.max(now) + Duration::from_secs_f64(1.0 / self.frequency);
+    }
+
+    fn seconds(&self, now: Instant) -> f64 {
+        (now - self.started).saturating_sub(START_UP).as_secs_f64()
     }
 
     /// With the square root, a long run costs ever less, and one of any length is three quarters as
@@ -52,16 +77,21 @@ impl Pace {
     }
 
     /// The bytes that a sample should stand for.
-    pub(super) fn mean_gap(&self) -> u64 {
-        let progress = self.seconds().max(self.total / BYTES_LIKE_A_SECOND);
-        let samples = FIRST_SAMPLES + self.samples_due(progress);
+    pub(super) fn mean_gap(&self, now: Instant) -> u64 {
+        // Or a burst after a quiet start would be sampled as finely as the quiet was.
+        let seconds = if self.paid_until > now + SAVED_TIME { 0.0 } else { self.seconds(now) };
+        let progress = seconds.max(self.total / BYTES_LIKE_A_SECOND);
+        let thinning = self.stops / (STOPS_A_SAMPLE * self.samples.max(FIRST_SAMPLES));
+        let due = self.samples_due(progress) / thinning.clamp(1.0, MAX_THINNING);
+        let samples = FIRST_SAMPLES.hypot(due);
         (self.total / samples).max(MIN_GAP) as u64
     }
 
     /// For a block of the major heap that is the last of so many: what it stands for, and after how
     /// many more to stop again.
     pub(super) fn on_major(&mut self, bytes: u64, blocks: u64, last_bytes: u64) -> (u64, u64) {
-        let gap = self.mean_gap();
+        let now = Instant::now();
+        let gap = self.mean_gap(now);
         // Those that were skipped are like it, unless it is a rare giant.
         let weight = bytes
             + blocks.saturating_sub(1) * if bytes > gap { last_bytes.min(gap) } else { bytes };
@@ -69,11 +99,49 @@ impl Pace {
         self.major =
             (FADING * sum + weight as f64, FADING * squares + weight as f64 * bytes as f64);
         self.major_stops += 1.0;
-        if self.major_stops < FIRST_BLOCKS + self.samples_due(self.seconds()) / 2.0 {
+        if self.major_stops < FIRST_BLOCKS + self.samples_due(self.seconds(now)) / 2.0 {
             return (weight, 1);
         }
         // By the size of the block that a typical byte is in, so that giants keep the skips short.
         let mean = gap as f64 * self.major.0 / self.major.1.max(1.0);
         (weight, fastrand::u64(1..2 * mean.clamp(1.0, MAX_SKIPPED_BLOCKS) as u64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The stops of a run that idles, and then allocates at a steady rate.
+    fn stops(idle_seconds: u64, bytes: f64, bytes_a_second: f64, stops_a_sample: u32) -> f64 {
+        let start = Instant::now();
+        let mut pace = Pace::new(500, start);
+        while pace.total < bytes {
+            let now =
+                start + Duration::from_secs_f64(idle_seconds as f64 + pace.total / bytes_a_second);
+            (0..stops_a_sample).for_each(|_| pace.count_stop());
+            pace.count_sample(pace.mean_gap(now), now);
+        }
+        pace.stops
+    }
+
+    #[test]
+    fn a_burst_costs_as_much_after_a_quiet_start_as_without() {
+        let [at_once, later] = [0, 600].map(|idle| stops(idle, 1e9, 1e9, 1));
+        assert!((1000.0..1200.0).contains(&at_once), "{at_once}");
+        assert!(later < 1.1 * at_once, "{later} for {at_once}");
+    }
+
+    #[test]
+    fn a_slow_allocator_gets_its_samples_by_time() {
+        // Twice the frequency times the root of the seconds, at a rate that is clear of `MIN_GAP`.
+        let in_100_seconds = stops(0, 1e9, 1e7, 1);
+        assert!((9000.0..11_000.0).contains(&in_100_seconds), "{in_100_seconds}");
+    }
+
+    #[test]
+    fn costly_samples_are_taken_less_often() {
+        let [cheap, costly] = [2, 3].map(|stops_a_sample| stops(0, 5e9, 1e9, stops_a_sample));
+        assert!(costly < 1.1 * cheap, "{costly} for {cheap}");
     }
 }
