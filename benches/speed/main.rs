@@ -7,6 +7,7 @@ mod inputs;
 mod reading;
 mod recorder;
 mod timing;
+mod turns;
 
 fn main() {
     lab::print_tables(&[

@@ -8,11 +8,12 @@ use lab::recorder::{self, Rights, printed_truth};
 use lab::workloads::{compiling, own};
 use lab::{Workload, perf};
 
-use crate::timing::{median, seconds, stolen_seconds};
+use crate::timing::{median, median_with_error, seconds, stolen_seconds};
+use crate::turns;
 
-/// Single runs of the compiler differ by more than the recorder adds.
-const MANY_ROUNDS: usize = 21;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
+/// For a slowdown that is far larger than the noise.
+const FEW_ROUNDS: usize = 3;
 
 /// A way to run a workload.
 type Runner<'a> = &'a dyn Fn(&Workload) -> Command;
@@ -31,17 +32,22 @@ fn recording(rights: Rights, flags: &[&str], workload: &Workload) -> Command {
     recorder::command(&lab::release_build(), rights, flags, workload)
 }
 
-/// The seconds that the program itself takes, without the recorder's start and end.
-fn own_seconds(workload: &Workload, run: Runner) -> f64 {
-    let mut timed =
-        Workload { program: lab::tool("time").get_program().into(), ..workload.clone() };
-    let flags =
-        ["-f", "%e", "-o", "elapsed", &workload.program.to_string_lossy()].map(String::from);
-    timed.arguments.splice(0..0, flags);
-    lab::run(&mut run(&timed));
-    let elapsed =
-        std::fs::read_to_string(workload.directory.join("elapsed")).expect("time wrote it");
-    elapsed.trim().parse().expect("seconds")
+/// The seconds that the program itself takes under each runner, without the recorder's start and end.
+fn in_turns(workload: &Workload, runners: &[Runner]) -> Vec<f64> {
+    let timed = |at: usize| {
+        let script = format!("date +%s.%N > span-{at}; \"$@\" && date +%s.%N >> span-{at}");
+        let mut timed = Workload { program: "sh".into(), ..workload.clone() };
+        let flags = ["-c", &script, "sh", &workload.program.to_string_lossy()].map(String::from);
+        timed.arguments.splice(0..0, flags);
+        runners[at](&timed)
+    };
+    let own_seconds = |(at, turns): (usize, turns::Turns)| {
+        let span = std::fs::read_to_string(workload.directory.join(format!("span-{at}")));
+        let span = span.expect("date wrote it");
+        let times: Vec<f64> = span.lines().map(|line| line.parse().expect("seconds")).collect();
+        turns.seconds_within(times[0]..times[1])
+    };
+    turns::run((0..runners.len()).map(timed)).into_iter().enumerate().map(own_seconds).collect()
 }
 
 fn under_perf(workload: &Workload) -> Command {
@@ -60,20 +66,21 @@ fn under_perf(workload: &Workload) -> Command {
 /// The first ratio is that of a second run alone, which shows the machine's noise. Each round
 /// starts one runner later, so that none always follows the same other.
 fn slowdowns(workload: &Workload, rounds: usize, runners: &[Runner]) -> (String, f64) {
-    let runners = [&[&plain as Runner, &plain], runners].concat();
-    let round = |first: usize| {
-        let mut seconds = vec![0.0; runners.len()];
-        for at in (first..first + runners.len()).map(|turn| turn % runners.len()) {
-            seconds[at] = own_seconds(workload, runners[at]);
-        }
+    let round = |number: usize| {
+        let mut runners = [&[&plain as Runner, &plain], runners].concat();
+        let first = number % runners.len();
+        runners.rotate_left(first);
+        let mut seconds = in_turns(workload, &runners);
+        seconds.rotate_right(first);
         seconds
     };
     let (start, stolen_before) = (Instant::now(), stolen_seconds());
     let rounds: Vec<Vec<f64>> = (0..rounds).map(round).collect();
     let stolen = 100.0 * (stolen_seconds() - stolen_before) / start.elapsed().as_secs_f64();
     let alone = median(rounds.iter().map(|round| round[0]));
-    let ratio = |at: usize| median(rounds.iter().map(|round| round[at] / round[0]));
-    let ratios: Vec<String> = (1..runners.len()).map(|at| format!("{:.2}", ratio(at))).collect();
+    let ratios = |at: usize| rounds.iter().map(|round| round[at] / round[0]).collect::<Vec<f64>>();
+    let ratios: Vec<String> =
+        (1..rounds[0].len()).map(|at| median_with_error(&ratios(at))).collect();
     (format!("{alone:.2} | {} | {stolen:.0}%", ratios.join(" | ")), alone)
 }
 
@@ -90,11 +97,11 @@ pub(crate) fn print_slowdown() {
     let [root, user, timer] =
         Rights::WORKING.map(|rights| move |workload: &Workload| recording(rights, &[], workload));
     for (workload, rounds) in [
-        (smaller(V5_3), MANY_ROUNDS),
-        (smaller(V4_14), MANY_ROUNDS),
-        (own(V5_3, "scheduler", &["30"]), MANY_ROUNDS),
-        (deep(V5_3), ROUNDS),
-        (deep(V4_14), ROUNDS),
+        (smaller(V5_3), ROUNDS),
+        (smaller(V4_14), ROUNDS),
+        (own(V5_3, "scheduler", &["30"]), ROUNDS),
+        (deep(V5_3), FEW_ROUNDS),
+        (deep(V4_14), FEW_ROUNDS),
     ] {
         let (cells, _) = slowdowns(&workload, rounds, &[&root, &user, &timer, &under_perf]);
         println!("| {} | {cells} |", workload.name);

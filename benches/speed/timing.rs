@@ -16,6 +16,13 @@ pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// The median and its standard error, as a table's cell.
+pub(crate) fn median_with_error(values: &[f64]) -> String {
+    let (middle, count) = (median(values.iter().copied()), values.len() as f64);
+    let variance = values.iter().map(|value| (value - middle).powi(2)).sum::<f64>() / (count - 1.0);
+    format!("{middle:.3} ± {:.3}", (std::f64::consts::FRAC_PI_2 * variance / count).sqrt())
+}
+
 pub(crate) fn seconds(command: &mut std::process::Command) -> f64 {
     let start = Instant::now();
     lab::run(command);

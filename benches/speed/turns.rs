@@ -1,0 +1,68 @@
+//! Timing programs that run at once and take turns. A virtual machine's speed changes within
+//! seconds, by more than a profiler costs, and this way they all meet the same speeds.
+
+use std::ops::Range;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, SystemTime};
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+const TURN: Duration = Duration::from_millis(100);
+
+/// When a command was let run, in seconds of the epoch.
+#[derive(Default)]
+pub(crate) struct Turns(Vec<Range<f64>>);
+
+impl Turns {
+    pub(crate) fn seconds_within(&self, span: Range<f64>) -> f64 {
+        self.0
+            .iter()
+            .map(|turn| (turn.end.min(span.end) - turn.start.max(span.start)).max(0.0))
+            .sum()
+    }
+}
+
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().expect("the clock is set").as_secs_f64()
+}
+
+struct Entrant {
+    command: Command,
+    child: Option<Child>,
+    turns: Turns,
+}
+
+impl Entrant {
+    /// Says whether it was still running. Its profiler is paused with it.
+    fn take_turn(&mut self) -> bool {
+        let start = now();
+        let child = self.child.get_or_insert_with(|| {
+            let quiet = self.command.stdout(Stdio::null()).stderr(Stdio::null());
+            quiet.process_group(0).spawn().expect("the command starts")
+        });
+        if let Some(status) = child.try_wait().expect("it is our child") {
+            assert!(status.success(), "{:?}: {status}", self.command);
+            return false;
+        }
+        let group = Pid::from_raw(child.id() as i32);
+        let send = |signal: Signal| killpg(group, signal).expect("it has not been reaped");
+        send(Signal::SIGCONT);
+        std::thread::sleep(TURN);
+        send(Signal::SIGSTOP);
+        self.turns.0.push(start..now());
+        true
+    }
+}
+
+/// Runs them all to their ends.
+pub(crate) fn run(commands: impl Iterator<Item = Command>) -> Vec<Turns> {
+    let enter = |command: Command| Entrant { command, child: None, turns: Turns::default() };
+    let mut entrants: Vec<Entrant> = commands.map(enter).collect();
+    let round = |entrants: &mut [Entrant]| -> usize {
+        entrants.iter_mut().map(|entrant| usize::from(entrant.take_turn())).sum()
+    };
+    while round(&mut entrants) > 0 {}
+    entrants.into_iter().map(|entrant| entrant.turns).collect()
+}
