@@ -48,8 +48,8 @@ impl Tracer<'_> {
 
     /// For a signal that the thread is about to get, or 0.
     pub(super) fn guard_after(&mut self, thread: Thread, signal: i32) {
-        // We see the first of these coming, and the second goes to one thread.
-        let is_from_elsewhere = ![0, libc::SIGCHLD, libc::SIGPIPE].contains(&signal);
+        // We see the first of these coming, the second goes to one thread, and the third comes alone.
+        let is_from_elsewhere = ![0, libc::SIGCHLD, libc::SIGPIPE, libc::SIGCONT].contains(&signal);
         if is_from_elsewhere
             && self.has_threads(thread.pid)
             && thread.ignores(signal)
