@@ -11,7 +11,7 @@ use lab::{Workload, perf};
 use crate::timing::{median, median_with_error, seconds, stolen_seconds};
 use crate::turns;
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 15;
 /// For a slowdown that is far larger than the noise.
 const FEW_ROUNDS: usize = 3;
 

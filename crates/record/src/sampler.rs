@@ -41,6 +41,8 @@ pub(crate) struct Sampler {
     /// Oldest first. One that is not a copy is the stack that was unwound last.
     unfiled: VecDeque<Sample>,
     has_new_sample: bool,
+    /// The stop of the last copy, until it has been rehearsed.
+    last_copied: Option<(Thread, Registers)>,
     refreshed: Option<Instant>,
 }
 
@@ -126,6 +128,7 @@ impl Sampler {
         let state = self.profile.domain_state(thread.pid);
         let is_copied = sampled.stops >= sampled.copies_from
             && sampled.copier.copy(&mut self.spare, registers, state);
+        self.last_copied = is_copied.then_some((thread, *registers));
         let copy = is_copied.then(|| std::mem::take(&mut self.spare));
         let factor = match copy {
             Some(_) => 1,
@@ -140,6 +143,16 @@ impl Sampler {
         let copy = copy.map(|copy| (*registers, copy));
         self.unfiled.push_back(Sample { thread, copy, factor: factor as u64, charges: Vec::new() });
         self.unfiled.back_mut()
+    }
+
+    /// Makes the last copy once more while its thread runs, and discards it. After a nap our caches
+    /// are cold, and this takes a third off the next stop.
+    pub(crate) fn rehearse(&mut self) {
+        if let Some((thread, registers)) = self.last_copied.take()
+            && let Some(sampled) = self.threads.get_mut(&thread.tid)
+        {
+            sampled.copier.copy(&mut self.spare, &registers, self.profile.domain_state(thread.pid));
+        }
     }
 
     /// Without a copy, the thread must be stopped.

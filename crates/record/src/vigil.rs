@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 /// How long before and after it is due we await a regular stop.
-const EARLY: Duration = Duration::from_micros(200);
+const EARLY: Duration = Duration::from_micros(300);
 const LATE: Duration = Duration::from_micros(200);
 /// We await so many periods in a row, since an event may pass over time in the kernel.
 const PERIODS: u32 = 3;
@@ -33,6 +33,11 @@ impl Vigil {
     /// For a thread that runs again after one of its events.
     pub(crate) fn note(&mut self, tid: u32, now: Instant) {
         self.stopped_at.insert(tid, now);
+    }
+
+    /// Whether we sleep between a stop and the span for the next.
+    pub(crate) fn naps(&self) -> bool {
+        self.period.is_some()
     }
 
     /// The present or next span to stay awake for.

@@ -194,7 +194,12 @@ impl<'a> Tracer<'a> {
                     self.on_change(tid, change);
                     self.sampler.file();
                 }
-                Ok(None) => std::thread::yield_now(),
+                Ok(None) => {
+                    if self.vigil.naps() {
+                        self.sampler.rehearse();
+                    }
+                    std::thread::yield_now();
+                }
                 Err(_) => return now,
             }
         }
