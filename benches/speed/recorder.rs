@@ -12,8 +12,8 @@ use crate::timing::{median, median_with_error, seconds, stolen_seconds};
 use crate::turns;
 
 const ROUNDS: usize = 15;
-/// For a slowdown that is far larger than the noise.
-const FEW_ROUNDS: usize = 3;
+/// For runs that are long, or whose slowdown is far larger than the noise.
+const FEW_ROUNDS: usize = 5;
 
 /// A way to run a workload.
 type Runner<'a> = &'a dyn Fn(&Workload) -> Command;
@@ -165,7 +165,7 @@ pub(crate) fn print_allocation() {
         programs.into_iter().flat_map(|(name, size)| [V4_14, V5_3].map(|c| paced(c, name, size)))
     {
         let recorded = |workload: &Workload| recording(Rights::User, &["--alloc"], workload);
-        let (cells, alone) = slowdowns(&workload, ROUNDS, &[&recorded]);
+        let (cells, alone) = slowdowns(&workload, FEW_ROUNDS, &[&recorded]);
         println!(
             "| {} | {:.2} | {cells} |",
             workload.name,

@@ -10,9 +10,9 @@ const BYTES_LIKE_A_SECOND: f64 = 1e9;
 const START_UP: Duration = Duration::from_millis(100);
 /// Time that has passed without samples makes up for no more than this of faster ones.
 const SAVED_TIME: Duration = Duration::from_millis(50);
-/// A sample of the minor heap takes a stop and a half, and more where collections come early. Past
+/// A sample of the minor heap takes two stops, and more where collections come early. Past
 /// this many on average, samples are made rarer in proportion, down to half.
-const STOPS_A_SAMPLE: f64 = 1.5;
+const STOPS_A_SAMPLE: f64 = 2.0;
 const MAX_THINNING: f64 = 2.0;
 const MIN_GAP: f64 = 4096.0;
 /// So many blocks of the major heap are all seen, however fast they come.

@@ -1,7 +1,7 @@
 //! Which stretches of the minor heap to sample. To begin on one costs a stop, so we visit one in a few
-//! at random, take about two samples there, and let them weigh as much more.
+//! at random, and let its samples weigh as much more. A visit takes about one: a second would often
+//! find the same function at work.
 
-const SAMPLES_A_VISIT: u64 = 2;
 /// At least one in so many stretches is visited.
 const MAX_GROUP: u64 = 16;
 /// After one visit in so many, we look at the next stretch whatever it is, to check on collections.
@@ -36,7 +36,7 @@ impl Visits {
         self.to_visit -= self.to_stop;
         self.to_stop = self.to_visit;
         (self.to_visit == 0).then_some(())?;
-        let group = ((SAMPLES_A_VISIT * mean + usual / 2) / usual.max(1)).clamp(1, MAX_GROUP);
+        let group = ((mean + usual / 2) / usual.max(1)).clamp(1, MAX_GROUP);
         let place = fastrand::u64(..group);
         self.to_visit = self.rest + 1 + place;
         self.rest = group - 1 - place;
