@@ -63,19 +63,11 @@ fn under_perf(workload: &Workload) -> Command {
 /// As table cells: the median seconds of the program alone, each runner's median ratio to them, and
 /// the share of the time for which a hypervisor kept a processor from us. Also those seconds.
 ///
-/// The first ratio is that of a second run alone, which shows the machine's noise. Each round
-/// starts one runner later, so that none always follows the same other.
+/// The first ratio is that of a second run alone, which shows the machine's noise.
 fn slowdowns(workload: &Workload, rounds: usize, runners: &[Runner]) -> (String, f64) {
-    let round = |number: usize| {
-        let mut runners = [&[&plain as Runner, &plain], runners].concat();
-        let first = number % runners.len();
-        runners.rotate_left(first);
-        let mut seconds = in_turns(workload, &runners);
-        seconds.rotate_right(first);
-        seconds
-    };
+    let runners = [&[&plain as Runner, &plain], runners].concat();
     let (start, stolen_before) = (Instant::now(), stolen_seconds());
-    let rounds: Vec<Vec<f64>> = (0..rounds).map(round).collect();
+    let rounds: Vec<Vec<f64>> = (0..rounds).map(|_| in_turns(workload, &runners)).collect();
     let stolen = 100.0 * (stolen_seconds() - stolen_before) / start.elapsed().as_secs_f64();
     let alone = median(rounds.iter().map(|round| round[0]));
     let ratios = |at: usize| rounds.iter().map(|round| round[at] / round[0]).collect::<Vec<f64>>();

@@ -56,13 +56,15 @@ impl Entrant {
     }
 }
 
-/// Runs them all to their ends.
+/// Runs them all to their ends. Each lap has a new order, since a turn's speed depends by a few
+/// percent on what ran before it.
 pub(crate) fn run(commands: impl Iterator<Item = Command>) -> Vec<Turns> {
     let enter = |command: Command| Entrant { command, child: None, turns: Turns::default() };
     let mut entrants: Vec<Entrant> = commands.map(enter).collect();
-    let round = |entrants: &mut [Entrant]| -> usize {
-        entrants.iter_mut().map(|entrant| usize::from(entrant.take_turn())).sum()
-    };
-    while round(&mut entrants) > 0 {}
+    let mut running: Vec<&mut Entrant> = entrants.iter_mut().collect();
+    while !running.is_empty() {
+        fastrand::shuffle(&mut running);
+        running.retain_mut(|entrant| entrant.take_turn());
+    }
     entrants.into_iter().map(|entrant| entrant.turns).collect()
 }
