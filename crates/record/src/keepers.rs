@@ -4,6 +4,7 @@
 //! gives an idle processor to another guest, and returns it milliseconds late. So once time is being
 //! stolen, a keeper spins on each of them, at a priority that gives way to all other work.
 
+use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
@@ -17,11 +18,12 @@ use rustc_hash::FxHashMap;
 use crate::proc;
 use crate::thread::Thread;
 
-/// How long after a stop its processors stay awake.
-const AWAKE_FOR: Duration = Duration::from_millis(10);
+/// Reading `/proc` at each stop would add a tenth to our work.
 const LOOK_EVERY: Duration = Duration::from_millis(25);
-/// The host is busy if it steals this much within a second.
-const BUSY_THEFT: Duration = Duration::from_millis(20);
+/// How long after a look at a thread its processor and ours stay awake.
+const AWAKE_FOR: Duration = Duration::from_millis(35);
+/// The host is busy if it steals this much within a second. Keepers themselves cost about 3%.
+const BUSY_THEFT: Duration = Duration::from_millis(50);
 const WINDOW: Duration = Duration::from_secs(1);
 /// Keepers end the theft, so we cannot see when it would have ended, and stop after this long.
 const SPELL: Duration = Duration::from_secs(5);
@@ -31,6 +33,8 @@ pub(crate) struct Keepers {
     /// `None` under a quota of processor time, which keepers would take from the program.
     host: Option<Host>,
     by_processor: FxHashMap<usize, Option<Keeper>>,
+    /// By thread, while the host is busy.
+    looked_at: FxHashMap<u32, Instant>,
 }
 
 impl Keepers {
@@ -39,12 +43,16 @@ impl Keepers {
         let quota = std::thread::available_parallelism().map_or(0, usize::from);
         let host =
             (2..=quota).contains(&allowed).then(|| Host::new(Instant::now(), proc::stolen()));
-        Keepers { host, by_processor: FxHashMap::default() }
+        Keepers { host, by_processor: FxHashMap::default(), looked_at: FxHashMap::default() }
     }
 
     /// For a thread that runs again after we have stopped it.
     pub(crate) fn note(&mut self, thread: Thread, now: Instant) {
-        if self.host.as_mut().is_some_and(|host| host.is_busy(now, proc::stolen)) {
+        self.looked_at.retain(|_, &mut at| now - at < LOOK_EVERY);
+        if self.host.as_mut().is_some_and(|host| host.is_busy(now, proc::stolen))
+            && let Entry::Vacant(unseen) = self.looked_at.entry(thread.tid)
+        {
+            unseen.insert(now);
             for processor in thread.processor().into_iter().chain(sched_getcpu().ok()) {
                 let keeper =
                     self.by_processor.entry(processor).or_insert_with(|| Keeper::on(processor));
@@ -155,9 +163,9 @@ mod tests {
             |at, stolen| host.is_busy(start + milliseconds(at), || milliseconds(stolen));
         assert!((1..=100).all(|tenth| !is_busy(100 * tenth, 7000 + tenth)));
         assert!(!is_busy(70_000, 7700));
-        assert!(is_busy(70_100, 7730));
-        assert!(is_busy(75_000, 7730));
-        assert!(!is_busy(75_200, 7730));
+        assert!(is_busy(70_100, 7760));
+        assert!(is_busy(75_000, 7760));
+        assert!(!is_busy(75_200, 7760));
     }
 
     #[test]
