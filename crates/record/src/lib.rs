@@ -10,6 +10,7 @@ mod keepers;
 mod memory;
 mod meter;
 mod proc;
+mod promptness;
 mod refusal;
 mod root;
 mod sampler;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{self, SigHandler, SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::time::TimeSpec;
 
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 /// A paused recorder would hold up its tracees at their next stop, so it chooses when to pause.
@@ -28,6 +29,8 @@ static NOTE_PIPE: extern "C" fn() = {
 };
 
 pub(crate) struct Signals {
+    taken: SigSet,
+    /// Ready while one of those is waiting.
     queue: SignalFd,
     inherited: Inherited,
 }
@@ -63,7 +66,7 @@ impl Signals {
         // SAFETY: the default action runs no code of ours. If ignored, the signal is never sent.
         let on_child = unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let queue = SignalFd::with_flags(&taken, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Signals { queue, inherited: Inherited { blocked, on_child } })
+        Ok(Signals { taken, queue, inherited: Inherited { blocked, on_child } })
     }
 
     pub(crate) fn inherited(&self) -> Inherited {
@@ -73,17 +76,29 @@ impl Signals {
     /// Returns when a signal comes, a child or tracee changes, a file is ready, or the time is up.
     pub(crate) fn wait<'a>(
         &'a self,
-        timeout: Option<Duration>,
+        mut timeout: Option<Duration>,
         mut files: Vec<PollFd<'a>>,
     ) -> nix::Result<Option<Sent>> {
-        files.push(PollFd::new(self.queue.as_fd(), PollFlags::POLLIN));
-        if ppoll(&mut files, timeout.map(Into::into), None).unwrap_or(0) == 0 {
-            return Ok(None);
+        if !files.is_empty() {
+            files.push(PollFd::new(self.queue.as_fd(), PollFlags::POLLIN));
+            let _ = ppoll(&mut files, timeout.map(Into::into), None);
+            timeout = Some(Duration::ZERO);
         }
-        let Some(info) = self.queue.read_signal()? else { return Ok(None) };
-        let signal = Signal::try_from(info.ssi_signo as i32)?;
-        let is_from_terminal = info.ssi_code == libc::SI_KERNEL;
+        let Some(info) = self.take(timeout) else { return Ok(None) };
+        let signal = Signal::try_from(info.si_signo)?;
+        let is_from_terminal = info.si_code == libc::SI_KERNEL;
         Ok((signal != Signal::SIGCHLD).then_some(Sent { signal, is_from_terminal }))
+    }
+
+    /// This one call is quicker than to poll the queue and read it, and every stop waits for it.
+    fn take(&self, timeout: Option<Duration>) -> Option<libc::siginfo_t> {
+        let timeout = timeout.map(TimeSpec::from);
+        let timeout = timeout.as_ref().map_or(std::ptr::null(), |timeout| timeout.as_ref());
+        // SAFETY: zeros are a valid `siginfo_t`, and all three arguments outlive the call.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            (libc::sigtimedwait(self.taken.as_ref(), &mut info, timeout) > 0).then_some(info)
+        }
     }
 }
 

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-/// How long before and after it is due we await a regular stop.
-const EARLY: Duration = Duration::from_micros(300);
+/// How long before and after it is due we await a regular stop. Spinning slows the program where
+/// two processors share a core, so there is only time to wake and rehearse.
+const EARLY: Duration = Duration::from_micros(120);
 const LATE: Duration = Duration::from_micros(200);
 /// We await so many periods in a row, since an event may pass over time in the kernel.
 const PERIODS: u32 = 3;

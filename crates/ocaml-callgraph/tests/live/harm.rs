@@ -189,8 +189,8 @@ fn input_output_and_status_are_the_programs() {
     );
     assert_eq!(shell(directory.path(), "exit 3").status().unwrap().code(), Some(3));
     // glibc keeps signals 32 and 33 to itself, so only the first 28 are compared.
-    let inherited =
-        "grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -c 18-; ulimit -n; ls /proc/self/fd";
+    let inherited = "grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -c 18-; ulimit -n; ls /proc/self/fd; \
+        grep -s slice /proc/self/sched; cat /proc/self/timerslack_ns";
     let under = |recorder: &[&str]| {
         let mut ignoring = Command::new("env");
         ignoring.current_dir(directory.path()).arg("--ignore-signal=PIPE,HUP").args(recorder);

@@ -20,7 +20,7 @@ use crate::syscalls::{self, Followed};
 use crate::thread::{self, Change, Registers, Thread};
 use crate::transfer::{SIGNAL_DELAY, Transfer};
 use crate::vigil::Vigil;
-use crate::{Error, event, proc};
+use crate::{Error, event, proc, promptness};
 
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
@@ -146,6 +146,7 @@ impl<'a> Tracer<'a> {
     }
 
     pub(crate) fn run(mut self, duration: Option<Duration>) -> Finished {
+        promptness::request();
         let mut end = duration.and_then(|duration| Instant::now().checked_add(duration));
         let (mut next_tick, mut measured) = (Instant::now(), None);
         while !self.threads.is_empty() && self.take_changes() {
