@@ -22,8 +22,8 @@ use crate::thread::Thread;
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 /// How long after a look at a thread its processor and ours stay awake.
 const AWAKE_FOR: Duration = Duration::from_millis(35);
-/// The host is busy if it steals this much within a second. Keepers themselves cost about 3%.
-const BUSY_THEFT: Duration = Duration::from_millis(50);
+/// The host is busy if it steals this much within a second.
+const BUSY_THEFT: Duration = Duration::from_millis(20);
 const WINDOW: Duration = Duration::from_secs(1);
 /// Keepers end the theft, so we cannot see when it would have ended, and stop after this long.
 const SPELL: Duration = Duration::from_secs(5);
@@ -163,9 +163,9 @@ mod tests {
             |at, stolen| host.is_busy(start + milliseconds(at), || milliseconds(stolen));
         assert!((1..=100).all(|tenth| !is_busy(100 * tenth, 7000 + tenth)));
         assert!(!is_busy(70_000, 7700));
-        assert!(is_busy(70_100, 7760));
-        assert!(is_busy(75_000, 7760));
-        assert!(!is_busy(75_200, 7760));
+        assert!(is_busy(70_100, 7730));
+        assert!(is_busy(75_000, 7730));
+        assert!(!is_busy(75_200, 7730));
     }
 
     #[test]
