@@ -129,9 +129,13 @@ impl Image {
     /// Whether the address is in the few instructions with which a process starts.
     pub fn is_entry_point(&self, address: u64) -> bool {
         const LOADER_ENTRY_SIZE: u64 = 64;
+        const ENDBR_SIZE: u64 = 4;
         let entry = self.elf.entry;
-        address.wrapping_sub(entry) < LOADER_ENTRY_SIZE
-            && self.cfi().is_none_or(|cfi| cfi.function_at(address).is_none())
+        // glibc's `_start` says that it is the outermost only after its first instruction.
+        let is_outermost = |rule: Rule| rule.return_address == crate::Saved::Lost;
+        address == entry && self.cfi_rule(entry.wrapping_add(ENDBR_SIZE)).is_some_and(is_outermost)
+            || address.wrapping_sub(entry) < LOADER_ENTRY_SIZE
+                && self.cfi().is_none_or(|cfi| cfi.function_at(address).is_none())
     }
 
     /// Whether it has a full symbol table, and not only its exports.

@@ -80,6 +80,19 @@ fn no_call_of_c_loses_its_callers_however_the_runtime_is_linked() {
     }
 }
 
+/// The program's code is first touched there, so it always has a fault.
+#[test]
+fn the_first_instruction_of_a_program_lacks_no_caller() {
+    for flags in [&[][..], &["-ccopt", "-s"]] {
+        let directory = scratch();
+        let program = V5_3.build(directory.path(), "split", &[lab::Compiler::UNIX, flags].concat());
+        let workload = Workload::new(V5_3, directory.path(), program, &["0"]);
+        run_recorder(Rights::Ours, &["--faults"], &workload);
+        let folded = Tool::at(directory.path()).folded(PROFILE);
+        assert_eq!(folded.share_with("[unknown caller]"), 0.0, "{flags:?}");
+    }
+}
+
 #[test]
 fn a_program_that_ends_before_its_tables_are_read_has_whole_stacks() {
     let directory = scratch();
