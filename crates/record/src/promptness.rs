@@ -8,7 +8,7 @@ use nix::errno::Errno;
 /// Nanoseconds by which our timers may be late. The default is 50,000.
 const TIMER_SLACK: u64 = 1000;
 /// The shortest that Linux allows, in nanoseconds. From 6.12, a thread with a shorter slice takes the
-/// processor when it wakes. Without that, one stop in a hundred waits for the scheduler's next tick.
+/// processor when it wakes, unless it has only just run. Then it still waits for the scheduler's tick.
 const SLICE: u64 = 100_000;
 
 /// For the calling thread, as far as the system allows.
