@@ -9,9 +9,12 @@ mod excerpt;
 mod keepers;
 mod memory;
 mod meter;
+mod news;
+mod patience;
 mod proc;
 mod promptness;
 mod refusal;
+mod resident;
 mod root;
 mod sampler;
 mod signals;
@@ -58,6 +61,8 @@ pub struct Settings {
     pub measure: Measure,
     /// Samples a second.
     pub frequency: u32,
+    /// Whether busy threads may sample themselves, with code that we put into their process.
+    pub may_inject: bool,
     /// When to stop, if the target runs that long.
     pub duration: Option<Duration>,
 }

@@ -53,6 +53,17 @@ pub(crate) fn stolen() -> Duration {
     Duration::from_millis(hundredths.unwrap_or(0_u64).saturating_mul(10))
 }
 
+/// All of them, since a thread may change where it is allowed to run.
+pub(crate) fn online_processors() -> Option<Vec<i32>> {
+    let list = fs::read_to_string("/sys/devices/system/cpu/online").ok()?;
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    let ranges: Option<Vec<_>> = list.trim().split(',').map(range).collect();
+    Some(ranges?.into_iter().flatten().collect())
+}
+
 /// A file of `name: value` lines.
 struct Fields(String);
 
@@ -75,7 +86,7 @@ impl Fields {
     }
 }
 
-fn bit(signal: i32) -> u64 {
+pub(crate) fn bit(signal: i32) -> u64 {
     1 << (signal - 1)
 }
 
@@ -123,6 +134,53 @@ impl Thread {
 
     pub(crate) fn blocks(self, signal: i32) -> bool {
         Fields::read(self.file("status")).signals("SigBlk") & bit(signal) != 0
+    }
+
+    pub(crate) fn catches(self, signal: i32) -> bool {
+        Fields::read(self.file("status")).signals("SigCgt") & bit(signal) != 0
+    }
+
+    pub(crate) fn has_ended(self) -> bool {
+        status(self.tid, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
+    }
+
+    /// The thread that traces it.
+    pub(crate) fn tracer(self) -> Option<u32> {
+        status(self.tid, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)
+    }
+
+    pub(crate) fn is_traced_by_us(self) -> bool {
+        self.tracer() == Some(nix::unistd::gettid().as_raw() as u32)
+    }
+
+    /// Whether it has ended, or is on its way to.
+    pub(crate) fn is_ending(self) -> bool {
+        const PF_EXITING: u64 = 4;
+        self.stat_field::<u64>(9).is_none_or(|flags| flags & PF_EXITING != 0)
+    }
+
+    pub(crate) fn start_time(self) -> Option<u64> {
+        self.stat_field(22)
+    }
+
+    pub(crate) fn parent(self) -> Option<u32> {
+        status(self.tid, "PPid")?.parse().ok()
+    }
+
+    pub(crate) fn has_epoll(self) -> bool {
+        let mut files = fs::read_dir(self.file("fd")).into_iter().flatten().flatten();
+        files.any(|file| {
+            fs::read_link(file.path()).is_ok_and(|to| to == Path::new("anon_inode:[eventpoll]"))
+        })
+    }
+
+    /// Whether a System V segment without a key is attached just there.
+    pub(crate) fn has_segment_at(self, address: u64, size: u64) -> bool {
+        let addresses = address..address.wrapping_add(size);
+        let is_it = |found: &Mapping| {
+            found.addresses == addresses && found.path == Path::new("/SYSV00000000")
+        };
+        self.mappings().iter().any(is_it)
     }
 
     pub(crate) fn ignores(self, signal: i32) -> bool {

@@ -2,15 +2,15 @@
 
 use nix::errno::Errno;
 
+use crate::thread::Thread;
 use crate::{Error, proc};
 
 pub(crate) fn refusal(pid: u32, error: Errno, is_child: bool) -> Error {
-    let tracer = proc::status(pid, "TracerPid").filter(|tracer| tracer != "0");
+    let thread = Thread::first(pid);
     let scope = proc::setting("yama/ptrace_scope").filter(|&scope| scope > i32::from(is_child));
     let is_ours = std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok();
-    let has_ended = proc::status(pid, "State").is_none_or(|state| state.starts_with('Z'));
-    let why = match (tracer, scope) {
-        _ if has_ended => return Error::NoProcess(pid),
+    let why = match (thread.tracer(), scope) {
+        _ if thread.has_ended() => return Error::NoProcess(pid),
         _ if pid == std::process::id() => "it is the recorder itself; give another".into(),
         (Some(tracer), _) => {
             format!("process {tracer} traces it already; end that debugger or recorder first")

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 
-use crate::signals::Sent;
+use crate::signals::{PAUSING, Sent};
 use crate::thread::Change;
 
 /// If the command gets a signal this close to our getting it, one sender sent both.
@@ -33,9 +33,13 @@ impl Root {
     pub(crate) fn observe(&mut self, change: Change, signal: i32) {
         self.is_paused = change == Change::Paused;
         if signal != 0 {
-            self.last_signal = Some((signal, Instant::now()));
-            self.to_pass_on.retain(|&(sent, _)| sent as i32 != signal);
+            self.observe_signal(signal);
         }
+    }
+
+    pub(crate) fn observe_signal(&mut self, signal: i32) {
+        self.last_signal = Some((signal, Instant::now()));
+        self.to_pass_on.retain(|&(sent, _)| sent as i32 != signal);
     }
 
     pub(crate) fn hear(&mut self, sent: Sent, now: Instant) {
@@ -56,6 +60,8 @@ impl Root {
             }
         }
         if self.is_paused && self.asked_to_pause.take().is_some() {
+            // We may not have seen it get the signal, but it has had one.
+            self.to_pass_on.retain(|&(sent, _)| !PAUSING.contains(&sent));
             let _ = signal::raise(Signal::SIGSTOP);
             let _ = signal::kill(Pid::from_raw(self.pid as i32), Signal::SIGCONT);
         }

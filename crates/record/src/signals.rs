@@ -11,8 +11,14 @@ use nix::sys::time::TimeSpec;
 
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 /// A paused recorder would hold up its tracees at their next stop, so it chooses when to pause.
-const PAUSING: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
+pub(crate) const PAUSING: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
 const OTHERS: [Signal; 3] = [Signal::SIGCHLD, Signal::SIGUSR1, Signal::SIGUSR2];
+
+/// Those that we pass on to a command, unless it has got them too.
+pub(crate) fn passed_on() -> Vec<i32> {
+    let taken = ENDING.into_iter().chain(PAUSING).chain(OTHERS);
+    taken.filter(|&signal| signal != Signal::SIGCHLD).map(|signal| signal as i32).collect()
+}
 
 static WAS_PIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 

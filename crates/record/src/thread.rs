@@ -39,15 +39,22 @@ pub(crate) enum Change {
 
 /// A child or tracee that has a change waiting, and whether that is its end. It stays waiting.
 pub(crate) fn peek_change() -> nix::Result<Option<(u32, bool)>> {
+    // SAFETY: `waitid` has set this field.
+    Ok(peek(libc::P_ALL, 0)?.map(|info| (unsafe { info.si_pid() } as u32, has_ended(&info))))
+}
+
+fn peek(kind: libc::idtype_t, id: u32) -> nix::Result<Option<libc::siginfo_t>> {
     let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
     // SAFETY: zeros are a valid `siginfo_t`, with the id 0 that `waitid` leaves if nothing waits.
-    let (tid, code) = unsafe {
+    unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        Errno::result(libc::waitid(libc::P_ALL, 0, &mut info, flags))?;
-        (info.si_pid(), info.si_code)
-    };
-    let has_ended = [libc::CLD_EXITED, libc::CLD_KILLED, libc::CLD_DUMPED].contains(&code);
-    Ok((tid > 0).then_some((tid as u32, has_ended)))
+        Errno::result(libc::waitid(kind, id, &mut info, flags))?;
+        Ok((info.si_pid() > 0).then_some(info))
+    }
+}
+
+fn has_ended(info: &libc::siginfo_t) -> bool {
+    [libc::CLD_EXITED, libc::CLD_KILLED, libc::CLD_DUMPED].contains(&info.si_code)
 }
 
 /// Takes the change of that thread, if one is waiting.
@@ -55,7 +62,21 @@ pub(crate) fn next_change(tid: u32) -> nix::Result<Option<Change>> {
     let (mut status, flags) = (0, libc::WNOHANG | libc::__WALL);
     // SAFETY: `status` outlives the call.
     let changed = Errno::result(unsafe { libc::waitpid(tid as i32, &mut status, flags) })?;
-    let change = match (status >> 16, libc::WSTOPSIG(status)) {
+    Ok((changed > 0).then(|| change_of(status)))
+}
+
+/// The stop in which that thread is, if we have not taken it yet. It stays waiting.
+pub(crate) fn peek_stop(tid: u32) -> nix::Result<Option<Change>> {
+    let Some(info) = peek(libc::P_PID, tid)? else { return Ok(None) };
+    if has_ended(&info) {
+        return Err(Errno::ESRCH);
+    }
+    // SAFETY: `waitid` has set this field.
+    Ok(Some(change_of(libc::W_STOPCODE(unsafe { info.si_status() }))))
+}
+
+fn change_of(status: i32) -> Change {
+    match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Change::Ended(ExitStatus::from_raw(status)),
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Change::Syscall,
         (0, signal) => Change::Signal(signal),
@@ -63,8 +84,7 @@ pub(crate) fn next_change(tid: u32) -> nix::Result<Option<Change>> {
         (libc::PTRACE_EVENT_STOP, _) => Change::Paused,
         (libc::PTRACE_EVENT_EXEC, _) => Change::Exec,
         _ => Change::Spawned,
-    };
-    Ok((changed > 0).then_some(change))
+    }
 }
 
 /// Waits for the tracee's next change, without taking it, and says whether that is not its end.
@@ -77,6 +97,11 @@ pub(crate) fn will_stop(pid: u32) -> bool {
 }
 
 impl Thread {
+    /// The one with which a process began.
+    pub(crate) fn first(pid: u32) -> Thread {
+        Thread { pid, tid: pid }
+    }
+
     pub(crate) fn id(self) -> Pid {
         Pid::from_raw(self.tid as i32)
     }
@@ -104,6 +129,17 @@ impl Thread {
         );
     }
 
+    /// The same, untraced. Says whether it was still there to release.
+    pub(crate) fn release(self, signal: i32) -> bool {
+        self.request(libc::PTRACE_DETACH, signal)
+    }
+
+    /// Writes words where the process itself may only read or execute.
+    pub(crate) fn patch(self, address: u64, words: &[u64]) -> Option<()> {
+        let mut addressed = (address..).step_by(8).zip(words);
+        addressed.try_for_each(|(at, &word)| ptrace::write(self.id(), at as _, word as i64).ok())
+    }
+
     pub(crate) fn raise(self, signal: i32) {
         // SAFETY: this call takes no pointers.
         unsafe { libc::syscall(libc::SYS_tgkill, self.pid, self.tid, signal) };
@@ -114,9 +150,9 @@ impl Thread {
         self.request(libc::PTRACE_LISTEN, 0);
     }
 
-    fn request(self, request: libc::c_uint, signal: i32) {
+    fn request(self, request: libc::c_uint, signal: i32) -> bool {
         // SAFETY: these requests take no pointers.
-        unsafe { libc::ptrace(request as _, self.tid, 0_usize, signal as usize) };
+        unsafe { libc::ptrace(request as _, self.tid, 0_usize, signal as usize) == 0 }
     }
 
     pub(crate) fn registers(self) -> Option<Registers> {

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -11,37 +11,12 @@ use lab::Compiler::{System, V5_3};
 use lab::Workload;
 use lab::recorder::{self, Rights};
 
+use crate::control::{Owned, attach, send, status_field, wait_until};
 use crate::support::{Tool, scratch};
 use crate::{TOOL, run_recorder};
 
 const UNDISTURBED: &str = "0 interrupted, 0 short reads, 100 signals, 1 timeouts\n";
 const SPIN: &str = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done";
-
-/// Kills a process that a failed test would leave behind.
-struct Owned(Child);
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-fn send(signal: &str, target: impl ToString) {
-    lab::run(Command::new("sh").args(["-c", &format!("kill -{signal} {}", target.to_string())]));
-}
-
-fn status_field(pid: u32, name: &str) -> String {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().into()
-}
-
-#[track_caller]
-fn wait_until(mut holds: impl FnMut() -> bool) {
-    assert!((0..6000).any(|_| holds() || {
-        sleep(Duration::from_millis(5));
-        false
-    }));
-}
 
 /// A background job inherits `SIGINT` ignored, which no shell can then trap.
 fn shell(directory: &Path, script: &str) -> Command {
@@ -61,17 +36,6 @@ fn shell(directory: &Path, script: &str) -> Command {
 
 fn samples(directory: &Path) -> u64 {
     Tool::at(directory).report("profile.pb.gz").0["samples"].as_u64().unwrap()
-}
-
-fn attach(rights: Rights, directory: &Path, pid: u32, flags: &[&str]) -> Owned {
-    let mut recorder = rights.command(directory, TOOL.as_ref());
-    Owned(
-        recorder
-            .args(["record", "-q", "-F", "10000", "--pid", &pid.to_string()])
-            .args(flags)
-            .spawn()
-            .unwrap(),
-    )
 }
 
 #[test]

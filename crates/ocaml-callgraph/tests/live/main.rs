@@ -4,10 +4,12 @@
 mod arm64;
 mod binaries;
 mod consumers;
+mod control;
 mod dialects;
 mod diff;
 mod estimates;
 mod harm;
+mod loose;
 mod memory;
 mod processes;
 mod record;

@@ -12,6 +12,8 @@ mod visits;
 
 use std::time::Duration;
 
+pub(crate) use time::Time;
+
 use crate::event::{Event, SIGNAL, Scope, Trigger};
 use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread};
@@ -55,6 +57,16 @@ pub(crate) trait Meter: Send {
     /// Looks after the threads between their stops, and says when to do so again.
     fn tick(&mut self) -> Duration;
 
+    /// The threads that the last tick wants interrupted.
+    fn take_probes(&mut self) -> Vec<Thread> {
+        Vec::new()
+    }
+
+    /// Only for time can threads sample themselves.
+    fn as_time(&mut self) -> Option<&mut Time> {
+        None
+    }
+
     /// Stops all events, and says what was measured.
     fn finish(self: Box<Self>) -> Measured;
 }
@@ -68,12 +80,12 @@ pub(crate) struct Measured {
 
 pub(crate) fn new(settings: Settings) -> Result<Box<dyn Meter>, Error> {
     // What is denied for our own thread is denied for the program's.
-    let ours = Thread { pid: std::process::id(), tid: std::process::id() };
+    let ours = Thread::first(std::process::id());
     let try_event = |trigger| {
         Event::open(ours, trigger, Scope::User, u32::MAX.into()).map_err(Error::PerfEvent)
     };
     Ok(match settings.measure {
-        Measure::Time => Box::new(time::Time::new(settings.frequency)),
+        Measure::Time => Box::new(Time::new(settings)),
         Measure::Allocation => try_event(Trigger::Execute(8))
             .map(|_| Box::new(allocation::Allocation::new(settings.frequency)))?,
         Measure::Faults => {
