@@ -3,6 +3,7 @@
 //! Arguments choose tables by name. It measures `target/release/ocaml-callgraph`, which `make bench`
 //! builds first. Recordings are kept in `target/bench`; remove that for fresh ones.
 
+mod freezer;
 mod inputs;
 mod reading;
 mod recorder;
@@ -17,6 +18,7 @@ fn main() {
         ("scaling", &reading::print_scaling),
         ("estimating", &reading::print_estimating),
         ("slowdown", &recorder::print_slowdown),
+        ("alternating", &recorder::print_alternating),
         ("size", &recorder::print_size),
         ("allocation", &recorder::print_allocation),
     ]);

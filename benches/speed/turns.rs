@@ -2,12 +2,10 @@
 //! seconds, by more than a profiler costs, and this way they all meet the same speeds.
 
 use std::ops::Range;
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, SystemTime};
 
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use crate::freezer::Freezer;
 
 const TURN: Duration = Duration::from_millis(100);
 
@@ -30,6 +28,7 @@ fn now() -> f64 {
 
 struct Entrant {
     command: Command,
+    freezer: Freezer,
     child: Option<Child>,
     turns: Turns,
 }
@@ -40,17 +39,15 @@ impl Entrant {
         let start = now();
         let child = self.child.get_or_insert_with(|| {
             let quiet = self.command.stdout(Stdio::null()).stderr(Stdio::null());
-            quiet.process_group(0).spawn().expect("the command starts")
+            quiet.spawn().expect("the command starts")
         });
         if let Some(status) = child.try_wait().expect("it is our child") {
             assert!(status.success(), "{:?}: {status}", self.command);
             return false;
         }
-        let group = Pid::from_raw(child.id() as i32);
-        let send = |signal: Signal| killpg(group, signal).expect("it has not been reaped");
-        send(Signal::SIGCONT);
+        self.freezer.set(false);
         std::thread::sleep(TURN);
-        send(Signal::SIGSTOP);
+        self.freezer.set(true);
         self.turns.0.push(start..now());
         true
     }
@@ -58,13 +55,25 @@ impl Entrant {
 
 /// Runs them all to their ends. Each lap has a new order, since a turn's speed depends by a few
 /// percent on what ran before it.
-pub(crate) fn run(commands: impl Iterator<Item = Command>) -> Vec<Turns> {
-    let enter = |command: Command| Entrant { command, child: None, turns: Turns::default() };
-    let mut entrants: Vec<Entrant> = commands.map(enter).collect();
+pub(crate) fn run(commands: Vec<Command>) -> Vec<Turns> {
+    let enter = |(number, mut command): (usize, Command)| {
+        let freezer = Freezer::around(&mut command, number);
+        Entrant { command, freezer, child: None, turns: Turns::default() }
+    };
+    let mut entrants: Vec<Entrant> = commands.into_iter().enumerate().map(enter).collect();
     let mut running: Vec<&mut Entrant> = entrants.iter_mut().collect();
     while !running.is_empty() {
         fastrand::shuffle(&mut running);
         running.retain_mut(|entrant| entrant.take_turn());
     }
     entrants.into_iter().map(|entrant| entrant.turns).collect()
+}
+
+/// The same with one turn each, which lasts to its end.
+pub(crate) fn run_whole(mut commands: Vec<Command>) -> Vec<Turns> {
+    let start = now();
+    fastrand::shuffle(&mut commands);
+    commands.iter_mut().for_each(|command| drop(lab::run(command)));
+    let all_along = start..now();
+    commands.iter().map(|_| Turns(vec![all_along.clone()])).collect()
 }
