@@ -1,7 +1,7 @@
 //! Perf events that signal one thread each time they fire.
 //!
-//! They send [`SIGNAL`], which the tracer swallows or our handler takes. Its default action is none, so one that is
-//! still on its way when the recorder is killed does no harm, as perf's own `SIGTRAP` would.
+//! They send [`SIGNAL`], which the tracer swallows or our handler takes. Its default action is none,
+//! so one that is still on its way when the recorder is killed does no harm, as perf's own `SIGTRAP` would.
 
 use std::cell::Cell;
 use std::fs::File;

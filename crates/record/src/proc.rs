@@ -144,6 +144,10 @@ impl Thread {
         status(self.tid, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
     }
 
+    pub(crate) fn is_runnable(self) -> bool {
+        Schedule::open(self).is_ok_and(|schedule| schedule.is_runnable())
+    }
+
     /// The thread that traces it.
     pub(crate) fn tracer(self) -> Option<u32> {
         status(self.tid, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)

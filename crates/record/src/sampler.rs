@@ -165,10 +165,7 @@ impl Sampler {
             }
         };
         (factor <= 1 << doublings).then_some(())?;
-        self.has_new_sample = true;
-        let copy = copy.map(|copy| (*registers, copy));
-        self.unfiled.push_back(Sample { thread, copy, factor: factor as u64, charges: Vec::new() });
-        self.unfiled.back_mut()
+        self.enqueue(thread, copy.map(|copy| (*registers, copy)), factor as u64)
     }
 
     /// Takes the stacks that a thread has copied itself, and leaves an excerpt to overwrite.
@@ -179,9 +176,18 @@ impl Sampler {
         stacks: &mut Excerpt,
     ) -> Option<&mut Sample> {
         self.threads.get_mut(&thread.tid)?.stops += 1;
-        let copy = Some((*registers, std::mem::replace(stacks, std::mem::take(&mut self.spare))));
+        let copy = std::mem::replace(stacks, std::mem::take(&mut self.spare));
+        self.enqueue(thread, Some((*registers, copy)), 1)
+    }
+
+    fn enqueue(
+        &mut self,
+        thread: Thread,
+        copy: Option<(Registers, Excerpt)>,
+        factor: u64,
+    ) -> Option<&mut Sample> {
         self.has_new_sample = true;
-        self.unfiled.push_back(Sample { thread, copy, factor: 1, charges: Vec::new() });
+        self.unfiled.push_back(Sample { thread, copy, factor, charges: Vec::new() });
         self.unfiled.back_mut()
     }
 

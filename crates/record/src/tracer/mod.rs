@@ -159,6 +159,10 @@ impl<'a> Tracer<'a> {
         self.threads.values().filter(move |traced| traced.thread.pid == pid)
     }
 
+    fn one_of_several_threads(&self, pid: u32) -> Option<Thread> {
+        self.threads_in(pid).nth(1).map(|traced| traced.thread)
+    }
+
     fn warn(&mut self, warning: &str) {
         if !self.warnings.iter().any(|known| known == warning) {
             self.warnings.push(warning.into());

@@ -12,7 +12,6 @@ use nix::errno::Errno;
 
 use super::Tracer;
 use super::loose::Leash;
-use crate::proc::Schedule;
 use crate::thread::{self, Change, Thread};
 
 /// Two for each call.
@@ -81,23 +80,20 @@ impl Tracer<'_> {
     }
 
     fn has_threads(&self, pid: u32) -> bool {
-        self.threads.values().any(|traced| traced.thread.pid == pid && traced.thread.tid != pid)
+        self.threads_in(pid).any(|traced| traced.thread.tid != pid)
     }
 
     fn parent_ignoring_end(&self, tid: u32) -> Option<u32> {
         self.threads.get(&tid).filter(|traced| traced.thread.pid == tid)?;
         let pid = Thread::first(tid).parent()?;
-        let second = self.threads_in(pid).nth(1)?;
-        second.thread.ignores(libc::SIGCHLD).then_some(pid)
+        self.one_of_several_threads(pid)?.ignores(libc::SIGCHLD).then_some(pid)
     }
 
     fn summon(&mut self, pid: u32) {
         self.take_back(pid);
         for traced in self.threads.values_mut() {
             // A call that we follow ends in a stop anyway.
-            if traced.thread.pid == pid
-                && traced.followed.is_none()
-                && Schedule::open(traced.thread).is_ok_and(|schedule| schedule.is_runnable())
+            if traced.thread.pid == pid && traced.followed.is_none() && traced.thread.is_runnable()
             {
                 traced.is_summoned = true;
                 traced.thread.interrupt();

@@ -3,7 +3,6 @@
 use nix::errno::Errno;
 
 use super::{Host, Leash, time_of};
-use crate::proc::Schedule;
 use crate::resident::Outcome;
 use crate::thread::{Registers, Thread};
 use crate::tracer::Tracer;
@@ -68,8 +67,7 @@ impl Tracer<'_> {
         if thread.tid != thread.pid {
             return self.forget(thread.tid);
         }
-        self.collect(thread.pid);
-        self.host(thread.pid).into_iter().for_each(|host| host.resident.free_box(thread));
+        self.close_box(thread);
         self.meter.iter_mut().for_each(|meter| meter.forget(thread));
         self.threads.entry(thread.tid).and_modify(|traced| traced.leash = Leash::Gone);
     }
@@ -77,13 +75,17 @@ impl Tracer<'_> {
     /// For a thread that is being forgotten.
     pub(crate) fn retire(&mut self, thread: Thread) {
         let pid = thread.pid;
-        self.collect(pid);
-        self.host(pid).into_iter().for_each(|host| host.resident.free_box(thread));
+        self.close_box(thread);
         if let Some(spells) = self.spells.as_mut().filter(|_| thread.tid == pid) {
             spells.aftermath.add(pid, spells.hosts.remove(&pid).and_then(|host| host.spell));
             // In its next program, they would pass for samples.
             spells.aftermath.drop_breakpoints(pid);
         }
+    }
+
+    fn close_box(&mut self, thread: Thread) {
+        self.collect(thread.pid);
+        self.host(thread.pid).into_iter().for_each(|host| host.resident.free_box(thread));
     }
 
     /// For a thread that may run errands.
@@ -101,10 +103,10 @@ impl Tracer<'_> {
         let Some(host) = self.host(pid).filter(|_| is_over) else { return };
         if host.resident.can_withdraw() && host.last_tries < LAST_TRIES {
             host.last_tries += 1;
-            let is_running = |&thread: &Thread| {
-                Schedule::open(thread).is_ok_and(|schedule| schedule.is_runnable())
-            };
-            host.resident.owners().filter(is_running).for_each(Thread::interrupt);
+            host.resident
+                .owners()
+                .filter(|thread| thread.is_runnable())
+                .for_each(Thread::interrupt);
         }
     }
 }

@@ -51,8 +51,7 @@ impl Tracer<'_> {
     /// go to another. We can mend that only if all are traced, and if we choose when their children end.
     pub(super) fn is_fragile(&self, pid: u32) -> bool {
         let mut family = std::iter::once(pid).chain(Thread::first(pid).parent());
-        family
-            .any(|pid| self.threads_in(pid).nth(1).is_some_and(|traced| traced.thread.has_epoll()))
+        family.any(|pid| self.one_of_several_threads(pid).is_some_and(Thread::has_epoll))
     }
 
     fn loosen(

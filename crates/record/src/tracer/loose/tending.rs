@@ -68,7 +68,7 @@ impl Tracer<'_> {
         let gone = self.threads.values().filter(|traced| traced.leash == Leash::Gone);
         for thread in gone.map(|traced| traced.thread).collect::<Vec<Thread>>() {
             let is_root = thread.pid == self.root.pid;
-            let is_last = self.threads_in(thread.pid).nth(1).is_none();
+            let is_last = self.one_of_several_threads(thread.pid).is_none();
             if is_last && !(is_root && self.root.is_command) && thread.has_ended() {
                 self.root.status = self.root.status.or(is_root.then(Default::default));
                 self.forget(thread.tid);
