@@ -108,13 +108,12 @@ pub(crate) fn print_alternating() {
 
 pub(crate) fn print_slowdown() {
     println!(
-        "| Program | Seconds | Alone again | `record` as root | As a user | `--no-inject` | Without perf events | `perf record --call-graph dwarf` | Stolen |"
+        "| Program | Seconds | Alone again | `record` as root | As a user | Without perf events | `perf record --call-graph dwarf` | Stolen |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     let deep = |compiler| own(compiler, "deep", &["100000", "8"]);
     let [root, user, timer] =
         Rights::WORKING.map(|rights| move |workload: &Workload| recording(rights, &[], workload));
-    let stopping = |workload: &Workload| recording(Rights::User, &["--no-inject"], workload);
     for (workload, rounds) in [
         (smaller(V5_3), ROUNDS),
         (smaller(V4_14), ROUNDS),
@@ -122,12 +121,8 @@ pub(crate) fn print_slowdown() {
         (deep(V5_3), FEW_ROUNDS),
         (deep(V4_14), FEW_ROUNDS),
     ] {
-        let (cells, _) = slowdowns(
-            turns::run,
-            &workload,
-            rounds,
-            &[&root, &user, &stopping, &timer, &under_perf],
-        );
+        let (cells, _) =
+            slowdowns(turns::run, &workload, rounds, &[&root, &user, &timer, &under_perf]);
         println!("| {} | {cells} |", workload.name);
     }
     println!("\n| Depth | Median pause, µs | 99th percentile | Longest |\n|--:|--:|--:|--:|");

@@ -121,11 +121,6 @@ impl Image {
             .find(|segment| segment.file.start < offsets.end && offsets.start < segment.file.end)
     }
 
-    /// The address of a symbol that the image defines.
-    pub fn address_of(&self, name: &str) -> Option<u64> {
-        self.elf.address_of(name)
-    }
-
     /// Whether the address is in an executable section.
     pub fn is_code(&self, address: u64) -> bool {
         self.elf.is_code(address)

@@ -242,9 +242,9 @@ pub(crate) struct Record {
     /// Measure the bytes first touched, by kind of memory, and not time
     #[arg(long, conflicts_with_all = ["alloc", "frequency"])]
     pub(crate) faults: bool,
-    /// Put no code into the program, and stop it for every sample, which is slower
-    #[arg(long)]
-    pub(crate) no_inject: bool,
+    /// Does nothing: no code is ever put into the program. It is accepted for older scripts
+    #[arg(long = "no-inject", hide = true)]
+    _no_inject: bool,
     /// Stop recording after this long; the program runs on
     #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub(crate) duration: Option<Duration>,

@@ -35,12 +35,8 @@ pub(crate) fn run(arguments: &Record) -> Result<ExitCode> {
         (_, true) => Measure::Faults,
         _ => Measure::Time,
     };
-    let settings = Settings {
-        measure,
-        frequency: arguments.frequency,
-        may_inject: !arguments.no_inject,
-        duration: arguments.duration,
-    };
+    let settings =
+        Settings { measure, frequency: arguments.frequency, duration: arguments.duration };
     let recording = record::record(&target, settings)?;
     let messages = Messages::new(arguments.quiet);
     let saved = match recording.profile {

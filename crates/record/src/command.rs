@@ -86,7 +86,7 @@ impl Running {
             match thread::next_change(self.pid)? {
                 Some(Change::Ended(status)) => self.status = Some(status),
                 Some(_) => {}
-                None => match self.signals.wait(None, Vec::new())? {
+                None => match self.signals.wait(None)? {
                     Some(sent) if sent.asks_to_pause() => signal::raise(Signal::SIGSTOP)?,
                     Some(sent) if !sent.is_from_terminal => {
                         signal::kill(Pid::from_raw(self.pid as i32), sent.signal)?

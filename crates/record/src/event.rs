@@ -1,13 +1,13 @@
-//! Perf events that signal one thread each time they fire.
+//! Perf events that stop one traced thread each time they fire.
 //!
-//! They send [`SIGNAL`], which the tracer swallows or our handler takes. Its default action is none,
-//! so one that is still on its way when the recorder is killed does no harm, as perf's own `SIGTRAP` would.
+//! They send [`SIGNAL`], which the tracer swallows. Its default action is none, so one that is
+//! still on its way when the recorder is killed does no harm, as perf's own `SIGTRAP` would.
 
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use binary::PAGE;
@@ -27,7 +27,6 @@ pub(crate) const SIGNAL: i32 = libc::SIGURG;
 const F_SETSIG: i32 = 10;
 const F_SETOWN_EX: i32 = 15;
 const F_OWNER_TID: i32 = 0;
-const ANY_PROCESSOR: i32 = -1;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Trigger {
@@ -63,8 +62,9 @@ impl Event {
         scope: Scope,
         period: u64,
     ) -> io::Result<Event> {
+        let size = size_of::<perf_event_attr>() as u32;
         let mut attr =
-            perf_event_attr { type_: bindings::PERF_TYPE_SOFTWARE, ..Default::default() };
+            perf_event_attr { size, type_: bindings::PERF_TYPE_SOFTWARE, ..Default::default() };
         attr.sample_period = period;
         attr.set_exclude_kernel((scope == Scope::User).into());
         attr.set_exclude_hv(1);
@@ -88,12 +88,18 @@ impl Event {
             attr.sample_type =
                 (bindings::PERF_SAMPLE_ADDR | bindings::PERF_SAMPLE_DATA_PAGE_SIZE).into();
         }
-        let event = Event::of(attr, thread, ANY_PROCESSOR).or_else(|_| {
+        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+        let open = |attr: &mut perf_event_attr| {
+            // SAFETY: `attr` outlives the call.
+            Errno::result(unsafe { perf_event_open(attr, thread.tid as i32, -1, -1, flags) })
+        };
+        let fd = open(&mut attr).or_else(|_| {
             // Linux before 5.11 has no page sizes.
             attr.sample_type &= !u64::from(bindings::PERF_SAMPLE_DATA_PAGE_SIZE);
-            Event::of(attr, thread, ANY_PROCESSOR)
+            open(&mut attr)
         })?;
-        let fd = event.file.as_raw_fd();
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        let event = Event { file: unsafe { File::from_raw_fd(fd) }, period: period.into() };
         let owner = [F_OWNER_TID, thread.tid as i32];
         // SAFETY: `owner` has the layout of `struct f_owner_ex`, and outlives the call.
         Errno::result(unsafe { libc::fcntl(fd, F_SETOWN_EX, owner.as_ptr()) })?;
@@ -101,33 +107,6 @@ impl Event {
         Errno::result(unsafe { libc::fcntl(fd, F_SETSIG, SIGNAL) })?;
         event.set_muted(false);
         Ok(event)
-    }
-
-    /// One that never fires. It has a log, or logs the threads that begin, exec and end on a processor.
-    pub(crate) fn for_news(thread: Thread, processor: i32, is_source: bool) -> io::Result<Event> {
-        let config = bindings::PERF_COUNT_SW_DUMMY.into();
-        let mut attr =
-            perf_event_attr { type_: bindings::PERF_TYPE_SOFTWARE, config, ..Default::default() };
-        attr.set_exclude_kernel(1);
-        attr.set_exclude_hv(1);
-        attr.set_inherit(is_source.into());
-        attr.set_task(is_source.into());
-        attr.set_comm(is_source.into());
-        attr.set_mmap(is_source.into());
-        attr.set_watermark(1);
-        attr.wakeup_watermark = 1;
-        Event::of(attr, thread, processor)
-    }
-
-    fn of(mut attr: perf_event_attr, thread: Thread, processor: i32) -> io::Result<Event> {
-        attr.size = size_of::<perf_event_attr>() as u32;
-        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
-        // SAFETY: `attr` outlives the call.
-        let fd = Errno::result(unsafe {
-            perf_event_open(&mut attr, thread.tid as i32, processor, -1, flags)
-        })?;
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        Ok(Event { file: unsafe { File::from_raw_fd(fd) }, period: attr.sample_period.into() })
     }
 
     /// A muted event goes on counting and logging, and stops nothing.
@@ -164,19 +143,13 @@ impl Event {
         Ok(Log(MmapOptions::new().len((1 + pages) * PAGE as usize).map_raw(&self.file)?))
     }
 
-    /// Logs its firings in the log of another event of its thread, or of its processor.
+    /// Logs its firings in the log of another event of its thread.
     pub(crate) fn share_log_of(&self, other: &Event) -> io::Result<()> {
         // SAFETY: this command takes a descriptor.
         Ok(Errno::result(unsafe {
             ioctls::SET_OUTPUT(self.file.as_raw_fd(), other.file.as_raw_fd())
         })
         .map(drop)?)
-    }
-}
-
-impl AsFd for Event {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
     }
 }
 
@@ -193,11 +166,6 @@ pub(crate) enum Entry {
         bytes: u64,
     },
     Mapped(Range<u64>, Backing),
-    /// By a thread of that process.
-    Spawned(Thread, u32),
-    /// This process runs another program.
-    Exec(u32),
-    Ended(u32),
     /// The log was full for this many.
     Lost(u64),
 }
@@ -237,14 +205,6 @@ impl Log {
                         .collect();
                     take(Entry::Mapped(field(2)..field(2) + field(3), Backing::of(&name)))
                 }
-                bindings::PERF_RECORD_FORK => {
-                    let thread = Thread { pid: field(1) as u32, tid: field(2) as u32 };
-                    take(Entry::Spawned(thread, (field(1) >> 32) as u32))
-                }
-                bindings::PERF_RECORD_COMM if misc & bindings::PERF_RECORD_MISC_COMM_EXEC != 0 => {
-                    take(Entry::Exec(field(1) as u32))
-                }
-                bindings::PERF_RECORD_EXIT => take(Entry::Ended(field(2) as u32)),
                 bindings::PERF_RECORD_LOST => take(Entry::Lost(field(2))),
                 _ => {}
             }

@@ -33,30 +33,11 @@ fn covers(outer: &Range<u64>, inner: &Range<u64>) -> bool {
 impl Excerpt {
     /// Starts anew with the parts that an earlier one [`wanted`](Self::wanted), for one system call.
     pub(crate) fn guess(&mut self, thread: Thread, likely: &[Range<u64>]) {
-        self.clear();
-        self.read(thread, likely);
-    }
-
-    pub(crate) fn clear(&mut self) {
         self.parts.clear();
         self.wanted.clear();
         self.has_missed.set(false);
         self.filled = 0;
-    }
-
-    /// Adds a part that the thread has copied itself.
-    pub(crate) fn insert(
-        &mut self,
-        address: u64,
-        words: impl ExactSizeIterator<Item = u64>,
-    ) -> Option<()> {
-        let (at, length) = (self.filled, 8 * words.len());
-        self.parts.push((address..address.checked_add(length as u64)?, at));
-        self.filled += length;
-        self.bytes.resize(self.bytes.len().max(self.filled), 0);
-        let room = self.bytes[at..].as_chunks_mut().0.iter_mut();
-        room.zip(words).for_each(|(bytes, word)| *bytes = word.to_le_bytes());
-        Some(())
+        self.read(thread, likely);
     }
 
     pub(crate) fn wanted(&self) -> &[Range<u64>] {

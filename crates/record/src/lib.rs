@@ -6,15 +6,11 @@
 mod command;
 mod event;
 mod excerpt;
-mod keepers;
 mod memory;
 mod meter;
-mod news;
-mod patience;
 mod proc;
 mod promptness;
 mod refusal;
-mod resident;
 mod root;
 mod sampler;
 mod signals;
@@ -22,7 +18,6 @@ mod stack_copy;
 mod syscalls;
 mod thread;
 mod tracer;
-mod transfer;
 mod vigil;
 
 use std::ffi::OsString;
@@ -61,8 +56,6 @@ pub struct Settings {
     pub measure: Measure,
     /// Samples a second.
     pub frequency: u32,
-    /// Whether busy threads may sample themselves, with code that we put into their process.
-    pub may_inject: bool,
     /// When to stop, if the target runs that long.
     pub duration: Option<Duration>,
 }

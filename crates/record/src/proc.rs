@@ -7,7 +7,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::time::Duration;
 
 use binary::{Image, OpenError};
 use stacks::CodeMapping;
@@ -46,24 +45,6 @@ pub(crate) fn threads_of(pid: u32) -> Vec<Thread> {
         .collect()
 }
 
-/// Since boot, for how long our processors were ready to run while a hypervisor ran something else.
-pub(crate) fn stolen() -> Duration {
-    let totals = fs::read_to_string("/proc/stat").unwrap_or_default();
-    let hundredths = totals.split_whitespace().nth(8).and_then(|field| field.parse().ok());
-    Duration::from_millis(hundredths.unwrap_or(0_u64).saturating_mul(10))
-}
-
-/// All of them, since a thread may change where it is allowed to run.
-pub(crate) fn online_processors() -> Option<Vec<i32>> {
-    let list = fs::read_to_string("/sys/devices/system/cpu/online").ok()?;
-    let range = |text: &str| {
-        let (first, last) = text.split_once('-').unwrap_or((text, text));
-        Some(first.parse().ok()?..=last.parse().ok()?)
-    };
-    let ranges: Option<Vec<_>> = list.trim().split(',').map(range).collect();
-    Some(ranges?.into_iter().flatten().collect())
-}
-
 /// A file of `name: value` lines.
 struct Fields(String);
 
@@ -86,7 +67,7 @@ impl Fields {
     }
 }
 
-pub(crate) fn bit(signal: i32) -> u64 {
+fn bit(signal: i32) -> u64 {
     1 << (signal - 1)
 }
 
@@ -119,11 +100,6 @@ impl Thread {
         (self.tid == self.pid).then(|| self.stat_field(28))?
     }
 
-    /// The one on which it runs, or ran last.
-    pub(crate) fn processor(self) -> Option<usize> {
-        self.stat_field(39)
-    }
-
     /// Numbered as in proc(5).
     fn stat_field<T: FromStr>(self, number: usize) -> Option<T> {
         let line = fs::read(self.file("stat")).ok()?;
@@ -136,16 +112,12 @@ impl Thread {
         Fields::read(self.file("status")).signals("SigBlk") & bit(signal) != 0
     }
 
-    pub(crate) fn catches(self, signal: i32) -> bool {
-        Fields::read(self.file("status")).signals("SigCgt") & bit(signal) != 0
-    }
-
     pub(crate) fn has_ended(self) -> bool {
         status(self.tid, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
     }
 
     pub(crate) fn is_runnable(self) -> bool {
-        Schedule::open(self).is_ok_and(|schedule| schedule.is_runnable())
+        self.stat_field(3) == Some('R')
     }
 
     /// The thread that traces it.
@@ -153,60 +125,14 @@ impl Thread {
         status(self.tid, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)
     }
 
-    pub(crate) fn is_traced_by_us(self) -> bool {
-        self.tracer() == Some(nix::unistd::gettid().as_raw() as u32)
-    }
-
-    /// Whether it has ended, or is on its way to.
-    pub(crate) fn is_ending(self) -> bool {
-        const PF_EXITING: u64 = 4;
-        self.stat_field::<u64>(9).is_none_or(|flags| flags & PF_EXITING != 0)
-    }
-
-    pub(crate) fn start_time(self) -> Option<u64> {
-        self.stat_field(22)
-    }
-
-    pub(crate) fn parent(self) -> Option<u32> {
-        status(self.tid, "PPid")?.parse().ok()
-    }
-
-    pub(crate) fn has_epoll(self) -> bool {
-        let mut files = fs::read_dir(self.file("fd")).into_iter().flatten().flatten();
-        files.any(|file| {
-            fs::read_link(file.path()).is_ok_and(|to| to == Path::new("anon_inode:[eventpoll]"))
-        })
-    }
-
-    /// Whether a System V segment without a key is attached just there.
-    pub(crate) fn has_segment_at(self, address: u64, size: u64) -> bool {
-        let addresses = address..address.wrapping_add(size);
-        let is_it = |found: &Mapping| {
-            found.addresses == addresses && found.path == Path::new("/SYSV00000000")
-        };
-        self.mappings().iter().any(is_it)
-    }
-
     pub(crate) fn ignores(self, signal: i32) -> bool {
         Fields::read(self.file("status")).ignored_signals() & bit(signal) != 0
-    }
-
-    /// Whether another signal than this is waiting that would end a blocking call.
-    pub(crate) fn awaits_signal_besides(self, signal: i32) -> bool {
-        let status = Fields::read(self.file("status"));
-        let pending = status.signals("SigPnd") & !bit(signal) | status.signals("ShdPnd");
-        pending & !status.signals("SigBlk") & !status.ignored_signals() != 0
     }
 
     /// Whether a signal that it ignores and does not block is waiting for its whole process.
     pub(crate) fn would_take_ignored_signal(self) -> bool {
         let status = Fields::read(self.file("status"));
         status.signals("ShdPnd") & !status.signals("SigBlk") & status.ignored_signals() != 0
-    }
-
-    /// Those with which one of its files is open.
-    pub(crate) fn file_flags(self, fd: i32) -> Option<i32> {
-        i32::from_str_radix(Fields::read(self.file(&format!("fdinfo/{fd}"))).get("flags")?, 8).ok()
     }
 
     pub(crate) fn mappings(self) -> Vec<Mapping> {

@@ -33,13 +33,9 @@ impl Root {
     pub(crate) fn observe(&mut self, change: Change, signal: i32) {
         self.is_paused = change == Change::Paused;
         if signal != 0 {
-            self.observe_signal(signal);
+            self.last_signal = Some((signal, Instant::now()));
+            self.to_pass_on.retain(|&(sent, _)| sent as i32 != signal);
         }
-    }
-
-    pub(crate) fn observe_signal(&mut self, signal: i32) {
-        self.last_signal = Some((signal, Instant::now()));
-        self.to_pass_on.retain(|&(sent, _)| sent as i32 != signal);
     }
 
     pub(crate) fn hear(&mut self, sent: Sent, now: Instant) {
@@ -60,7 +56,7 @@ impl Root {
             }
         }
         if self.is_paused && self.asked_to_pause.take().is_some() {
-            // We may not have seen it get the signal, but it has had one.
+            // The command has paused, so it must not be sent the signal again once it continues.
             self.to_pass_on.retain(|&(sent, _)| !PAUSING.contains(&sent));
             let _ = signal::raise(Signal::SIGSTOP);
             let _ = signal::kill(Pid::from_raw(self.pid as i32), Signal::SIGCONT);

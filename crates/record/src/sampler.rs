@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use binary::{DomainState, Image};
+use binary::Image;
 use rustc_hash::FxHashMap;
 use stacks::{Backing, Charge, LiveProfile, Reach};
 
@@ -30,9 +30,6 @@ const CODE_REFRESH: Duration = Duration::from_millis(1);
 const MAX_WAITING: usize = 256;
 /// After a copy that lacked a part of its stack, a thread is unwound in place for so many stops.
 const STOPS_WITHOUT_COPIES: u64 = 1000;
-/// A thread's copies are poor if more than a few, and more than one in this many, lack a part.
-const FEW_SHORT_COPIES: u64 = 2;
-const SAMPLES_A_SHORT_COPY: u64 = 400;
 
 #[derive(Default)]
 pub(crate) struct Sampler {
@@ -55,7 +52,6 @@ struct Sampled {
     stops: u64,
     named_at: u64,
     copies_from: u64,
-    short_copies: u64,
 }
 
 /// A stack that was taken, and can be charged.
@@ -80,14 +76,7 @@ impl Sampled {
     fn new(thread: Thread) -> Sampled {
         let command = thread.name().unwrap_or_default();
         let named = profile::Thread { command, pid: Some(thread.pid), tid: Some(thread.tid) };
-        Sampled {
-            named,
-            copier: Copier::new(thread),
-            stops: 0,
-            named_at: 0,
-            copies_from: 0,
-            short_copies: 0,
-        }
+        Sampled { named, copier: Copier::new(thread), stops: 0, named_at: 0, copies_from: 0 }
     }
 
     fn rename(&mut self, thread: Thread) {
@@ -99,7 +88,7 @@ impl Sampled {
 }
 
 impl Sampler {
-    pub(crate) fn read_code(&mut self, thread: Thread) {
+    fn read_code(&mut self, thread: Thread) {
         self.profile.add_code(thread.pid, &thread.code(), |mapping| thread.open_code(mapping));
     }
 
@@ -109,21 +98,6 @@ impl Sampler {
             self.read_code(thread);
         }
         self.profile.runtime(thread.pid)
-    }
-
-    pub(crate) fn domain_state(&self, thread: Thread) -> DomainState {
-        self.profile.domain_state(thread.pid)
-    }
-
-    pub(crate) fn is_reading_tables(&mut self) -> bool {
-        self.profile.is_reading_tables()
-    }
-
-    pub(crate) fn has_poor_copies(&self, thread: Thread) -> bool {
-        let is_poor = |sampled: &Sampled| {
-            sampled.short_copies > FEW_SHORT_COPIES + sampled.stops / SAMPLES_A_SHORT_COPY
-        };
-        self.threads.get(&thread.tid).is_some_and(is_poor)
     }
 
     /// For page faults: notes a mapping that has just been made.
@@ -165,29 +139,9 @@ impl Sampler {
             }
         };
         (factor <= 1 << doublings).then_some(())?;
-        self.enqueue(thread, copy.map(|copy| (*registers, copy)), factor as u64)
-    }
-
-    /// Takes the stacks that a thread has copied itself, and leaves an excerpt to overwrite.
-    pub(crate) fn copied_stack(
-        &mut self,
-        thread: Thread,
-        registers: &Registers,
-        stacks: &mut Excerpt,
-    ) -> Option<&mut Sample> {
-        self.threads.get_mut(&thread.tid)?.stops += 1;
-        let copy = std::mem::replace(stacks, std::mem::take(&mut self.spare));
-        self.enqueue(thread, Some((*registers, copy)), 1)
-    }
-
-    fn enqueue(
-        &mut self,
-        thread: Thread,
-        copy: Option<(Registers, Excerpt)>,
-        factor: u64,
-    ) -> Option<&mut Sample> {
         self.has_new_sample = true;
-        self.unfiled.push_back(Sample { thread, copy, factor, charges: Vec::new() });
+        let copy = copy.map(|copy| (*registers, copy));
+        self.unfiled.push_back(Sample { thread, copy, factor: factor as u64, charges: Vec::new() });
         self.unfiled.back_mut()
     }
 
@@ -246,7 +200,6 @@ impl Sampler {
             let Some(sampled) = self.threads.get_mut(&thread.tid) else { continue };
             if falls_short {
                 sampled.copies_from = sampled.stops + STOPS_WITHOUT_COPIES;
-                sampled.short_copies += 1;
             }
             for (charge, weight, count) in charges {
                 self.profile.add(&sampled.named, charge, weight, count);

@@ -1,24 +1,15 @@
 //! The signals that are sent to the recorder.
 
-use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{self, SigHandler, SigSet, SigmaskHow, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::time::TimeSpec;
 
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 /// A paused recorder would hold up its tracees at their next stop, so it chooses when to pause.
 pub(crate) const PAUSING: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
 const OTHERS: [Signal; 3] = [Signal::SIGCHLD, Signal::SIGUSR1, Signal::SIGUSR2];
-
-/// Those that we pass on to a command, unless it has got them too.
-pub(crate) fn passed_on() -> Vec<i32> {
-    let taken = ENDING.into_iter().chain(PAUSING).chain(OTHERS);
-    taken.filter(|&signal| signal != Signal::SIGCHLD).map(|signal| signal as i32).collect()
-}
 
 static WAS_PIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
@@ -36,8 +27,6 @@ static NOTE_PIPE: extern "C" fn() = {
 
 pub(crate) struct Signals {
     taken: SigSet,
-    /// Ready while one of those is waiting.
-    queue: SignalFd,
     inherited: Inherited,
 }
 
@@ -71,32 +60,21 @@ impl Signals {
         let blocked = taken.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         // SAFETY: the default action runs no code of ours. If ignored, the signal is never sent.
         let on_child = unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
-        let queue = SignalFd::with_flags(&taken, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Signals { taken, queue, inherited: Inherited { blocked, on_child } })
+        Ok(Signals { taken, inherited: Inherited { blocked, on_child } })
     }
 
     pub(crate) fn inherited(&self) -> Inherited {
         self.inherited
     }
 
-    /// Returns when a signal comes, a child or tracee changes, a file is ready, or the time is up.
-    pub(crate) fn wait<'a>(
-        &'a self,
-        mut timeout: Option<Duration>,
-        mut files: Vec<PollFd<'a>>,
-    ) -> nix::Result<Option<Sent>> {
-        if !files.is_empty() {
-            files.push(PollFd::new(self.queue.as_fd(), PollFlags::POLLIN));
-            let _ = ppoll(&mut files, timeout.map(Into::into), None);
-            timeout = Some(Duration::ZERO);
-        }
+    /// Returns when a signal comes, a child or tracee changes, or the time is up.
+    pub(crate) fn wait(&self, timeout: Option<Duration>) -> nix::Result<Option<Sent>> {
         let Some(info) = self.take(timeout) else { return Ok(None) };
         let signal = Signal::try_from(info.si_signo)?;
         let is_from_terminal = info.si_code == libc::SI_KERNEL;
         Ok((signal != Signal::SIGCHLD).then_some(Sent { signal, is_from_terminal }))
     }
 
-    /// This one call is quicker than to poll the queue and read it, and every stop waits for it.
     fn take(&self, timeout: Option<Duration>) -> Option<libc::siginfo_t> {
         let timeout = timeout.map(TimeSpec::from);
         let timeout = timeout.as_ref().map_or(std::ptr::null(), |timeout| timeout.as_ref());

@@ -11,20 +11,20 @@ use crate::excerpt::{Excerpt, MAX_BYTES};
 use crate::thread::{Registers, Thread, general};
 
 /// C code may keep registers this far below the stack pointer.
-pub(crate) const RED_ZONE: u64 = 128;
+const RED_ZONE: u64 = 128;
 /// Offsets in `Caml_state` from OCaml 5.1: the fiber, and the newest link on the system stack.
-pub(crate) const CURRENT_STACK: u64 = 40;
-pub(crate) const C_STACK: u64 = 64;
+const CURRENT_STACK: u64 = 40;
+const C_STACK: u64 = 64;
 /// A fiber starts with its saved stack pointer, its trap and the address of its handler.
-pub(crate) const FIBER_HEADER: u64 = 24;
+const FIBER_HEADER: u64 = 24;
 /// It ends with that handler: three closures and the parent.
-pub(crate) const HANDLER: u64 = 32;
+const HANDLER: u64 = 32;
 /// What a thread's outermost fiber has for those closures.
 const UNIT: u64 = 1;
 /// Until it grows, an inner fiber is smaller than this.
 const SMALL_FIBER: u64 = 1 << 10;
 /// The runtime lets no fiber grow larger by default.
-pub(crate) const LARGEST_FIBER: u64 = 1 << 30;
+const LARGEST_FIBER: u64 = 1 << 30;
 /// With more fibers, or more words that look like a link, to unwind in place is as quick.
 const MAX_FIBERS: usize = 32;
 const MAX_LINKS: usize = 8;

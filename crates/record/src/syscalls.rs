@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::thread::{Registers, Thread, returning_syscall, syscall};
 
 /// Linux moves no more in one call.
-pub(crate) const MAX_BYTES: u64 = 0x7FFF_F000;
+const MAX_BYTES: u64 = 0x7FFF_F000;
 const INTERRUPTED: u64 = -libc::EINTR as u64;
 const ENTERING: u64 = -libc::ENOSYS as u64;
 /// The kernel's own results: restart the call; and restart it unless a signal handler runs.

@@ -39,22 +39,15 @@ pub(crate) enum Change {
 
 /// A child or tracee that has a change waiting, and whether that is its end. It stays waiting.
 pub(crate) fn peek_change() -> nix::Result<Option<(u32, bool)>> {
-    // SAFETY: `waitid` has set this field.
-    Ok(peek(libc::P_ALL, 0)?.map(|info| (unsafe { info.si_pid() } as u32, has_ended(&info))))
-}
-
-fn peek(kind: libc::idtype_t, id: u32) -> nix::Result<Option<libc::siginfo_t>> {
     let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
     // SAFETY: zeros are a valid `siginfo_t`, with the id 0 that `waitid` leaves if nothing waits.
-    unsafe {
+    let (tid, code) = unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        Errno::result(libc::waitid(kind, id, &mut info, flags))?;
-        Ok((info.si_pid() > 0).then_some(info))
-    }
-}
-
-fn has_ended(info: &libc::siginfo_t) -> bool {
-    [libc::CLD_EXITED, libc::CLD_KILLED, libc::CLD_DUMPED].contains(&info.si_code)
+        Errno::result(libc::waitid(libc::P_ALL, 0, &mut info, flags))?;
+        (info.si_pid(), info.si_code)
+    };
+    let has_ended = [libc::CLD_EXITED, libc::CLD_KILLED, libc::CLD_DUMPED].contains(&code);
+    Ok((tid > 0).then_some((tid as u32, has_ended)))
 }
 
 /// Takes the change of that thread, if one is waiting.
@@ -62,21 +55,7 @@ pub(crate) fn next_change(tid: u32) -> nix::Result<Option<Change>> {
     let (mut status, flags) = (0, libc::WNOHANG | libc::__WALL);
     // SAFETY: `status` outlives the call.
     let changed = Errno::result(unsafe { libc::waitpid(tid as i32, &mut status, flags) })?;
-    Ok((changed > 0).then(|| change_of(status)))
-}
-
-/// The stop in which that thread is, if we have not taken it yet. It stays waiting.
-pub(crate) fn peek_stop(tid: u32) -> nix::Result<Option<Change>> {
-    let Some(info) = peek(libc::P_PID, tid)? else { return Ok(None) };
-    if has_ended(&info) {
-        return Err(Errno::ESRCH);
-    }
-    // SAFETY: `waitid` has set this field.
-    Ok(Some(change_of(libc::W_STOPCODE(unsafe { info.si_status() }))))
-}
-
-fn change_of(status: i32) -> Change {
-    match (status >> 16, libc::WSTOPSIG(status)) {
+    let change = match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Change::Ended(ExitStatus::from_raw(status)),
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Change::Syscall,
         (0, signal) => Change::Signal(signal),
@@ -84,7 +63,8 @@ fn change_of(status: i32) -> Change {
         (libc::PTRACE_EVENT_STOP, _) => Change::Paused,
         (libc::PTRACE_EVENT_EXEC, _) => Change::Exec,
         _ => Change::Spawned,
-    }
+    };
+    Ok((changed > 0).then_some(change))
 }
 
 /// Waits for the tracee's next change, without taking it, and says whether that is not its end.
@@ -97,7 +77,7 @@ pub(crate) fn will_stop(pid: u32) -> bool {
 }
 
 impl Thread {
-    /// The one with which a process began.
+    /// The thread with which a process began.
     pub(crate) fn first(pid: u32) -> Thread {
         Thread { pid, tid: pid }
     }
@@ -129,30 +109,14 @@ impl Thread {
         );
     }
 
-    /// The same, untraced. Says whether it was still there to release.
-    pub(crate) fn release(self, signal: i32) -> bool {
-        self.request(libc::PTRACE_DETACH, signal)
-    }
-
-    /// Writes words where the process itself may only read or execute.
-    pub(crate) fn patch(self, address: u64, words: &[u64]) -> Option<()> {
-        let mut addressed = (address..).step_by(8).zip(words);
-        addressed.try_for_each(|(at, &word)| ptrace::write(self.id(), at as _, word as i64).ok())
-    }
-
-    pub(crate) fn raise(self, signal: i32) {
-        // SAFETY: this call takes no pointers.
-        unsafe { libc::syscall(libc::SYS_tgkill, self.pid, self.tid, signal) };
-    }
-
     /// Leaves it paused until it gets `SIGCONT`.
     pub(crate) fn stay_paused(self) {
         self.request(libc::PTRACE_LISTEN, 0);
     }
 
-    fn request(self, request: libc::c_uint, signal: i32) -> bool {
+    fn request(self, request: libc::c_uint, signal: i32) {
         // SAFETY: these requests take no pointers.
-        unsafe { libc::ptrace(request as _, self.tid, 0_usize, signal as usize) == 0 }
+        unsafe { libc::ptrace(request as _, self.tid, 0_usize, signal as usize) };
     }
 
     pub(crate) fn registers(self) -> Option<Registers> {

@@ -80,33 +80,6 @@ fn a_burst_of_ignored_signals_interrupts_no_wait_though_other_threads_are_sample
 }
 
 #[test]
-fn a_blocking_write_is_not_cut_short() {
-    let directory = scratch();
-    let writer = lab::build_c(directory.path(), "writer");
-    for arguments in [["pipe", "200"], ["socket", "400"], ["terminal", "8"]] {
-        let workload = Workload::new(System, directory.path(), writer.clone(), &arguments);
-        for rights in Rights::WORKING {
-            let printed = run_recorder(rights, &["-F", "5000"], &workload);
-            assert_eq!(
-                str::from_utf8(&printed),
-                Ok("0 short, intact\n"),
-                "{rights:?} {arguments:?}"
-            );
-        }
-    }
-}
-
-#[test]
-fn a_blocked_write_still_ends_as_it_would_have() {
-    let directory = scratch();
-    let stuck =
-        Workload::new(System, directory.path(), lab::build_c(directory.path(), "writer"), &[]);
-    let alone = lab::run(&mut Command::new(&stuck.program));
-    assert_eq!(alone, b"a full pipe after Alarm clock\na full pipe after Broken pipe\n");
-    assert_eq!(str::from_utf8(&run_recorder(Rights::User, &[], &stuck)), str::from_utf8(&alone));
-}
-
-#[test]
 fn attaching_and_leaving_interrupt_nothing() {
     let directory = scratch();
     let blocker = lab::build_c(directory.path(), "blocker");

@@ -9,7 +9,6 @@ mod dialects;
 mod diff;
 mod estimates;
 mod harm;
-mod loose;
 mod memory;
 mod processes;
 mod record;

@@ -78,7 +78,7 @@ impl Meter for Faults {
                 Entry::Lost(count) => {
                     faults.last_mut().into_iter().for_each(|last| last.1 += count * PAGE)
                 }
-                _ => {}
+                Entry::Fired { .. } => {}
             });
         }
         let Some(watched) = self.threads.get_mut(&thread).filter(|_| cause != Cause::Interrupt)

@@ -12,8 +12,6 @@ mod visits;
 
 use std::time::Duration;
 
-pub(crate) use time::Time;
-
 use crate::event::{Event, SIGNAL, Scope, Trigger};
 use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread};
@@ -28,8 +26,6 @@ pub(crate) enum Cause {
     Interrupt,
     /// It has finished the call for which it was muted.
     Unmuted,
-    /// We have finished its call for it, in this much time.
-    Relieved(Duration),
 }
 
 pub(crate) trait Meter: Send {
@@ -57,16 +53,6 @@ pub(crate) trait Meter: Send {
     /// Looks after the threads between their stops, and says when to do so again.
     fn tick(&mut self) -> Duration;
 
-    /// The threads that the last tick wants interrupted.
-    fn take_probes(&mut self) -> Vec<Thread> {
-        Vec::new()
-    }
-
-    /// Only for time can threads sample themselves.
-    fn as_time(&mut self) -> Option<&mut Time> {
-        None
-    }
-
     /// Stops all events, and says what was measured.
     fn finish(self: Box<Self>) -> Measured;
 }
@@ -85,7 +71,7 @@ pub(crate) fn new(settings: Settings) -> Result<Box<dyn Meter>, Error> {
         Event::open(ours, trigger, Scope::User, u32::MAX.into()).map_err(Error::PerfEvent)
     };
     Ok(match settings.measure {
-        Measure::Time => Box::new(Time::new(settings)),
+        Measure::Time => Box::new(time::Time::new(settings.frequency)),
         Measure::Allocation => try_event(Trigger::Execute(8))
             .map(|_| Box::new(allocation::Allocation::new(settings.frequency)))?,
         Measure::Faults => {

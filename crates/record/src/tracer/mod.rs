@@ -1,29 +1,24 @@
 //! Following threads through their stops, and letting each go on as if it had not stopped.
 
-mod loose;
 mod summons;
 
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use loose::{Leash, Parole, Spells};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rustc_hash::FxHashMap;
 use stacks::{LiveProfile, Loaded};
 
-use crate::keepers::Keepers;
 use crate::meter::{Cause, Measured, Meter};
 use crate::refusal::refusal;
-use crate::resident::Outcome;
 use crate::root::{Root, SAME_SENDING};
 use crate::sampler::Sampler;
 use crate::signals::Signals;
 use crate::syscalls::{self, Followed};
 use crate::thread::{self, Change, Registers, Thread};
-use crate::transfer::{SIGNAL_DELAY, Transfer};
 use crate::vigil::Vigil;
-use crate::{Error, event, promptness};
+use crate::{Error, event, proc, promptness};
 
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
@@ -33,17 +28,12 @@ const SPIN_SPELL: Duration = Duration::from_millis(20);
 
 pub(crate) struct Tracer<'a> {
     vigil: Vigil,
-    keepers: Keepers,
     /// `None` once the recording is over.
     meter: Option<Box<dyn Meter>>,
     signals: &'a Signals,
     sampler: Sampler,
     threads: FxHashMap<u32, Traced>,
-    /// The threads that we hold while we finish their calls.
-    transfers: Vec<Transfer>,
     root: Root,
-    spells: Option<Spells>,
-    warnings: Vec<String>,
 }
 
 struct Traced {
@@ -53,27 +43,11 @@ struct Traced {
     is_summoned: bool,
     /// For so many more stops we follow all of its calls, because of a signal.
     guarded_stops: u32,
-    is_paused: bool,
-    leash: Leash,
-    parole: Parole,
-    /// It has not stopped since it was loose, so it may be making a child that we are not told of.
-    may_be_forking: bool,
 }
 
 impl Traced {
     fn new(thread: Thread) -> Traced {
-        let (followed, is_summoned, guarded_stops, is_paused) = Default::default();
-        let (leash, parole, may_be_forking) = Default::default();
-        Traced {
-            thread,
-            followed,
-            is_summoned,
-            guarded_stops,
-            is_paused,
-            leash,
-            parole,
-            may_be_forking,
-        }
+        Traced { thread, followed: None, is_summoned: false, guarded_stops: 0 }
     }
 }
 
@@ -93,24 +67,20 @@ impl Finished {
 
 impl<'a> Tracer<'a> {
     pub(crate) fn new(meter: Box<dyn Meter>, signals: &'a Signals) -> Tracer<'a> {
-        let (sampler, threads, transfers, root, spells, warnings) = Default::default();
+        let (sampler, threads, root) = Default::default();
         Tracer {
             vigil: Vigil::new(meter.period()),
-            keepers: Keepers::new(),
             meter: Some(meter),
             signals,
             sampler,
             threads,
-            transfers,
             root,
-            spells,
-            warnings,
         }
     }
 
     /// Traces our own child, which is sampled once it has begun its program.
     pub(crate) fn adopt(&mut self, pid: u32) -> Result<(), Error> {
-        let thread = Thread::first(pid);
+        let thread = Thread { pid, tid: pid };
         thread.seize().map_err(|error| refusal(pid, error, true))?;
         self.threads.insert(pid, Traced::new(thread));
         self.root = Root::new(pid, true);
@@ -137,14 +107,19 @@ impl<'a> Tracer<'a> {
         // The tables are read now, so that no thread has to wait for that.
         self.sampler.runtime(given);
         given.seize().map_err(|error| refusal(pid, error, false))?;
-        self.start(given);
-        self.adopt_threads(given.pid);
+        let mut new = vec![given];
+        while !new.is_empty() {
+            new.drain(..).for_each(|thread| self.start(thread));
+            // One that fails is gone, or was made by a traced thread and will report itself.
+            let unseen = proc::threads_of(given.pid)
+                .into_iter()
+                .filter(|t| !self.threads.contains_key(&t.tid));
+            new.extend(unseen.filter(|thread| thread.seize().is_ok()));
+        }
         Ok(())
     }
 
     fn start(&mut self, thread: Thread) {
-        // It has none of our breakpoints.
-        self.take_back(thread.pid);
         self.threads.insert(thread.tid, Traced::new(thread));
         // Each thread takes a few files. By now the command has inherited the old limit.
         if self.threads.len() == 1
@@ -155,24 +130,8 @@ impl<'a> Tracer<'a> {
         self.meter.iter_mut().for_each(|meter| meter.start(thread, &mut self.sampler));
     }
 
-    fn threads_in(&self, pid: u32) -> impl Iterator<Item = &Traced> {
-        self.threads.values().filter(move |traced| traced.thread.pid == pid)
-    }
-
-    fn one_of_several_threads(&self, pid: u32) -> Option<Thread> {
-        self.threads_in(pid).nth(1).map(|traced| traced.thread)
-    }
-
-    fn warn(&mut self, warning: &str) {
-        if !self.warnings.iter().any(|known| known == warning) {
-            self.warnings.push(warning.into());
-        }
-    }
-
     fn forget(&mut self, tid: u32) {
-        self.transfers.retain(|transfer| transfer.thread.tid != tid);
         if let Some(Traced { thread, .. }) = self.threads.remove(&tid) {
-            self.retire(thread);
             self.meter.iter_mut().for_each(|meter| meter.forget(thread));
             self.sampler.forget(thread);
         }
@@ -187,7 +146,6 @@ impl<'a> Tracer<'a> {
             if self.meter.is_some()
                 && (self.root.status.is_some() || end.is_some_and(|end| now >= end))
             {
-                self.take_all_back();
                 measured = self.meter.take().map(|meter| meter.finish());
                 end = Some(now + LAST_STOPS);
             }
@@ -197,30 +155,16 @@ impl<'a> Tracer<'a> {
                 None if end.is_some_and(|end| now >= end) => break,
                 None => next_tick = now + LAST_STOPS,
             }
-            for thread in self.meter.as_mut().map(|meter| meter.take_probes()).unwrap_or_default() {
-                if self.regain(thread) {
-                    thread.interrupt();
-                }
-            }
-            self.tend();
             self.root.stand_in(now);
             let wake = end.map_or(next_tick, |end| end.min(next_tick)).min(now + SAME_SENDING);
             let wake = self.spin(wake);
-            let news = self.spells.iter().flat_map(Spells::readiness);
-            let files = self.transfers.iter().map(Transfer::readiness).chain(news).collect();
-            match self.signals.wait(Some(wake.saturating_duration_since(Instant::now())), files) {
-                Ok(Some(sent)) if self.root.is_command => {
-                    // Or we would not see it pause.
-                    self.take_back(self.root.pid);
-                    self.root.hear(sent, Instant::now());
-                }
+            match self.signals.wait(Some(wake.saturating_duration_since(Instant::now()))) {
+                Ok(Some(sent)) if self.root.is_command => self.root.hear(sent, Instant::now()),
                 Ok(Some(sent)) if sent.asks_to_end() && self.meter.is_some() => end = Some(now),
                 _ => {}
             }
         }
-        self.transfers.iter().for_each(|held| held.thread.resume(held.signal, false));
-        let mut measured = measured.or_else(|| self.meter.take().map(|meter| meter.finish()));
-        measured.iter_mut().for_each(|measured| measured.warnings.append(&mut self.warnings));
+        let measured = measured.or_else(|| self.meter.take().map(|meter| meter.finish()));
         Finished { status: self.root.status, profile: self.sampler.into_profile(), measured }
     }
 
@@ -229,9 +173,6 @@ impl<'a> Tracer<'a> {
         let until = wake.min(Instant::now() + SPIN_SPELL);
         loop {
             let now = Instant::now();
-            if !self.transfers.is_empty() {
-                return wake.min(now + SIGNAL_DELAY);
-            }
             let Some(span) = self.vigil.span(now) else { return wake };
             if now < span.start || now >= until {
                 return wake.min(span.start);
@@ -262,30 +203,17 @@ impl<'a> Tracer<'a> {
                 Err(_) => return false,
             }
         }
-        let finished: Vec<Transfer> = self.transfers.extract_if(.., Transfer::proceed).collect();
-        for over in finished {
-            if let Some(meter) = &mut self.meter {
-                meter.on_stop(
-                    over.thread,
-                    Cause::Relieved(over.busy),
-                    &over.registers,
-                    &mut self.sampler,
-                );
-            }
-            self.resume(over.thread, over.signal, false);
-        }
         self.sampler.file();
         !self.threads.is_empty()
     }
 
     fn on_change(&mut self, tid: u32, change: Change) {
-        self.hear_news();
         if let Change::Ended(status) = change {
             self.root.status = self.root.status.or((tid == self.root.pid).then_some(status));
             return self.forget(tid);
         }
         let known = self.threads.get(&tid).map(|traced| traced.thread);
-        let thread = known.or_else(|| Thread::find(tid)).unwrap_or(Thread::first(tid));
+        let thread = known.or_else(|| Thread::find(tid)).unwrap_or(Thread { pid: tid, tid });
         if change == Change::Exec {
             thread.former_id().into_iter().chain([tid]).for_each(|tid| self.forget(tid));
         }
@@ -301,9 +229,6 @@ impl<'a> Tracer<'a> {
             self.root.observe(change, signal);
         }
         self.guard_after(thread, signal);
-        self.threads.entry(tid).and_modify(|traced| {
-            (traced.is_paused, traced.may_be_forking) = (change == Change::Paused, false);
-        });
         if change == Change::Paused {
             return thread.stay_paused();
         }
@@ -312,30 +237,11 @@ impl<'a> Tracer<'a> {
         let Some(registers) = is_ordinary.then(|| thread.registers()).flatten() else {
             return self.resume(thread, signal, false);
         };
-        let is_of_spell = self.on_spell_stop(thread, is_event, &registers);
-        let follows = !is_of_spell && self.on_stop(thread, change, is_event, registers);
-        if let Some(transfer) =
-            Transfer::take_over(thread, registers, signal).filter(|_| change != Change::Syscall)
-        {
-            return self.transfers.push(transfer);
-        }
+        let follows = self.on_stop(thread, change, is_event, registers);
         let is_also_its_own = is_event && syscalls::has_raised(thread, event::SIGNAL, &registers);
-        let is_between_calls = is_of_spell || thread::syscall(&registers).is_none();
-        if signal == 0 && change != Change::Syscall && is_between_calls {
-            let mut outcome = self.consider_withdrawing(thread, registers);
-            if outcome == Outcome::Stopped && is_event && !is_of_spell {
-                outcome = self.consider_loosening(thread, registers);
-            }
-            if outcome != Outcome::Stopped {
-                return;
-            }
-        }
         self.resume(thread, if is_also_its_own { event::SIGNAL } else { signal }, follows);
         if is_event {
             self.vigil.note(tid, Instant::now());
-        }
-        if is_event || change == Change::Interrupted {
-            self.keepers.note(thread, Instant::now());
         }
     }
 

@@ -8,10 +8,8 @@
 //! first thread, which only a stop after each of its calls would catch. That is too slow for all
 //! times, but such signals come in bursts, so we do it for a while after each.
 
-use nix::errno::Errno;
-
 use super::Tracer;
-use super::loose::Leash;
+use crate::proc;
 use crate::thread::{self, Change, Thread};
 
 /// Two for each call.
@@ -20,15 +18,7 @@ const GUARDED_STOPS: u32 = 256;
 impl Tracer<'_> {
     /// A change of any tracee, if one is waiting.
     pub(super) fn next_change(&mut self) -> nix::Result<Option<(u32, Change)>> {
-        let waiting = match thread::peek_change() {
-            Err(Errno::ECHILD)
-                if self.threads.values().any(|traced| traced.leash != Leash::Held) =>
-            {
-                None
-            }
-            waiting => waiting?,
-        };
-        let Some((tid, has_ended)) = waiting else { return Ok(None) };
+        let Some((tid, has_ended)) = thread::peek_change()? else { return Ok(None) };
         // Taking the end of a process sends `SIGCHLD` to its parent. Before that, we stop the
         // threads that could take the signal, and after it, the one that it woke.
         let parent = has_ended.then(|| self.parent_ignoring_end(tid)).flatten();
@@ -53,24 +43,17 @@ impl Tracer<'_> {
         {
             self.summon(thread.pid);
         }
-        let stops_at_syscalls = stops_at_syscalls || is_guarded;
-        match self.threads.get_mut(&thread.tid).filter(|traced| traced.leash == Leash::Probed) {
-            Some(traced) if !stops_at_syscalls && thread.release(signal) => {
-                traced.leash = Leash::Loose
-            }
-            _ => thread.resume(signal, stops_at_syscalls),
-        }
+        thread.resume(signal, stops_at_syscalls || is_guarded);
     }
 
     /// For a signal that the thread is about to get, or 0.
     pub(super) fn guard_after(&mut self, thread: Thread, signal: i32) {
         // We see the first of these coming, the second goes to one thread, and the third comes alone.
         let is_from_elsewhere = ![0, libc::SIGCHLD, libc::SIGPIPE, libc::SIGCONT].contains(&signal);
-        if !is_from_elsewhere || !self.has_threads(thread.pid) || !thread.ignores(signal) {
-            return;
-        }
-        self.take_back(thread.pid);
-        if let Some(first) = self.threads.get_mut(&thread.pid)
+        if is_from_elsewhere
+            && self.has_threads(thread.pid)
+            && thread.ignores(signal)
+            && let Some(first) = self.threads.get_mut(&thread.pid)
             && std::mem::replace(&mut first.guarded_stops, GUARDED_STOPS) == 0
             && first.thread != thread
         {
@@ -80,17 +63,17 @@ impl Tracer<'_> {
     }
 
     fn has_threads(&self, pid: u32) -> bool {
-        self.threads_in(pid).any(|traced| traced.thread.tid != pid)
+        self.threads.values().any(|traced| traced.thread.pid == pid && traced.thread.tid != pid)
     }
 
     fn parent_ignoring_end(&self, tid: u32) -> Option<u32> {
         self.threads.get(&tid).filter(|traced| traced.thread.pid == tid)?;
-        let pid = Thread::first(tid).parent()?;
-        self.one_of_several_threads(pid)?.ignores(libc::SIGCHLD).then_some(pid)
+        let pid = proc::status(tid, "PPid")?.parse().ok()?;
+        let second = self.threads.values().filter(|traced| traced.thread.pid == pid).nth(1)?;
+        second.thread.ignores(libc::SIGCHLD).then_some(pid)
     }
 
     fn summon(&mut self, pid: u32) {
-        self.take_back(pid);
         for traced in self.threads.values_mut() {
             // A call that we follow ends in a stop anyway.
             if traced.thread.pid == pid && traced.followed.is_none() && traced.thread.is_runnable()
