@@ -14,6 +14,8 @@ pub enum Rights {
     User,
     /// Nor `perf_event_open`, as in a container.
     NoPerf,
+    /// A user's, without `process_vm_readv` and `process_vm_writev`.
+    NoCopy,
     /// Not even `ptrace`.
     NoPtrace,
 }
@@ -28,6 +30,7 @@ impl Rights {
             Rights::Ours => "root",
             Rights::User => "user",
             Rights::NoPerf => "no-perf",
+            Rights::NoCopy => "no-copy",
             Rights::NoPtrace => "no-ptrace",
         }
     }

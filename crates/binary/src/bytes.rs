@@ -2,32 +2,16 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::fs::File;
-use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 
 /// The contents of a file, shared.
 #[derive(Clone)]
-pub struct Bytes(Arc<Storage>);
-
-enum Storage {
-    Mapped(memmap2::Mmap),
-    Owned(Vec<u8>),
-}
-
-impl Bytes {
-    /// Maps a file that is replaced, and not changed, as programs and perf's cache are.
-    pub fn map(file: &File) -> io::Result<Bytes> {
-        // SAFETY: the mapping is only read. Linkers replace their output rather than write into
-        // it, so a rebuild during our run leaves these pages as they were.
-        Ok(Bytes(Arc::new(Storage::Mapped(unsafe { memmap2::Mmap::map(file)? }))))
-    }
-}
+pub(crate) struct Bytes(Arc<Vec<u8>>);
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Bytes {
-        Bytes(Arc::new(Storage::Owned(bytes)))
+        Bytes(Arc::new(bytes))
     }
 }
 
@@ -35,10 +19,7 @@ impl Deref for Bytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        match &*self.0 {
-            Storage::Mapped(map) => map,
-            Storage::Owned(bytes) => bytes,
-        }
+        &self.0
     }
 }
 
@@ -48,7 +29,7 @@ impl fmt::Debug for Bytes {
     }
 }
 
-// SAFETY: the bytes are a vector's or a mapping's behind an `Arc`, so moving `Bytes` leaves them.
+// SAFETY: the bytes are a vector's behind an `Arc`, so moving `Bytes` leaves them.
 unsafe impl gimli::StableDeref for Bytes {}
 // SAFETY: a clone shares the same `Arc`.
 unsafe impl gimli::CloneStableDeref for Bytes {}

@@ -1,10 +1,8 @@
 //! An ELF file as memory at link-time addresses.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::OnceLock;
 
 use object::read::elf::{ElfFile64, SectionHeader, Sym, SymbolTable};
@@ -27,6 +25,9 @@ pub enum OpenError {
     /// It could not be read.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// It was written to meanwhile.
+    #[error("it changed while it was being read")]
+    Changed,
     /// It is some other kind of file.
     #[error("it is not an ELF executable or shared object")]
     NotElf,
@@ -84,25 +85,22 @@ pub(crate) struct Elf {
     relocations: OnceLock<Relocations>,
 }
 
-impl Elf {
-    pub(crate) fn open(path: &Path) -> Result<Elf, OpenError> {
-        // Opening a FIFO that a recording happens to name would never return.
-        if !path.metadata()?.is_file() {
-            return Err(OpenError::NotElf);
-        }
-        Elf::new(Bytes::map(&File::open(path)?)?)
+/// Refuses a file by its first and last bytes.
+pub(crate) fn check_kind(start: &[u8], end: &[u8]) -> Result<(), OpenError> {
+    // The magic number ends the file, which may start with a runtime or with `#!`.
+    if end.last_chunk::<12>().is_some_and(|end| end.starts_with(b"Caml1999X")) {
+        return Err(OpenError::Bytecode);
     }
+    match start {
+        [0x7f, b'E', b'L', b'F', 2, 1, ..] => Ok(()),
+        [0x7f, b'E', b'L', b'F', ..] => Err(OpenError::OtherMachine),
+        _ => Err(OpenError::NotElf),
+    }
+}
 
+impl Elf {
     pub(crate) fn new(bytes: Bytes) -> Result<Elf, OpenError> {
-        match &bytes[..] {
-            // The magic number ends the file, which may start with a runtime or with `#!`.
-            all if all.last_chunk::<12>().is_some_and(|end| end.starts_with(b"Caml1999X")) => {
-                return Err(OpenError::Bytecode);
-            }
-            [0x7f, b'E', b'L', b'F', 2, 1, ..] => {}
-            [0x7f, b'E', b'L', b'F', ..] => return Err(OpenError::OtherMachine),
-            _ => return Err(OpenError::NotElf),
-        }
+        check_kind(&bytes, &bytes)?;
         let file = Parsed::parse(&bytes[..]).map_err(|e| OpenError::Damaged(e.to_string()))?;
         if !matches!(file.kind(), ObjectKind::Executable | ObjectKind::Dynamic) {
             return Err(OpenError::NotElf);

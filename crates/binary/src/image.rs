@@ -16,7 +16,8 @@ use crate::names::NamedUnit;
 use crate::references::References;
 use crate::symbols::Symbols;
 use crate::{
-    Arch, Descriptor, Exits, FrameTables, Function, Memo, OpenError, Rule, Runtime, UnknownLayout,
+    Arch, BinaryFile, Descriptor, Exits, FrameTables, Function, Memo, OpenError, Rule, Runtime,
+    UnknownLayout,
 };
 
 /// A part of the file that is loaded as code.
@@ -53,7 +54,7 @@ pub struct Image {
 impl Image {
     /// Opens the file at `path`.
     pub fn open(path: &Path) -> Result<Image, OpenError> {
-        Elf::open(path).map(Image::new)
+        BinaryFile::from(path).image()
     }
 
     /// An image from the contents of an ELF file.
@@ -61,7 +62,7 @@ impl Image {
         Elf::new(bytes.into()).map(Image::new)
     }
 
-    fn new(elf: Elf) -> Image {
+    pub(crate) fn new(elf: Elf) -> Image {
         Image {
             elf,
             debug: None,
@@ -81,16 +82,15 @@ impl Image {
         Some(self.elf.parsed().gnu_debuglink().ok()??.0)
     }
 
-    /// Takes symbols and lines from the separate debug file at `path`, if that is this build's.
-    pub fn use_debug_file(&mut self, path: &Path) -> bool {
+    /// Takes symbols and lines from the separate debug file, if that is this build's.
+    pub fn use_debug_file(&mut self, file: &BinaryFile) -> bool {
         let checksum =
             self.elf.parsed().gnu_debuglink().ok().flatten().map(|(_, checksum)| checksum);
         let is_ours = |debug: &Elf| match &self.elf.build_id {
             Some(build_id) => debug.build_id.as_ref() == Some(build_id),
             None => checksum == Some(crc32fast::hash(&debug.bytes)),
         };
-        self.debug =
-            Elf::open(path).ok().filter(|debug| is_ours(debug) && debug.has_symbol_table());
+        self.debug = file.elf().ok().filter(|debug| is_ours(debug) && debug.has_symbol_table());
         (self.symbols, self.lines) = Default::default();
         self.debug.is_some()
     }

@@ -9,6 +9,11 @@ pub enum Error {
     /// The operating system or a decompressor refused.
     #[error("{0}")]
     Io(#[from] io::Error),
+    /// Someone wrote to the file meanwhile.
+    #[error(
+        "it was overwritten or cut while it was being read; run this again once it is complete"
+    )]
+    Changed,
     /// There are no bytes, or only blank lines.
     #[error(
         "it is empty. If it comes from `perf script`, see what perf printed; \

@@ -3,6 +3,7 @@
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
 mod blocks;
+mod change;
 mod error;
 pub mod folded;
 mod lines;
@@ -15,6 +16,7 @@ mod split;
 mod tokens;
 mod unwrap;
 
+pub use change::FileWatch;
 pub use error::Error;
 pub use saved::Pprof;
 pub use source::{Input, Source};

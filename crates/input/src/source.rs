@@ -5,7 +5,6 @@ use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
 
 use crate::Error;
-use crate::blocks::Blocks;
 use crate::folded::{self, Folded};
 use crate::opreport::{self, Opreport};
 use crate::perf_data::{self, PerfData};
@@ -80,7 +79,7 @@ impl Source {
         if saved::recognise(&head) {
             return Ok(Input::Pprof(Box::new(Pprof::read(stream)?)));
         } else if !perf_data::recognise(&head)? {
-            return read_text(&head, stream, self.file);
+            return read_text(&head, stream);
         }
         let is_pipe_mode = perf_data::is_pipe_mode(&head);
         let data = match self.file {
@@ -97,7 +96,7 @@ impl Source {
     }
 }
 
-fn read_text(head: &[u8], stream: Stream, file: Option<File>) -> Result<Input, Error> {
+fn read_text(head: &[u8], stream: Stream) -> Result<Input, Error> {
     let foreign = |what: &str| Err(Error::Foreign { what: format!("it is {what}") });
     if head.starts_with(b"\x7fELF") {
         return foreign("a program, not a recording (`ocaml-callgraph inspect` reads programs)");
@@ -119,6 +118,6 @@ fn read_text(head: &[u8], stream: Stream, file: Option<File>) -> Result<Input, E
     } else if folded::recognise(&lines) {
         Folded::read(stream).map(Input::Folded)
     } else {
-        PerfScript::from_blocks(Blocks::of_file(stream, file, 0..u64::MAX)).map(Input::PerfScript)
+        PerfScript::read(stream).map(Input::PerfScript)
     }
 }

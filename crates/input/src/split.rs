@@ -110,7 +110,7 @@ mod tests {
             let count = if seed % 8 == 0 { 60_000 } else { random.usize(..300) };
             let lines: Vec<&str> = (0..count).map(|_| words[random.usize(..kinds)]).collect();
             let text: String = lines.iter().flat_map(|line| [line, "\n"]).chain(["cut"]).collect();
-            let split = SplitBlock::new(Arc::new(Block::Read(text.clone().into())), &look);
+            let split = SplitBlock::new(Arc::new(text.clone().into()), &look);
             let found = split.lines.iter().flatten();
             let found =
                 found.map(|(at, known)| (&text[at.start as usize..at.end as usize], *known));

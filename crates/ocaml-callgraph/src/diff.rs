@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use binary::BinaryFile;
 use output::text::{count, evidence};
 use profile::compare::Comparison;
 use profile::{Language, Profile};
@@ -90,7 +91,7 @@ fn caveats(comparison: &Comparison) -> Vec<String> {
 }
 
 /// A side's runs, and the programs that its folder holds beside them.
-fn list(side: usize, path: &Path, messages: &Messages) -> Result<(Vec<Run>, Vec<PathBuf>)> {
+fn list(side: usize, path: &Path, messages: &Messages) -> Result<(Vec<Run>, Vec<BinaryFile>)> {
     if !path.is_dir() {
         return Ok((vec![Run { side, path: path.into(), is_found: false }], Vec::new()));
     }
@@ -103,8 +104,9 @@ fn list(side: usize, path: &Path, messages: &Messages) -> Result<(Vec<Run>, Vec<
             && !file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     });
     files.sort();
-    let (programs, mut files): (Vec<PathBuf>, Vec<PathBuf>) =
-        files.into_iter().partition(|file| binary::Image::open(file).is_ok());
+    let mut programs: Vec<BinaryFile> = files.iter().map(BinaryFile::from).collect();
+    programs.retain(|file| file.image().is_ok());
+    files.retain(|file| programs.iter().all(|program| program.path() != file));
     for leftover in
         files.extract_if(.., |file| file.extension().is_some_and(|extension| extension == "old"))
     {
@@ -119,7 +121,7 @@ fn list(side: usize, path: &Path, messages: &Messages) -> Result<(Vec<Run>, Vec<
 fn read(
     arguments: &Diff,
     runs: &[Run],
-    programs: [Vec<PathBuf>; 2],
+    programs: [Vec<BinaryFile>; 2],
     messages: &Messages,
 ) -> Result<[Vec<Profile>; 2]> {
     ensure!(
@@ -127,10 +129,10 @@ fn read(
         "only one side can be standard input; save the other in a file"
     );
     let shared = load::options(&arguments.reading)?;
-    let given = [&arguments.old_binary, &arguments.new_binary];
-    (0..2).try_for_each(|side| {
-        load::check_binaries(&format!("--{}-binary", SIDES[side]), given[side])
-    })?;
+    let given = [
+        load::binaries("--old-binary", &arguments.old_binary)?,
+        load::binaries("--new-binary", &arguments.new_binary)?,
+    ];
     let options = [0, 1].map(|side| Options {
         binaries: [&given[side][..], &programs[side], &shared.binaries].concat(),
         ..shared.clone()

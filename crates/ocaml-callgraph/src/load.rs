@@ -7,8 +7,9 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use binary::BinaryFile;
 use input::perf_script::PerfScript;
-use input::{Input, Source};
+use input::{FileWatch, Input, Source};
 use profile::Event;
 use stacks::{Loaded, Options};
 
@@ -117,21 +118,22 @@ fn default_input(reading: &Reading) -> Result<PathBuf> {
     Ok(recording)
 }
 
-/// Refuses at once what is no native program.
-pub(crate) fn check_binaries(option: &str, paths: &[PathBuf]) -> Result<()> {
-    for path in paths {
-        binary::Image::open(path).map_err(|error| {
+/// Reads the binaries that an option names, and refuses at once what is no native program.
+pub(crate) fn binaries(option: &str, paths: &[PathBuf]) -> Result<Vec<BinaryFile>> {
+    let files: Vec<BinaryFile> = paths.iter().map(BinaryFile::from).collect();
+    for file in &files {
+        file.image().map_err(|error| {
             anyhow!(
                 "{option} {}: {error}; give the native program that was recorded",
-                path.display()
+                file.path().display()
             )
         })?;
     }
-    Ok(())
+    Ok(files)
 }
 
 pub(crate) fn options(reading: &Reading) -> Result<Options> {
-    check_binaries("--binary", &reading.binary)?;
+    let binaries = binaries("--binary", &reading.binary)?;
     if let Some(root) = reading.symfs.as_ref().filter(|root| !root.is_dir()) {
         bail!(
             "--symfs {}: no such directory; give one that holds the binaries under their recorded paths",
@@ -140,7 +142,7 @@ pub(crate) fn options(reading: &Reading) -> Result<Options> {
     }
     let default_cache = || Some(std::env::home_dir()?.join(".debug"));
     Ok(Options {
-        binaries: reading.binary.clone(),
+        binaries,
         symfs: reading.symfs.clone(),
         build_id_cache: std::env::var_os("PERF_BUILDID_DIR")
             .map(PathBuf::from)
@@ -153,32 +155,49 @@ pub(crate) fn options(reading: &Reading) -> Result<Options> {
     })
 }
 
-fn open(path: &Path, messages: &Messages) -> Result<Input> {
+/// Opens an input and loads it with `load`, whose result counts only if the file has not changed meanwhile.
+fn load_file(
+    path: &Path,
+    messages: &Messages,
+    load: impl FnOnce(Input) -> Result<Loaded>,
+) -> Result<Loaded> {
     let file = if path == Path::new(STDIN) { stdin() } else { File::open(path) };
-    let watched = file.inspect(|file| messages.progress.watch(&display(path), file));
-    match watched.map_err(input::Error::from).and_then(Source::from_file).and_then(Source::read) {
-        Err(input::Error::Io(error)) => match error.kind() {
-            io::ErrorKind::NotFound => {
-                bail!("no such file; check the path, or see --help for the commands")
-            }
-            io::ErrorKind::PermissionDenied => {
-                bail!("permission denied; if perf ran as root, `sudo chown $USER` the file")
-            }
-            io::ErrorKind::IsADirectory => bail!("it is a directory; name the recording in it"),
-            _ => bail!("cannot read it: {error}"),
-        },
-        result => Ok(result?),
+    let file = file.map_err(explain)?;
+    messages.progress.watch(&display(path), &file);
+    let watch = FileWatch::start(&file).map_err(explain)?;
+    let loaded = match Source::from_file(file).and_then(Source::read) {
+        Ok(input) => load(input),
+        Err(input::Error::Io(error)) => Err(explain(error)),
+        Err(error) => Err(error.into()),
+    };
+    let warning = watch.check()?;
+    let mut loaded = loaded?;
+    loaded.warnings.extend(warning.map(String::from));
+    Ok(loaded)
+}
+
+fn explain(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            anyhow!("no such file; check the path, or see --help for the commands")
+        }
+        io::ErrorKind::PermissionDenied => {
+            anyhow!("permission denied; if perf ran as root, `sudo chown $USER` the file")
+        }
+        io::ErrorKind::IsADirectory => anyhow!("it is a directory; name the recording in it"),
+        _ => anyhow!("cannot read it: {error}"),
     }
 }
 
 fn read(path: &Path, reading: &Reading, options: &Options, messages: &Messages) -> Result<Loaded> {
-    let mut input = open(path, messages)?;
-    if let Input::PerfScript(script) = &input
-        && let Some(loaded) = with_recording(script, reading, options, messages)?
-    {
-        return Ok(loaded);
-    }
-    Ok(stacks::load(&mut input, options)?)
+    load_file(path, messages, |mut input| {
+        if let Input::PerfScript(script) = &input
+            && let Some(loaded) = with_recording(script, reading, options, messages)?
+        {
+            return Ok(loaded);
+        }
+        Ok(stacks::load(&mut input, options)?)
+    })
 }
 
 /// The text has no stack bytes, but the recording that it was printed from has.
@@ -192,7 +211,7 @@ fn with_recording(
     let is_asked_for = reading.perf_data.is_some();
     if !reading.no_perf_data && (is_asked_for || recording.is_file()) {
         let name = recording.display();
-        let read = || match open(recording, messages)? {
+        let load = |input| match input {
             _ if script.samples.iter().all(|sample| sample.time == 0) => {
                 bail!("the text has no times to find its samples by")
             }
@@ -201,7 +220,7 @@ fn with_recording(
             }
             _ => bail!("it is not a perf.data file"),
         };
-        match read() {
+        match load_file(recording, messages, load) {
             Ok(loaded) => {
                 messages.note(&format!(
                     "the text's samples are those of {name}, so their stacks come from there"

@@ -48,12 +48,27 @@ pub(crate) fn run(arguments: &Record) -> Result<ExitCode> {
         }
         Err(error) => Err(error.into()),
     };
+    if let Some(warning) = survivors_warning(&recording.survivors) {
+        messages.warn(&warning);
+    }
     let Some(command) = recording.command else { return saved.map(|()| ExitCode::SUCCESS) };
     if !command.has_ended() {
         messages.note("the recording is over; waiting for the command to end");
     }
     let status = command.wait()?;
     saved.map(|()| record::exit_like(status))
+}
+
+/// A daemon does its work in a child, after the command that started it has ended.
+fn survivors_warning(survivors: &[(u32, String)]) -> Option<String> {
+    let (first, _) = survivors.first()?;
+    let listed: Vec<String> =
+        survivors.iter().map(|(pid, name)| format!("{pid} ({name})")).collect();
+    Some(format!(
+        "the recording ended with the program, but what it started runs on: {}. \
+         To record that, use `ocaml-callgraph record --pid {first}`",
+        listed.join(", ")
+    ))
 }
 
 fn save(

@@ -83,7 +83,7 @@ impl Running {
             if let Some(status) = self.status {
                 return Ok(status);
             }
-            match thread::next_change(self.pid)? {
+            match thread::take_change(self.pid)? {
                 Some(Change::Ended(status)) => self.status = Some(status),
                 Some(_) => {}
                 None => match self.signals.wait(None)? {

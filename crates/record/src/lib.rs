@@ -3,22 +3,23 @@
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod attach_error;
 mod command;
 mod event;
 mod excerpt;
 mod memory;
 mod meter;
 mod proc;
-mod promptness;
-mod refusal;
+mod restart_syscall;
 mod root;
 mod sampler;
 mod signals;
+mod spin_wait;
 mod stack_copy;
-mod syscalls;
 mod thread;
 mod tracer;
-mod vigil;
+mod tracer_thread;
+mod warnings;
 
 use std::ffi::OsString;
 use std::io;
@@ -66,6 +67,8 @@ pub struct Recording {
     pub profile: Result<Loaded, Error>,
     /// The command that we started. It may still be running.
     pub command: Option<Running>,
+    /// If the target ended first, the ids and names of the processes that it started and that run on.
+    pub survivors: Vec<(u32, String)>,
 }
 
 /// Why nothing was recorded.
@@ -80,12 +83,9 @@ pub enum Error {
     /// The system does not let us trace the process, with the reason and the remedy.
     #[error("cannot trace process {0}: {1}")]
     Trace(u32, String),
-    /// The measure needs perf events, which the system denies.
-    #[error(
-        "cannot open a perf event: {0}. Run `sudo sysctl kernel.perf_event_paranoid=2`; \
-         in a container, add `--cap-add PERFMON`"
-    )]
-    PerfEvent(io::Error),
+    /// The measure needs perf events, which the system denies or lacks. The text is the remedy.
+    #[error("cannot open a perf event: {0}. {1}")]
+    PerfEvent(io::Error, &'static str),
     /// Nothing was sampled, and why that may be.
     #[error("no samples were taken, so nothing was written; {0}")]
     NoSamples(String),
@@ -105,8 +105,6 @@ impl From<nix::Error> for Error {
 pub fn record(target: &Target, settings: Settings) -> Result<Recording, Error> {
     let meter = meter::new(settings)?;
     let signals = Signals::take_over()?;
-    // The tracer has a thread of its own, whose end releases every tracee. Detaching from them
-    // one by one would interrupt those that are blocked.
     let new_tracer = || Tracer::new(meter, &signals);
     match target {
         Target::Process(pid) => {
@@ -114,30 +112,30 @@ pub fn record(target: &Target, settings: Settings) -> Result<Recording, Error> {
                 let mut tracer = new_tracer();
                 tracer.attach(*pid).map(|()| tracer.run(settings.duration))
             };
-            let traced = std::thread::scope(|scope| join(scope.spawn(trace)))?;
-            Ok(Recording { profile: traced.profile(), command: None })
+            let traced = tracer_thread::run(trace, || ()).0?;
+            Ok(Recording {
+                profile: traced.samples.into_profile(),
+                command: None,
+                survivors: traced.survivors,
+            })
         }
         Target::Command(program, arguments) => {
             let (launch, gate) = command::prepare(program, arguments, &signals)?;
             let trace = || {
                 let mut tracer = new_tracer();
-                gate.open_after(|pid| tracer.adopt(pid))?;
+                gate.open_after(|pid| tracer.attach_to_child(pid))?;
                 tracer.await_exec();
                 Ok::<_, Error>(tracer.run(settings.duration))
             };
-            let (traced, child) = std::thread::scope(|scope| {
-                let tracing = scope.spawn(trace);
-                let child = launch.spawn();
-                (join(tracing), child)
-            });
+            let (traced, child) = tracer_thread::run(trace, || launch.spawn());
             let traced = traced?;
             let pid = child.map_err(|error| Error::Start(program.clone(), error))?;
             let command = Some(Running::new(pid, traced.status, signals));
-            Ok(Recording { profile: traced.profile(), command })
+            Ok(Recording {
+                profile: traced.samples.into_profile(),
+                command,
+                survivors: traced.survivors,
+            })
         }
     }
-}
-
-fn join<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

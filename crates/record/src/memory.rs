@@ -1,10 +1,13 @@
 //! The memory of a stopped thread's process.
 
 use std::cell::RefCell;
-use std::io::{IoSlice, IoSliceMut};
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use binary::PAGE;
+use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 
 use crate::thread::Thread;
@@ -22,6 +25,21 @@ pub(crate) fn read(thread: Thread, address: u64, bytes: &mut [u8]) -> usize {
 
 /// The same for several parts, one after the other.
 pub(crate) fn gather(thread: Thread, parts: &[Range<u64>], bytes: &mut [u8]) -> usize {
+    try_gather(thread, parts, bytes).unwrap_or(0)
+}
+
+/// Why the system lets us read none of the thread's memory, if that is so.
+pub(crate) fn denial(thread: Thread, address: u64) -> Option<io::Error> {
+    let word = address..address.saturating_add(8);
+    try_gather(thread, &[word], &mut [0; 8]).err().filter(|_| !thread.has_ended())
+}
+
+/// Some sandboxes deny the calls that copy between processes, or lack them, and allow `/proc/PID/mem`.
+fn is_denied(error: Errno) -> bool {
+    !matches!(error, Errno::EFAULT | Errno::ESRCH)
+}
+
+fn try_gather(thread: Thread, parts: &[Range<u64>], bytes: &mut [u8]) -> io::Result<usize> {
     let remote: Vec<RemoteIoVec> = parts
         .iter()
         .map(|part| RemoteIoVec {
@@ -29,7 +47,22 @@ pub(crate) fn gather(thread: Thread, parts: &[Range<u64>], bytes: &mut [u8]) -> 
             len: (part.end - part.start) as usize,
         })
         .collect();
-    process_vm_readv(thread.id(), &mut [IoSliceMut::new(bytes)], &remote).unwrap_or(0)
+    match process_vm_readv(thread.id(), &mut [IoSliceMut::new(bytes)], &remote) {
+        Err(error) if is_denied(error) => gather_from_file(thread, &remote, bytes),
+        result => Ok(result.unwrap_or(0)),
+    }
+}
+
+fn gather_from_file(thread: Thread, parts: &[RemoteIoVec], bytes: &mut [u8]) -> io::Result<usize> {
+    let (file, mut filled) = (File::open(thread.file("mem"))?, 0);
+    for part in parts {
+        let count = file.read_at(&mut bytes[filled..][..part.len], part.base as u64).unwrap_or(0);
+        filled += count;
+        if count < part.len {
+            break;
+        }
+    }
+    Ok(filled)
 }
 
 pub(crate) fn words<const N: usize>(thread: Thread, address: u64) -> Option<[u64; N]> {
@@ -42,9 +75,13 @@ pub(crate) fn word(thread: Thread, address: u64) -> Option<u64> {
     words(thread, address).map(|[word]| word)
 }
 
-pub(crate) fn write(thread: Thread, address: u64, bytes: &[u8]) -> bool {
+/// This serves only to raise the runtime's allocation limit, and a failure only costs samples.
+pub(crate) fn write(thread: Thread, address: u64, bytes: &[u8]) {
     let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
-    process_vm_writev(thread.id(), &[IoSlice::new(bytes)], &[remote]) == Ok(bytes.len())
+    if process_vm_writev(thread.id(), &[IoSlice::new(bytes)], &[remote]).is_err_and(is_denied) {
+        let file = File::options().write(true).open(thread.file("mem"));
+        let _ = file.and_then(|file| file.write_all_at(bytes, address));
+    }
 }
 
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use binary::{Image, OpenError};
-use stacks::CodeMapping;
+use stacks::{CodeMapping, FileVersion};
 
 use crate::memory;
 use crate::thread::Thread;
@@ -112,8 +113,36 @@ impl Thread {
         Fields::read(self.file("status")).signals("SigBlk") & bit(signal) != 0
     }
 
+    /// Whether it has ended, or is on its way to.
     pub(crate) fn has_ended(self) -> bool {
-        status(self.tid, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
+        const PF_EXITING: u64 = 4;
+        self.stat_field::<u64>(9).is_none_or(|flags| flags & PF_EXITING != 0)
+    }
+
+    /// In clock ticks since the machine started.
+    pub(crate) fn start_time(self) -> Option<u64> {
+        self.stat_field(22)
+    }
+
+    /// The process that is told of its process's end.
+    pub(crate) fn parent(self) -> Option<u32> {
+        self.stat_field(4)
+    }
+
+    /// The processes that this very thread has made.
+    pub(crate) fn children(self) -> Vec<u32> {
+        let ids = fs::read_to_string(self.file("children")).unwrap_or_default();
+        ids.split_whitespace().filter_map(|id| id.parse().ok()).collect()
+    }
+
+    /// How often it has given up its processor to wait.
+    pub(crate) fn sleeps(self) -> Option<u64> {
+        status(self.tid, "voluntary_ctxt_switches")?.parse().ok()
+    }
+
+    /// The number of the system call in which it sleeps.
+    pub(crate) fn sleeping_call(self) -> Option<i64> {
+        fs::read_to_string(self.file("syscall")).ok()?.split_whitespace().next()?.parse().ok()
     }
 
     pub(crate) fn is_runnable(self) -> bool {
@@ -123,6 +152,18 @@ impl Thread {
     /// The thread that traces it.
     pub(crate) fn tracer(self) -> Option<u32> {
         status(self.tid, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)
+    }
+
+    pub(crate) fn is_traced_by_us(self) -> bool {
+        self.tracer() == Some(nix::unistd::gettid().as_raw() as u32)
+    }
+
+    /// Whether this signal, or any that it does not ignore, is about to reach it.
+    pub(crate) fn awaits_signal(self, signal: i32) -> bool {
+        let status = Fields::read(self.file("status"));
+        let (own, shared) = (status.signals("SigPnd"), status.signals("ShdPnd"));
+        let awaited = own & bit(signal) | (own | shared) & !status.ignored_signals();
+        awaited & !status.signals("SigBlk") != 0
     }
 
     pub(crate) fn ignores(self, signal: i32) -> bool {
@@ -142,32 +183,42 @@ impl Thread {
 
     pub(crate) fn code(self) -> Vec<CodeMapping> {
         let code = self.mappings().into_iter().filter(|mapping| mapping.is_executable);
-        code.map(|Mapping { addresses, offset, inode, path, .. }| CodeMapping {
-            addresses,
-            offset,
-            path,
-            inode,
+        code.map(|mapping| {
+            let file = self.mapped_file(&mapping);
+            let Mapping { addresses, offset, inode, path, .. } = mapping;
+            CodeMapping { addresses, offset, path, inode, file }
         })
         .collect()
     }
 
     /// The very file that is mapped, though it was replaced since or is in a container.
+    fn mapped_file(self, mapping: &Mapping) -> Option<(PathBuf, FileVersion)> {
+        let Range { start, end } = mapping.addresses;
+        let in_root = self.file("root").join(mapping.path.strip_prefix("/").ok()?);
+        let by_address = PathBuf::from(format!("/proc/{}/map_files/{start:x}-{end:x}", self.tid));
+        let with_metadata = |file: PathBuf| file.metadata().ok().map(|metadata| (file, metadata));
+        let mut candidates =
+            [in_root.clone(), self.file("exe")].into_iter().filter_map(with_metadata);
+        let (file, metadata) =
+            candidates.find(|(_, metadata)| metadata.ino() == mapping.inode).or_else(|| {
+                // Only root may open `map_files`. On overlayfs, inode numbers may differ for one file.
+                let is_in_place = fs::read_link(&by_address).is_ok_and(|link| link == mapping.path);
+                with_metadata(if is_in_place { in_root } else { by_address })
+            })?;
+        Some((file, FileVersion::of(&metadata)))
+    }
+
     pub(crate) fn open_code(self, mapping: &CodeMapping) -> Result<Image, OpenError> {
         let Range { start, end } = mapping.addresses;
-        if mapping.path == Path::new("[vdso]") {
-            let mut bytes = vec![0; (end - start) as usize];
-            memory::read(self, start, &mut bytes);
-            return Image::from_bytes(bytes);
+        match &mapping.file {
+            Some((file, _)) => Image::open(file),
+            None if mapping.path == Path::new("[vdso]") => {
+                let mut bytes = vec![0; (end - start) as usize];
+                memory::read(self, start, &mut bytes);
+                Image::from_bytes(bytes)
+            }
+            None => Err(io::Error::other("it was deleted, or is hidden from this user").into()),
         }
-        let in_root =
-            self.file("root").join(mapping.path.strip_prefix("/").map_err(|_| OpenError::NotElf)?);
-        let by_address = PathBuf::from(format!("/proc/{}/map_files/{start:x}-{end:x}", self.tid));
-        let is_it =
-            |file: &PathBuf| file.metadata().is_ok_and(|found| found.ino() == mapping.inode);
-        // Only root may open `map_files`. On overlayfs, inode numbers may differ for one file.
-        let is_in_place = fs::read_link(&by_address).is_ok_and(|link| link == mapping.path);
-        let exact = [in_root.clone(), self.file("exe")].into_iter().find(is_it);
-        Image::open(&exact.or(is_in_place.then_some(in_root)).unwrap_or(by_address))
     }
 }
 
@@ -177,7 +228,7 @@ pub(crate) struct Schedule {
     state: File,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Usage {
     /// On a processor. For a thread that is on one now, this lags by a few milliseconds.
     pub(crate) nanoseconds: u64,
@@ -186,11 +237,14 @@ pub(crate) struct Usage {
 }
 
 impl Schedule {
-    pub(crate) fn open(thread: Thread) -> std::io::Result<Schedule> {
-        Ok(Schedule {
+    /// The error is `NotFound` for a thread that is gone, and where the kernel keeps no such account.
+    pub(crate) fn open(thread: Thread) -> io::Result<Schedule> {
+        let schedule = Schedule {
             times: File::open(thread.file("schedstat"))?,
             state: File::open(thread.file("stat"))?,
-        })
+        };
+        schedule.usage().ok_or(io::ErrorKind::NotFound)?;
+        Ok(schedule)
     }
 
     pub(crate) fn usage(&self) -> Option<Usage> {

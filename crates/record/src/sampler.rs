@@ -22,8 +22,8 @@ const ALWAYS_TAKEN_DEPTH: usize = 1 << 14;
 /// Past half a million frames a stack is cut, and hangs under the unknown caller.
 const MAX_DOUBLINGS: u32 = 5;
 const MAX_DEPTH: usize = ALWAYS_TAKEN_DEPTH << MAX_DOUBLINGS;
-/// A thread may rename itself at any time.
-const SAMPLES_A_NAME: u64 = 32;
+/// A thread may rename itself, or load another library in the place of one, at any time.
+const THREAD_REFRESH: Duration = Duration::from_millis(100);
 /// How often a stack that is not whole makes us look for newly loaded code in vain.
 const CODE_REFRESH: Duration = Duration::from_millis(1);
 /// The most copies that wait for tables.
@@ -41,8 +41,6 @@ pub(crate) struct Sampler {
     /// Oldest first. One that is not a copy is the stack that was unwound last.
     unfiled: VecDeque<Sample>,
     has_new_sample: bool,
-    /// The stop of the last copy, until it has been rehearsed.
-    last_copied: Option<(Thread, Registers)>,
     refreshed: Option<Instant>,
 }
 
@@ -50,7 +48,7 @@ struct Sampled {
     named: profile::Thread,
     copier: Copier,
     stops: u64,
-    named_at: u64,
+    refreshed_at: Instant,
     copies_from: u64,
 }
 
@@ -76,13 +74,12 @@ impl Sampled {
     fn new(thread: Thread) -> Sampled {
         let command = thread.name().unwrap_or_default();
         let named = profile::Thread { command, pid: Some(thread.pid), tid: Some(thread.tid) };
-        Sampled { named, copier: Copier::new(thread), stops: 0, named_at: 0, copies_from: 0 }
-    }
-
-    fn rename(&mut self, thread: Thread) {
-        if self.stops - self.named_at >= SAMPLES_A_NAME {
-            self.named_at = self.stops;
-            thread.name().into_iter().for_each(|name| self.named.command = name);
+        Sampled {
+            named,
+            copier: Copier::new(thread),
+            stops: 0,
+            refreshed_at: Instant::now(),
+            copies_from: 0,
         }
     }
 }
@@ -128,7 +125,6 @@ impl Sampler {
         let state = self.profile.domain_state(thread.pid);
         let is_copied = sampled.stops >= sampled.copies_from
             && sampled.copier.copy(&mut self.spare, registers, state);
-        self.last_copied = is_copied.then_some((thread, *registers));
         let copy = is_copied.then(|| std::mem::take(&mut self.spare));
         let factor = match copy {
             Some(_) => 1,
@@ -143,16 +139,6 @@ impl Sampler {
         let copy = copy.map(|copy| (*registers, copy));
         self.unfiled.push_back(Sample { thread, copy, factor: factor as u64, charges: Vec::new() });
         self.unfiled.back_mut()
-    }
-
-    /// Makes the last copy once more while its thread runs, and discards it. After a nap our caches
-    /// are cold, and this takes a third off the next stop.
-    pub(crate) fn rehearse(&mut self) {
-        if let Some((thread, registers)) = self.last_copied.take()
-            && let Some(sampled) = self.threads.get_mut(&thread.tid)
-        {
-            sampled.copier.copy(&mut self.spare, &registers, self.profile.domain_state(thread.pid));
-        }
     }
 
     /// Without a copy, the thread must be stopped.
@@ -204,17 +190,26 @@ impl Sampler {
             for (charge, weight, count) in charges {
                 self.profile.add(&sampled.named, charge, weight, count);
             }
-            sampled.rename(thread);
+            if self.unfiled.is_empty() && sampled.refreshed_at.elapsed() > THREAD_REFRESH {
+                sampled.refreshed_at = Instant::now();
+                if let Some(name) = thread.name() {
+                    sampled.named.command = name;
+                }
+                self.read_code(thread);
+            }
         }
     }
 
-    /// For a thread that has ended, or runs another program.
+    /// For a thread that we no longer sample.
     pub(crate) fn forget(&mut self, thread: Thread) {
         self.file_all();
         self.threads.remove(&thread.tid);
-        if thread.pid == thread.tid {
-            self.profile.forget(thread.pid);
-        }
+    }
+
+    /// For a process that has ended, or runs another program.
+    pub(crate) fn forget_process(&mut self, pid: u32) {
+        self.file_all();
+        self.profile.forget(pid);
     }
 
     pub(crate) fn into_profile(mut self) -> LiveProfile {

@@ -37,34 +37,52 @@ pub(crate) enum Change {
     Syscall,
 }
 
-/// A child or tracee that has a change waiting, and whether that is its end. It stays waiting.
-pub(crate) fn peek_change() -> nix::Result<Option<(u32, bool)>> {
+/// A change of any child or tracee, if one is waiting. It stays waiting.
+pub(crate) fn peek_change() -> nix::Result<Option<(u32, Change)>> {
+    peek(libc::P_ALL, 0)
+}
+
+fn peek(kind: libc::idtype_t, id: u32) -> nix::Result<Option<(u32, Change)>> {
     let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
     // SAFETY: zeros are a valid `siginfo_t`, with the id 0 that `waitid` leaves if nothing waits.
-    let (tid, code) = unsafe {
+    let (tid, code, detail) = unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        Errno::result(libc::waitid(libc::P_ALL, 0, &mut info, flags))?;
-        (info.si_pid(), info.si_code)
+        Errno::result(libc::waitid(kind, id, &mut info, flags))?;
+        (info.si_pid(), info.si_code, info.si_status())
     };
-    let has_ended = [libc::CLD_EXITED, libc::CLD_KILLED, libc::CLD_DUMPED].contains(&code);
-    Ok((tid > 0).then_some((tid as u32, has_ended)))
+    let status = match code {
+        libc::CLD_EXITED => libc::W_EXITCODE(detail, 0),
+        libc::CLD_KILLED | libc::CLD_DUMPED => libc::W_EXITCODE(0, detail),
+        _ => libc::W_STOPCODE(detail),
+    };
+    Ok((tid > 0).then(|| (tid as u32, Change::of(status))))
 }
 
 /// Takes the change of that thread, if one is waiting.
-pub(crate) fn next_change(tid: u32) -> nix::Result<Option<Change>> {
+pub(crate) fn take_change(tid: u32) -> nix::Result<Option<Change>> {
     let (mut status, flags) = (0, libc::WNOHANG | libc::__WALL);
     // SAFETY: `status` outlives the call.
     let changed = Errno::result(unsafe { libc::waitpid(tid as i32, &mut status, flags) })?;
-    let change = match (status >> 16, libc::WSTOPSIG(status)) {
-        _ if !libc::WIFSTOPPED(status) => Change::Ended(ExitStatus::from_raw(status)),
-        (0, signal) if signal == libc::SIGTRAP | 0x80 => Change::Syscall,
-        (0, signal) => Change::Signal(signal),
-        (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Change::Interrupted,
-        (libc::PTRACE_EVENT_STOP, _) => Change::Paused,
-        (libc::PTRACE_EVENT_EXEC, _) => Change::Exec,
-        _ => Change::Spawned,
-    };
-    Ok((changed > 0).then_some(change))
+    Ok((changed > 0).then(|| Change::of(status)))
+}
+
+/// Takes the end of that thread, and says whether it had ended. A stop stays waiting.
+pub(crate) fn take_if_ended(tid: u32) -> bool {
+    matches!(peek(libc::P_PID, tid), Ok(Some((_, Change::Ended(_))))) && take_change(tid).is_ok()
+}
+
+impl Change {
+    fn of(status: i32) -> Change {
+        match (status >> 16, libc::WSTOPSIG(status)) {
+            _ if !libc::WIFSTOPPED(status) => Change::Ended(ExitStatus::from_raw(status)),
+            (0, signal) if signal == libc::SIGTRAP | 0x80 => Change::Syscall,
+            (0, signal) => Change::Signal(signal),
+            (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Change::Interrupted,
+            (libc::PTRACE_EVENT_STOP, _) => Change::Paused,
+            (libc::PTRACE_EVENT_EXEC, _) => Change::Exec,
+            _ => Change::Spawned,
+        }
+    }
 }
 
 /// Waits for the tracee's next change, without taking it, and says whether that is not its end.
@@ -109,6 +127,11 @@ impl Thread {
         );
     }
 
+    /// Lets it run on untraced and take `signal`, unless that is 0.
+    pub(crate) fn detach(self, signal: i32) {
+        self.request(libc::PTRACE_DETACH, signal);
+    }
+
     /// Leaves it paused until it gets `SIGCONT`.
     pub(crate) fn stay_paused(self) {
         self.request(libc::PTRACE_LISTEN, 0);
@@ -146,11 +169,6 @@ impl Thread {
         let mut first = MaybeUninit::<libc::siginfo_t>::uninit();
         // SAFETY: the kernel reads `wanted`, and writes at most the one entry that it asks for.
         unsafe { libc::ptrace(libc::PTRACE_PEEKSIGINFO, self.tid, &wanted, first.as_mut_ptr()) > 0 }
-    }
-
-    /// After an exec, the id that it had before. It takes the process's, if that was another.
-    pub(crate) fn former_id(self) -> Option<u32> {
-        ptrace::getevent(self.id()).ok().map(|tid| tid as u32)
     }
 }
 

@@ -1,9 +1,6 @@
 //! The kernel's function names, from the `kallsyms` of the kernel that was recorded.
 
-use std::fs::File;
 use std::sync::{Arc, LazyLock};
-
-use binary::Bytes;
 
 use crate::{Options, locate};
 
@@ -17,7 +14,7 @@ pub(crate) struct Kernel {
 
 #[derive(Debug)]
 pub(crate) struct KernelSymbols {
-    text: Bytes,
+    text: Vec<u8>,
     /// Each address, sorted, and where in `text` its name starts.
     symbols: Vec<(u64, usize)>,
 }
@@ -47,15 +44,14 @@ impl Kernel {
         let notes = std::fs::read("/sys/kernel/notes").unwrap_or_default();
         let is_running =
             self.build_id.as_ref().map(|id| notes.windows(id.len().max(1)).any(|at| at == id));
-        let cached =
-            cached.and_then(|entry| Bytes::map(&File::open(entry.join("kallsyms")).ok()?).ok());
+        let cached = cached.and_then(|entry| std::fs::read(entry.join("kallsyms")).ok());
         cached.and_then(|text| self.parse(text)).or_else(|| {
             let running = (is_running != Some(false)).then(|| std::fs::read("/proc/kallsyms"));
-            self.parse(running?.ok()?.into())
+            self.parse(running?.ok()?)
         })
     }
 
-    fn parse(&self, text: Bytes) -> Option<KernelSymbols> {
+    fn parse(&self, text: Vec<u8>) -> Option<KernelSymbols> {
         const NAME_COLUMN: usize = 19;
         let (anchor, recorded_at) = self.anchor.as_ref()?;
         let (mut shift, mut symbols, mut next) = (None, Vec::new(), 0);
@@ -103,8 +99,7 @@ mod tests {
         ffffffff810a0bc0 t schedule\nffffffff810a0f00 D jiffies\nffffffffc0001000 t ext4_read\t[ext4]\n";
 
     fn recorded_at(address: u64, build_id: Option<Vec<u8>>) -> Option<KernelSymbols> {
-        Kernel { build_id, anchor: Some(("_text".into(), address)) }
-            .parse(TEXT.as_bytes().to_vec().into())
+        Kernel { build_id, anchor: Some(("_text".into(), address)) }.parse(TEXT.as_bytes().to_vec())
     }
 
     #[test]

@@ -31,10 +31,11 @@ mod unwind;
 
 use std::path::PathBuf;
 
+use binary::BinaryFile;
 pub use collect::Shortfall;
 pub use faults::Backing;
 use input::Input;
-pub use live::{Charge, CodeMapping, LiveProfile, Reach};
+pub use live::{Charge, CodeMapping, FileVersion, LiveProfile, Reach};
 use profile::Profile;
 pub use recording::from_perf_script_and_data;
 
@@ -44,7 +45,7 @@ type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Binaries to try before any other.
-    pub binaries: Vec<PathBuf>,
+    pub binaries: Vec<BinaryFile>,
     /// A directory that stands for the recording machine's root.
     pub symfs: Option<PathBuf>,
     /// perf's build-id cache.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use binary::{Image, OpenError, hex};
+use binary::{BinaryFile, Image, OpenError, hex};
 
 use crate::Options;
 
@@ -49,15 +49,19 @@ pub(crate) fn cache_entry(options: &Options, build_id: &[u8]) -> Option<PathBuf>
     Some(options.build_id_cache.as_ref()?.join(".build-id").join(hex(first)).join(hex(rest)))
 }
 
-fn candidates(options: &Options, path: &Path, build_id: Option<&[u8]>) -> Vec<(PathBuf, Origin)> {
+fn candidates(
+    options: &Options,
+    path: &Path,
+    build_id: Option<&[u8]>,
+) -> Vec<(BinaryFile, Origin)> {
     let relative = path.strip_prefix("/").unwrap_or(path);
-    let (same_name, others): (Vec<&PathBuf>, Vec<&PathBuf>) =
-        options.binaries.iter().partition(|given| given.file_name() == path.file_name());
-    let mut found: Vec<(PathBuf, Origin)> =
+    let (same_name, others): (Vec<&BinaryFile>, Vec<&BinaryFile>) =
+        options.binaries.iter().partition(|given| given.path().file_name() == path.file_name());
+    let mut found: Vec<(BinaryFile, Origin)> =
         same_name.into_iter().map(|p| (p.clone(), Origin::Given)).collect();
-    found.extend(options.symfs.as_ref().map(|root| (root.join(relative), Origin::Given)));
+    found.extend(options.symfs.as_ref().map(|root| (root.join(relative).into(), Origin::Given)));
     found.extend(others.into_iter().map(|given| (given.clone(), Origin::Possible)));
-    found.push((path.to_owned(), Origin::InPlace));
+    found.push((path.into(), Origin::InPlace));
     let entries: Vec<PathBuf> = match build_id {
         Some(build_id) => cache_entry(options, build_id).into_iter().collect(),
         // The cache also files every build of a binary under its path.
@@ -75,7 +79,7 @@ fn candidates(options: &Options, path: &Path, build_id: Option<&[u8]>) -> Vec<(P
     // Old versions of perf make the entry itself the file.
     let files =
         entries.into_iter().flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry]);
-    found.extend(files.filter(|file| file.is_file()).map(|file| (file, Origin::Cached)));
+    found.extend(files.filter(|file| file.is_file()).map(|file| (file.into(), Origin::Cached)));
     found
 }
 
@@ -91,7 +95,7 @@ pub(crate) fn with_debug_file(
     }
     let roots = options.symfs.iter().map(PathBuf::as_path).chain([Path::new("/")]);
     let stores: Vec<PathBuf> = roots.map(|root| root.join("usr/lib/debug")).collect();
-    let mut files = options.binaries.clone();
+    let mut files: Vec<PathBuf> = Vec::new();
     if let Some(id @ [first, rest @ ..]) = image.build_id() {
         let name = format!(".build-id/{first:02x}/{}.debug", hex(rest));
         files.extend(stores.iter().map(|store| store.join(&name)));
@@ -102,7 +106,8 @@ pub(crate) fn with_debug_file(
         files.extend([found_at.with_file_name(name), found_at.with_file_name(".debug").join(name)]);
         files.extend(stores.iter().map(|store| store.join(&recorded)));
     }
-    let _found = files.iter().any(|file| image.use_debug_file(file));
+    let mut files = options.binaries.iter().cloned().chain(files.into_iter().map(BinaryFile::from));
+    let _found = files.any(|file| image.use_debug_file(&file));
     image
 }
 
@@ -114,12 +119,14 @@ pub(crate) fn find(
     check: impl Fn(&Image, &Path, Origin) -> Result<(), String>,
 ) -> Result<Image, Absence> {
     let mut absence = Absence::NotFound;
-    for (candidate, origin) in candidates(options, path, build_id) {
-        let objection = match Image::open(&candidate)
-            .map(|image| with_debug_file(image, &candidate, path, options))
+    for (file, origin) in candidates(options, path, build_id) {
+        let candidate = file.path();
+        let objection = match file
+            .image()
+            .map(|image| with_debug_file(image, candidate, path, options))
         {
             Ok(image) if options.withheld.libraries && image.tables().is_none() => continue,
-            Ok(image) => match check(&image, &candidate, origin) {
+            Ok(image) => match check(&image, candidate, origin) {
                 Ok(()) => return Ok(image),
                 Err(objection) => objection,
             },
@@ -127,7 +134,7 @@ pub(crate) fn find(
             Err(error) => error.to_string(),
         };
         if matches!((&absence, origin), (Absence::NotFound, Origin::Given | Origin::InPlace)) {
-            absence = Absence::Refused(candidate, objection);
+            absence = Absence::Refused(candidate.into(), objection);
         }
     }
     Err(absence)

@@ -90,20 +90,20 @@ impl PerfData {
         let modified = file.metadata()?.modified().ok();
         file.seek(SeekFrom::Start(data.start))?;
         let stream: Stream = Box::new(file.try_clone()?.take(data.end - data.start));
-        let blocks = Blocks::of_file(stream, Some(file), data.clone());
-        Ok(PerfData { modified, is_cut, ..PerfData::new(header, blocks, data.start)? })
+        let reorder = Reorder::of_file(file);
+        Ok(PerfData { modified, is_cut, reorder, ..PerfData::new(header, stream, data.start)? })
     }
 
     pub(crate) fn from_pipe(mut stream: Stream) -> Result<PerfData, Error> {
         stream.read_exact(&mut [0; PIPE_HEADER_SIZE as usize])?;
-        PerfData::new(Header::default(), Blocks::new(stream), PIPE_HEADER_SIZE)
+        PerfData::new(Header::default(), stream, PIPE_HEADER_SIZE)
     }
 
-    fn new(header: Header, blocks: Blocks<Stream>, offset: u64) -> Result<PerfData, Error> {
+    fn new(header: Header, stream: Stream, offset: u64) -> Result<PerfData, Error> {
         Ok(PerfData {
             header,
             modified: None,
-            outer: Splitter::new(blocks, offset),
+            outer: Splitter::new(Blocks::new(stream), offset),
             inner: Splitter::new(Blocks::new(Inflater::new()?), 0),
             reorder: Reorder::default(),
             is_at_end: false,
@@ -115,7 +115,7 @@ impl PerfData {
     pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
         while !self.is_at_end && !self.reorder.has_ready(BATCH_BYTES, BATCH_RECORDS) {
             let raw = match self.inner.next()? {
-                Some(raw) => Some(raw.at(self.outer.offset())),
+                Some(raw) => Some(raw.inflated_at(self.outer.offset())),
                 None => self.outer.next()?,
             };
             match raw {
@@ -127,7 +127,7 @@ impl PerfData {
                 }
             }
         }
-        let records = self.reorder.take_ready(BATCH_BYTES, BATCH_RECORDS);
+        let records = self.reorder.take_ready(BATCH_BYTES, BATCH_RECORDS)?;
         Ok((!records.is_empty()).then(|| Batch { records, attrs: Arc::clone(&self.header.attrs) }))
     }
 

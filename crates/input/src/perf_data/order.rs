@@ -4,7 +4,8 @@
 //! can be older than those of the round before it, but not than those of the one before that.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::fs::File;
+use std::io;
 
 use super::split::Raw;
 
@@ -15,14 +16,16 @@ const MAX_PENDING_RECORDS: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Reorder {
-    pending: Vec<(u64, Raw)>,
+    /// The input, if its records can be read again.
+    file: Option<File>,
+    pending: Vec<(u64, Held)>,
     pending_bytes: usize,
     /// Of those, how many wait on disk.
     evicted_bytes: usize,
     /// The time up to which a piece was let go early, and whether a record came too late for it.
     forced_until: u64,
     pub(super) is_disordered: bool,
-    ready: VecDeque<Raw>,
+    ready: VecDeque<Held>,
     ready_bytes: usize,
     /// The most bytes that a round's end found here, as far as they may stay in memory.
     most_held: usize,
@@ -30,18 +33,34 @@ pub(super) struct Reorder {
     latest_of_last_round: u64,
 }
 
-/// Counts the bookkeeping too, so that tiny records cannot pile up without bound.
-fn cost(raw: &Raw) -> usize {
-    raw.body().len() + size_of::<(u64, Raw)>()
+enum Held {
+    InMemory(Raw),
+    OnDisk { offset: u64, size: u32 },
+}
+
+impl Held {
+    /// Counts the bookkeeping too, so that tiny records cannot pile up without bound.
+    fn cost(&self) -> usize {
+        let size = match self {
+            Held::InMemory(raw) => raw.size(),
+            Held::OnDisk { size, .. } => *size,
+        };
+        size as usize + size_of::<(u64, Held)>()
+    }
 }
 
 impl Reorder {
+    pub(super) fn of_file(file: File) -> Reorder {
+        Reorder { file: Some(file), ..Reorder::default() }
+    }
+
     /// A record without a time stays where it is.
     pub(super) fn push(&mut self, time: Option<u64>, raw: Raw) {
         let time = time.unwrap_or(self.latest);
         self.latest = self.latest.max(time);
-        self.pending_bytes += cost(&raw);
-        self.pending.push((time, raw));
+        let held = Held::InMemory(raw);
+        self.pending_bytes += held.cost();
+        self.pending.push((time, held));
         self.is_disordered |= time < self.forced_until;
         if self.pending_bytes - self.evicted_bytes > MAX_PENDING_BYTES && !self.evict() {
             self.pending.sort_by_key(|&(time, _)| time);
@@ -50,12 +69,23 @@ impl Reorder {
         }
     }
 
+    /// Lets go of the pending records' bytes, if they can all be read again, and says whether it did.
     fn evict(&mut self) -> bool {
-        let mut runs = self.pending.chunk_by(|a, b| Arc::ptr_eq(a.1.block(), b.1.block()));
-        let is_evicted =
-            self.pending.len() < MAX_PENDING_RECORDS && runs.all(|run| run[0].1.block().evict());
-        self.evicted_bytes = if is_evicted { self.pending_bytes } else { 0 };
-        is_evicted
+        let is_inflated = |held: &Held| matches!(held, Held::InMemory(raw) if raw.is_inflated);
+        if self.file.is_none()
+            || self.pending.len() >= MAX_PENDING_RECORDS
+            || self.pending.iter().any(|(_, held)| is_inflated(held))
+        {
+            self.evicted_bytes = 0;
+            return false;
+        }
+        for (_, held) in &mut self.pending {
+            if let Held::InMemory(raw) = held {
+                *held = Held::OnDisk { offset: raw.offset, size: raw.size() };
+            }
+        }
+        self.evicted_bytes = self.pending_bytes;
+        true
     }
 
     pub(super) fn finish_round(&mut self) {
@@ -71,10 +101,10 @@ impl Reorder {
     fn release(&mut self, until: u64) {
         self.pending.sort_by_key(|&(time, _)| time);
         let count = self.pending.partition_point(|&(time, _)| time <= until);
-        for (_, raw) in self.pending.drain(..count) {
-            self.pending_bytes -= cost(&raw);
-            self.ready_bytes += cost(&raw);
-            self.ready.push_back(raw);
+        for (_, held) in self.pending.drain(..count) {
+            self.pending_bytes -= held.cost();
+            self.ready_bytes += held.cost();
+            self.ready.push_back(held);
         }
         self.evicted_bytes = self.evicted_bytes.min(self.pending_bytes);
     }
@@ -86,17 +116,23 @@ impl Reorder {
             && self.pending_bytes + self.ready_bytes + bytes / 4 >= self.most_held
     }
 
-    pub(super) fn take_ready(&mut self, bytes: usize, records: usize) -> Vec<Raw> {
+    pub(super) fn take_ready(&mut self, bytes: usize, records: usize) -> io::Result<Vec<Raw>> {
         let floor = self.ready_bytes.saturating_sub(bytes);
         let mut taken = Vec::new();
         while self.ready_bytes > floor
             && taken.len() < records
-            && let Some(raw) = self.ready.pop_front()
+            && let Some(held) = self.ready.pop_front()
         {
-            self.ready_bytes -= cost(&raw);
-            taken.push(raw);
+            self.ready_bytes -= held.cost();
+            taken.push(match held {
+                Held::InMemory(raw) => raw,
+                Held::OnDisk { offset, size } => {
+                    let file = self.file.as_ref().expect("only a file's records are evicted");
+                    Raw::read_at(file, offset, size)?
+                }
+            });
         }
-        taken
+        Ok(taken)
     }
 }
 
@@ -114,22 +150,23 @@ mod tests {
         let mut record = vec![0; 0xFF00];
         record[7] = 0xFF;
         let mut file = tempfile::tempfile().unwrap();
-        (0..RECORDS).for_each(|_| file.write_all(&record).unwrap());
-        for is_mapped in [true, false] {
+        for number in 0..RECORDS {
+            record[8..16].copy_from_slice(&number.to_be_bytes());
+            file.write_all(&record).unwrap();
+        }
+        for is_file in [true, false] {
             std::io::Seek::rewind(&mut file).unwrap();
-            let blocks =
-                Blocks::of_file(&file, is_mapped.then(|| file.try_clone().unwrap()), 0..u64::MAX);
-            let (mut splitter, mut reorder) = (Splitter::new(blocks, 0), Reorder::default());
+            let mut splitter = Splitter::new(Blocks::new(&file), 0);
+            let mut reorder =
+                Reorder { file: is_file.then(|| file.try_clone().unwrap()), ..Reorder::default() };
             (1..=RECORDS)
                 .rev()
                 .for_each(|time| reorder.push(Some(time), splitter.next().unwrap().unwrap()));
             reorder.release_all();
-            let is_sorted = reorder
-                .take_ready(usize::MAX, usize::MAX)
-                .iter()
-                .rev()
-                .is_sorted_by_key(|raw| raw.offset);
-            assert_eq!((is_sorted, reorder.is_disordered), (is_mapped, !is_mapped));
+            let records = reorder.take_ready(usize::MAX, usize::MAX).unwrap();
+            let numbers = records.iter().map(|raw| raw.body()[..8].to_vec());
+            let is_sorted = numbers.eq((0..RECORDS).rev().map(u64::to_be_bytes));
+            assert_eq!((is_sorted, reorder.is_disordered), (is_file, !is_file));
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Cutting a stream into records without copying them.
 
+use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use zstd::stream::raw::{Decoder, Operation};
@@ -16,9 +18,22 @@ pub(super) struct Raw {
     end: u32,
     /// Its place in the input, for messages.
     pub(super) offset: u64,
+    /// It came out of a compressed record, so its bytes are not at that place.
+    pub(super) is_inflated: bool,
 }
 
 impl Raw {
+    /// Reads a record again, whose `size` is known.
+    pub(super) fn read_at(file: &File, offset: u64, size: u32) -> io::Result<Raw> {
+        let mut bytes = vec![0; size as usize];
+        file.read_exact_at(&mut bytes, offset)?;
+        Ok(Raw { block: Arc::new(bytes), start: 0, end: size, offset, is_inflated: false })
+    }
+
+    pub(super) fn size(&self) -> u32 {
+        self.end - self.start
+    }
+
     fn head(&self) -> &[u8] {
         &self.block[self.start as usize..][..HEAD]
     }
@@ -36,12 +51,8 @@ impl Raw {
         &self.block[self.start as usize + HEAD..self.end as usize]
     }
 
-    pub(super) fn block(&self) -> &Arc<Block> {
-        &self.block
-    }
-
-    pub(super) fn at(self, offset: u64) -> Raw {
-        Raw { offset, ..self }
+    pub(super) fn inflated_at(self, offset: u64) -> Raw {
+        Raw { offset, is_inflated: true, ..self }
     }
 }
 
@@ -85,7 +96,13 @@ impl<R: Read> Splitter<R> {
                     self.position += size;
                     self.offset += size as u64;
                     let block = Arc::clone(&self.block);
-                    return Ok(Some(Raw { block, start, end: self.position as u32, offset }));
+                    return Ok(Some(Raw {
+                        block,
+                        start,
+                        end: self.position as u32,
+                        offset,
+                        is_inflated: false,
+                    }));
                 }
             }
             let Some(block) = self.blocks.next(rest)? else { return Ok(None) };

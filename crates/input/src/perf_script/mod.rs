@@ -67,12 +67,14 @@ pub(crate) fn starts_sample(line: &[u8]) -> bool {
 impl PerfScript {
     /// Reads a whole text.
     pub fn read(source: impl Read + Send) -> Result<PerfScript, Error> {
-        PerfScript::from_blocks(Blocks::new(source))
-    }
-
-    pub(crate) fn from_blocks(source: Blocks<impl Read + Send>) -> Result<PerfScript, Error> {
         let mut reader = Reader::default();
-        for_each_line_with(source, MAX_LINE, &mut reader, Reader::share_out, Reader::accept)?;
+        for_each_line_with(
+            Blocks::new(source),
+            MAX_LINE,
+            &mut reader,
+            Reader::share_out,
+            Reader::accept,
+        )?;
         reader.finish()
     }
 }

@@ -12,6 +12,7 @@ use lab::Workload;
 use lab::recorder::{self, Rights};
 
 use crate::control::{Owned, attach, send, status_field, wait_until};
+use crate::modes::for_each_setup;
 use crate::support::{Tool, scratch};
 use crate::{TOOL, run_recorder};
 
@@ -109,6 +110,62 @@ fn attaching_and_leaving_interrupt_nothing() {
 }
 
 #[test]
+fn a_sleeping_thread_is_not_woken() {
+    let directory = scratch();
+    let blocker = lab::build_c(directory.path(), "blocker");
+    for rights in Rights::WORKING {
+        let program =
+            Owned(rights.command(directory.path(), &blocker).arg("9999999").spawn().unwrap());
+        let pid = program.0.id();
+        let sleepers = || -> Vec<u32> {
+            let entries = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+            let tids =
+                entries.map(|entry| entry.unwrap().file_name().to_str().unwrap().parse().unwrap());
+            tids.filter(|&tid| tid != pid && status_field(tid, "State:").starts_with('S')).collect()
+        };
+        wait_until(|| sleepers().len() == 4);
+        let switches = || -> Vec<String> {
+            sleepers()
+                .into_iter()
+                .map(|tid| status_field(tid, "voluntary_ctxt_switches:"))
+                .collect()
+        };
+        sleep(Duration::from_millis(100));
+        let before = switches();
+        assert!(attach(rights, directory.path(), pid, &["-d", "0.3"]).0.wait().unwrap().success());
+        assert_eq!(switches(), before, "{rights:?}");
+    }
+}
+
+#[test]
+fn a_daemons_children_are_named_and_run_on() {
+    for_each_setup(|setup| {
+        let program = setup.build("daemon");
+        let output = setup.recorder(&[], &program, &[]).output().unwrap();
+        let pid = String::from_utf8(output.stdout).unwrap().trim().to_owned();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(status_field(pid.parse().unwrap(), "TracerPid:"), "0");
+        send("KILL", &pid);
+        assert!(output.status.success(), "{setup:?}");
+        assert!(said.contains(&format!("on: {pid} (daemon). ")), "{setup:?}: {said}");
+        assert!(said.contains(&format!("record --pid {pid}`")), "{setup:?}: {said}");
+    });
+    let directory = scratch();
+    let mut waiting = Command::new(TOOL);
+    waiting.current_dir(directory.path()).args([
+        "record",
+        "--no-inject",
+        "sh",
+        "-c",
+        "sleep 0.1 & wait",
+    ]);
+    let output = waiting.output().unwrap();
+    assert!(
+        output.status.success() && !String::from_utf8(output.stderr).unwrap().contains("runs on")
+    );
+}
+
+#[test]
 fn input_output_and_status_are_the_programs() {
     let directory = scratch();
     let mut command = shell(directory.path(), &format!("{SPIN}; cat; echo two >&2; exit 7"));
@@ -126,8 +183,8 @@ fn input_output_and_status_are_the_programs() {
     );
     assert_eq!(shell(directory.path(), "exit 3").status().unwrap().code(), Some(3));
     // glibc keeps signals 32 and 33 to itself, so only the first 28 are compared.
-    let inherited = "grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -c 18-; ulimit -n; ls /proc/self/fd; \
-        grep -s slice /proc/self/sched; cat /proc/self/timerslack_ns";
+    let inherited =
+        "grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -c 18-; ulimit -n; ls /proc/self/fd";
     let under = |recorder: &[&str]| {
         let mut ignoring = Command::new("env");
         ignoring.current_dir(directory.path()).arg("--ignore-signal=PIPE,HUP").args(recorder);

@@ -9,12 +9,17 @@ mod dialects;
 mod diff;
 mod estimates;
 mod harm;
+mod killed;
 mod memory;
+mod modes;
+mod overwritten;
 mod processes;
 mod record;
+mod sandboxes;
 #[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]
 #[path = "../support/mod.rs"]
 mod support;
+mod timeouts;
 mod versions;
 
 use std::path::{Path, PathBuf};

@@ -29,7 +29,7 @@ fn damaged(mut bytes: Vec<u8>, within: usize, edits: &[(Index, u8)]) -> Vec<u8> 
 
 /// The number of samples, if the input can be read.
 fn samples(input: Vec<u8>, binary: std::path::PathBuf) -> Option<u64> {
-    let options = stacks::Options { binaries: vec![binary], ..Default::default() };
+    let options = stacks::Options { binaries: vec![binary.into()], ..Default::default() };
     let loaded = stacks::load(&mut Source::from_reader(Cursor::new(input)).read().ok()?, &options);
     let profile = loaded.ok()?.profile;
     output::flamegraph::write(&profile, false, &mut Vec::new()).ok()?;

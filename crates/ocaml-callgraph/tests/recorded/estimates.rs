@@ -14,7 +14,7 @@ fn demo(stack_beyond: Option<usize>, exact_only: bool) -> Vec<samples::Sample> {
         samples::options(&recording, None, Withheld { stack_beyond, ..Withheld::default() });
     samples::ours(
         &recording,
-        &Options { binaries: vec![fixture("demo").join("demo")], exact_only, ..options },
+        &Options { binaries: vec![fixture("demo").join("demo").into()], exact_only, ..options },
     )
 }
 

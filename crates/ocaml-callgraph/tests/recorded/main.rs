@@ -1,6 +1,7 @@
 //! Tests on the recordings in `testdata/`. They need nothing but Rust.
 
 mod bad_input;
+mod changing;
 mod damage;
 mod diff;
 mod estimates;

@@ -10,11 +10,12 @@ use stacks::Charge;
 use super::major_heap::Major;
 use super::minor_heap::Domain;
 use super::pace::Pace;
-use super::{Cause, Gaps, Measured, Meter};
+use super::{Cause, Measured, Meter};
 use crate::event::{Event, Scope, Trigger};
 use crate::memory;
 use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread};
+use crate::warnings::Warnings;
 
 const TICK: Duration = Duration::from_millis(10);
 /// Longer between two ticks, and the recorder has been stopped.
@@ -26,7 +27,7 @@ pub(super) struct Allocation {
     threads: FxHashMap<Thread, Watched>,
     /// By process and `Caml_state`.
     domains: FxHashMap<(u32, u64), Domain>,
-    gaps: Gaps,
+    warnings: Warnings,
 }
 
 struct Watched {
@@ -99,8 +100,8 @@ impl Watched {
 impl Allocation {
     pub(super) fn new(frequency: u32) -> Allocation {
         let ticked = Instant::now();
-        let (threads, domains, gaps) = Default::default();
-        Allocation { pace: Pace::new(frequency, ticked), ticked, threads, domains, gaps }
+        let (threads, domains, warnings) = Default::default();
+        Allocation { pace: Pace::new(frequency, ticked), ticked, threads, domains, warnings }
     }
 
     /// The bytes that this stop stands for, with the offset of the sampled one, if it is a sample.
@@ -141,9 +142,6 @@ impl Allocation {
         let (sample, wants_entry) = match fields {
             Some(fields) => {
                 let entered = domain.on_entry(thread, 8 * (fields + 1), mean)?;
-                if entered.is_ours {
-                    return_at_once(thread, *registers);
-                }
                 (entered.sample, entered.needs_next)
             }
             None => (None, domain.on_write(thread, mean, !watched.is_sharing)?),
@@ -175,17 +173,10 @@ impl Allocation {
                 watched.limit = None;
                 let watch = Event::open(thread, Trigger::Write(address), Scope::User, 1);
                 watched.limit =
-                    watch.inspect_err(|error| self.gaps.note_failure(thread, error)).ok();
+                    watch.inspect_err(|error| self.warnings.note_failure(thread, error)).ok();
             }
             watched.limit.iter().for_each(|limit| limit.set_period(1));
         }
-    }
-}
-
-/// Makes a function return before its first instruction.
-fn return_at_once(thread: Thread, registers: Registers) {
-    if let Some(rip) = memory::word(thread, registers.rsp) {
-        thread.set_registers(Registers { rip, rsp: registers.rsp + 8, ..registers });
     }
 }
 
@@ -197,24 +188,27 @@ impl Meter for Allocation {
         let Some(allocator) =
             known.map(|(_, other)| other.allocator.clone()).or_else(|| image.allocator())
         else {
-            return self.gaps.note(format!("{} lacks the runtime's symbols, so it was not measured; do not strip a static build", name()));
+            return self.warnings.note(format!("{} lacks the runtime's symbols, so it was not measured; do not strip a static build", name()));
         };
         if matches!(allocator, Allocator::Coarse { .. }) {
-            self.gaps.note(
+            self.warnings.note(
                 "OCaml before 4.11 records no block sizes: shares are rough, a loop can skew them, and \
                  large blocks are missing. Build with a later compiler".into(),
             );
         }
         match Watched::open(thread, allocator, bias) {
             Ok(watched) => drop(self.threads.insert(thread, watched)),
-            Err(error) => self.gaps.note_failure(thread, &error),
+            Err(error) => self.warnings.note_failure(thread, &error),
         }
     }
 
     fn forget(&mut self, thread: Thread) {
         let state = self.threads.remove(&thread).and_then(|watched| watched.state);
         state.into_iter().for_each(|state| self.watch_domain(thread.pid, state));
-        self.domains.retain(|&(pid, _), _| pid != thread.tid);
+    }
+
+    fn forget_process(&mut self, pid: u32) {
+        self.domains.retain(|&(owner, _), _| owner != pid);
     }
 
     fn on_stop(
@@ -260,7 +254,7 @@ impl Meter for Allocation {
                 Silence::Broken => Silence::Unknown,
                 Silence::Unknown => Silence::Since(count()),
                 Silence::Since(before) if count() > before + 1 => {
-                    self.gaps.check_signal(thread);
+                    self.warnings.check_signal(thread);
                     Silence::Unknown
                 }
                 still => still,
@@ -272,7 +266,7 @@ impl Meter for Allocation {
     fn finish(self: Box<Self>) -> Measured {
         Measured {
             event: profile::Event { name: "allocation".into(), unit: Unit::Bytes },
-            warnings: self.gaps.0,
+            warnings: self.warnings,
             if_empty: "no native OCaml code allocated; record a program built by ocamlopt (with dune, its .exe target)",
         }
     }

@@ -7,10 +7,11 @@ use profile::Unit;
 use rustc_hash::FxHashMap;
 use stacks::Charge;
 
-use super::{Cause, Gaps, Measured, Meter};
+use super::{Cause, Measured, Meter};
 use crate::event::{Entry, Event, Log, Scope, Trigger};
 use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread};
+use crate::warnings::Warnings;
 
 const TICK: Duration = Duration::from_millis(100);
 const LOG_PAGES: usize = 4;
@@ -20,7 +21,7 @@ const MAX_UNSEEN: usize = 1000;
 #[derive(Default)]
 pub(super) struct Faults {
     threads: FxHashMap<Thread, Watched>,
-    gaps: Gaps,
+    warnings: Warnings,
 }
 
 struct Watched {
@@ -43,7 +44,7 @@ impl Watched {
 impl Meter for Faults {
     fn start(&mut self, thread: Thread, _: &mut Sampler) {
         let watched = Watched::open(thread, Scope::UserAndKernel).or_else(|_| {
-            self.gaps.note(
+            self.warnings.note(
                 "pages that a system call such as read touches first are not counted; for those, \
                  run `sudo sysctl kernel.perf_event_paranoid=1`"
                     .into(),
@@ -52,7 +53,7 @@ impl Meter for Faults {
         });
         match watched {
             Ok(watched) => drop(self.threads.insert(thread, watched)),
-            Err(error) => self.gaps.note_failure(thread, &error),
+            Err(error) => self.warnings.note_failure(thread, &error),
         }
     }
 
@@ -106,7 +107,7 @@ impl Meter for Faults {
         for (&thread, _) in
             self.threads.iter().filter(|(_, watched)| watched.faults.len() > MAX_UNSEEN)
         {
-            self.gaps.check_signal(thread);
+            self.warnings.check_signal(thread);
         }
         TICK
     }
@@ -114,7 +115,7 @@ impl Meter for Faults {
     fn finish(self: Box<Self>) -> Measured {
         Measured {
             event: profile::Event { name: "page-faults".into(), unit: Unit::Bytes },
-            warnings: self.gaps.0,
+            warnings: self.warnings,
             if_empty: "the process touched no new page; record it while it grows",
         }
     }

@@ -63,8 +63,6 @@ impl State {
 pub(super) struct Entered {
     /// What its sampled bytes stand for, and the offset of any one of its bytes.
     pub(super) sample: Option<(u64, u64)>,
-    /// It came for our limit alone, so the runtime need not see it.
-    pub(super) is_ours: bool,
     /// Whether we need to see the next entry.
     pub(super) needs_next: bool,
 }
@@ -208,11 +206,10 @@ impl Domain {
             stretches * self.picks.take(self.origin.saturating_sub(start), mean)
         });
         let sample = (weight > 0).then(|| (weight, fastrand::u64(..bytes)));
-        let is_ours = self.raised == Some(state.field(self.layout.limit)) && start >= self.floor;
         if self.raised.is_some() {
             self.aim(thread, &state);
         }
-        Some(Entered { sample, is_ours, needs_next: self.is_in_reach(start) })
+        Some(Entered { sample, needs_next: self.is_in_reach(start) })
     }
 
     fn aim(&mut self, thread: Thread, state: &State) {

@@ -12,9 +12,10 @@ mod visits;
 
 use std::time::Duration;
 
-use crate::event::{Event, SIGNAL, Scope, Trigger};
+use crate::event::{Event, Scope, Trigger};
 use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread};
+use crate::warnings::Warnings;
 use crate::{Error, Measure, Settings};
 
 /// Why a thread is stopped for us.
@@ -32,7 +33,11 @@ pub(crate) trait Meter: Send {
     /// For a thread that is new to us, or has begun another program.
     fn start(&mut self, thread: Thread, sampler: &mut Sampler);
 
+    /// Closes the events of a thread that has ended, or that we detach from.
     fn forget(&mut self, thread: Thread);
+
+    /// For a process that has ended, or runs another program.
+    fn forget_process(&mut self, _pid: u32) {}
 
     fn on_stop(
         &mut self,
@@ -45,9 +50,9 @@ pub(crate) trait Meter: Send {
     /// While it is muted, nothing of ours may stop the thread in the kernel.
     fn set_muted(&mut self, _thread: Thread, _is_muted: bool) {}
 
-    /// The time between the stops of a busy thread, if they are regular.
-    fn period(&self) -> Option<Duration> {
-        None
+    /// Whether one stop is often followed at once by another.
+    fn stops_in_bursts(&self) -> bool {
+        true
     }
 
     /// Looks after the threads between their stops, and says when to do so again.
@@ -59,16 +64,29 @@ pub(crate) trait Meter: Send {
 
 pub(crate) struct Measured {
     pub(crate) event: profile::Event,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: Warnings,
     /// What to say if there are no samples and no warnings.
     pub(crate) if_empty: &'static str,
+}
+
+fn perf_event_error(error: std::io::Error) -> Error {
+    let remedy = match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) => {
+            "Run `sudo sysctl kernel.perf_event_paranoid=2`; in a container, add `--cap-add PERFMON`"
+        }
+        Some(libc::EMFILE | libc::ENFILE) => "Raise the limit on open files with `ulimit -n`",
+        _ => {
+            "This kernel or sandbox lacks the events that the memory modes need; record on another"
+        }
+    };
+    Error::PerfEvent(error, remedy)
 }
 
 pub(crate) fn new(settings: Settings) -> Result<Box<dyn Meter>, Error> {
     // What is denied for our own thread is denied for the program's.
     let ours = Thread::first(std::process::id());
     let try_event = |trigger| {
-        Event::open(ours, trigger, Scope::User, u32::MAX.into()).map_err(Error::PerfEvent)
+        Event::open(ours, trigger, Scope::User, u32::MAX.into()).map_err(perf_event_error)
     };
     Ok(match settings.measure {
         Measure::Time => Box::new(time::Time::new(settings.frequency)),
@@ -78,30 +96,4 @@ pub(crate) fn new(settings: Settings) -> Result<Box<dyn Meter>, Error> {
             try_event(Trigger::MinorFault).map(|_| Box::<faults::Faults>::default())?
         }
     })
-}
-
-/// What keeps a meter that has only events from seeing all threads, each said once.
-#[derive(Default)]
-struct Gaps(Vec<String>);
-
-impl Gaps {
-    fn note(&mut self, warning: String) {
-        if !self.0.contains(&warning) {
-            self.0.push(warning);
-        }
-    }
-
-    fn note_failure(&mut self, thread: Thread, error: &std::io::Error) {
-        if thread.name().is_some() && error.raw_os_error() != Some(libc::ESRCH) {
-            self.note(format!("some threads were not measured: {error}; raise `ulimit -n` and `ulimit -l`, and end any debugger"));
-        }
-    }
-
-    fn check_signal(&mut self, thread: Thread) {
-        if thread.blocks(SIGNAL) {
-            self.note(
-                "a thread that blocks SIGURG was not measured; leave that signal unblocked".into(),
-            );
-        }
-    }
 }

@@ -3,6 +3,7 @@
 //! A perf event ticks with the thread's own clock, and is used as far as the system allows. For
 //! the rest we probe: on our own clock, we interrupt the threads that are running.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -14,6 +15,7 @@ use crate::memory;
 use crate::proc::{Schedule, Usage};
 use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread, syscall};
+use crate::warnings::Warnings;
 
 /// A thread that needs no probes, or has been idle for `IDLE_AFTER` ticks, is looked at once in this many.
 const SLOW_TICKS: u64 = 8;
@@ -31,6 +33,9 @@ const BLOCKED_TICKS: u64 = 64;
 /// The processor sets this flag when an instruction faults, and when it breaks off a `rep`.
 const RESUME_FLAG: u64 = 1 << 16;
 const REP_PREFIX: u8 = 0xF3;
+const NO_SCHEDSTAT: &str = "this system has no /proc/PID/schedstat, without which `record` cannot tell \
+    a thread's processor time. gVisor lacks it, and so does Linux without CONFIG_SCHED_INFO; record \
+    outside that sandbox, or with `perf record --call-graph dwarf`";
 
 pub(super) struct Time {
     /// Nanoseconds.
@@ -42,7 +47,7 @@ pub(super) struct Time {
     /// The time that the threads have used, and how much of it was sampled in user space.
     used: u64,
     in_user_space: u64,
-    failure: Option<std::io::Error>,
+    warnings: Warnings,
 }
 
 /// How much of a thread's time an event samples.
@@ -94,7 +99,15 @@ impl Time {
     pub(super) fn new(frequency: u32) -> Time {
         let period = 1_000_000_000 / u64::from(frequency);
         let threads = FxHashMap::default();
-        Time { period, threads, ticks: 0, stride: 1, used: 0, in_user_space: 0, failure: None }
+        Time {
+            period,
+            threads,
+            ticks: 0,
+            stride: 1,
+            used: 0,
+            in_user_space: 0,
+            warnings: Warnings::default(),
+        }
     }
 
     fn next_stride(&self) -> u64 {
@@ -114,8 +127,10 @@ impl Meter for Time {
     fn start(&mut self, thread: Thread, _: &mut Sampler) {
         let schedule = match Schedule::open(thread) {
             Ok(schedule) => schedule,
-            Err(_) if !thread.file("stat").exists() => return,
-            Err(error) => return self.failure = Some(error),
+            Err(error) if error.kind() == ErrorKind::NotFound && !thread.has_ended() => {
+                return self.warnings.note(NO_SCHEDSTAT.into());
+            }
+            Err(error) => return self.warnings.note_failure(thread, &error),
         };
         let usage = schedule.usage().unwrap_or_default();
         let clock = Clock {
@@ -185,8 +200,8 @@ impl Meter for Time {
         }
     }
 
-    fn period(&self) -> Option<Duration> {
-        Some(Duration::from_nanos(self.period))
+    fn stops_in_bursts(&self) -> bool {
+        false
     }
 
     fn tick(&mut self) -> Duration {
@@ -208,12 +223,9 @@ impl Meter for Time {
     }
 
     fn finish(self: Box<Self>) -> Measured {
-        let warning = self.failure.map(|error| {
-            format!("some threads were not sampled: {error}; raise the limit on open files with `ulimit -n`")
-        });
         Measured {
             event: profile::Event::new("cpu-clock", true),
-            warnings: warning.into_iter().collect(),
+            warnings: self.warnings,
             if_empty: "let the program work for longer, or raise the rate with -F",
         }
     }
@@ -302,7 +314,7 @@ impl Clock {
         }
         // Any stop cancels an interrupt, and not every stop comes to us.
         if let Some(probe) = self.probe {
-            if now - probe.tick > 1 {
+            if now - probe.tick > 1 && self.schedule.is_runnable() {
                 thread.interrupt();
             }
             return;
@@ -315,8 +327,10 @@ impl Clock {
             let is_runnable = self.schedule.is_runnable();
             // Our own stops and looks account for so many turns.
             let may_have_woken = !self.was_runnable || usage.turns > before.turns + 2 + 2 * stride;
-            self.was_runnable = is_runnable;
-            if is_runnable {
+            // A thread that has been woken and has yet to run is still inside the call in which it slept.
+            let has_run = self.was_runnable || usage.turns > before.turns;
+            self.was_runnable = is_runnable && has_run;
+            if is_runnable && has_run {
                 self.probe = Some(Probe { tick: now, stride, may_have_woken });
                 thread.interrupt();
             }

@@ -1,6 +1,8 @@
 //! The code that running processes have loaded.
 
+use std::fs::Metadata;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -22,15 +24,37 @@ pub struct CodeMapping {
     pub offset: u64,
     /// The file, or a name in brackets.
     pub path: PathBuf,
-    /// With the path, this tells a rebuilt program from the one before it.
+    /// The file's inode.
     pub inode: u64,
+    /// Where we can open that very file, and its present version.
+    pub file: Option<(PathBuf, FileVersion)>,
+}
+
+/// What tells a file from another at the same path, and from itself before it was overwritten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileVersion {
+    identity: (u64, u64),
+    length: u64,
+    /// Unlike the time of modification, this cannot be copied from another file.
+    changed_at: (i64, i64),
+}
+
+impl FileVersion {
+    /// That of a file with this metadata.
+    pub fn of(metadata: &Metadata) -> FileVersion {
+        FileVersion {
+            identity: (metadata.dev(), metadata.ino()),
+            length: metadata.len(),
+            changed_at: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
 }
 
 pub(super) struct LoadedCode {
     options: Options,
     pub(super) modules: Modules,
     pub(super) processes: FxHashMap<u32, Process>,
-    files: FxHashMap<(PathBuf, u64), (ModuleId, DomainState)>,
+    files: FxHashMap<(PathBuf, Option<FileVersion>), (ModuleId, DomainState)>,
     /// Each reads the tables of a new program.
     readers: Vec<JoinHandle<()>>,
     no_code: AddressSpace,
@@ -75,18 +99,23 @@ impl LoadedCode {
         }
         for mapping in mappings {
             let (path, is_program) = (&mapping.path, is_of_program(mapping));
-            let (module, state) =
-                *self.files.entry((path.clone(), mapping.inode)).or_insert_with(|| {
-                    let image = open(mapping)
-                        .map(|image| locate::with_debug_file(image, path, path, &self.options))
-                        .map_err(|error| Absence::Unreadable(error.to_string()));
-                    let state = image.as_ref().map_or(DomainState::Unknown, Image::domain_state);
-                    let module = self.modules.found(path, image);
-                    if is_program {
-                        self.readers.extend(read_tables(Arc::clone(self.modules.get(module))));
-                    }
-                    (module, state)
-                });
+            let version = mapping.file.as_ref().map(|&(_, version)| version);
+            let is_known = process.space.overlaps(mapping.addresses.start, mapping.addresses.end);
+            // Linux lets nobody write to a running program, and a deleted library keeps its code.
+            if is_known && (is_program || version.is_none()) {
+                continue;
+            }
+            let (module, state) = *self.files.entry((path.clone(), version)).or_insert_with(|| {
+                let image = open(mapping)
+                    .map(|image| locate::with_debug_file(image, path, path, &self.options))
+                    .map_err(|error| Absence::Unreadable(error.to_string()));
+                let state = image.as_ref().map_or(DomainState::Unknown, Image::domain_state);
+                let module = self.modules.found(path, image);
+                if is_program {
+                    self.readers.extend(read_tables(Arc::clone(self.modules.get(module))));
+                }
+                (module, state)
+            });
             match state {
                 DomainState::Absent => {}
                 _ if is_program => process.domain_state = state,

@@ -5,8 +5,8 @@ mod code;
 use std::ops::Range;
 
 use binary::{DomainState, Image, OpenError};
-pub use code::CodeMapping;
 use code::LoadedCode;
+pub use code::{CodeMapping, FileVersion};
 use profile::{Estimated, Event, Thread};
 
 use crate::collect::{Collector, Tag};
@@ -73,7 +73,7 @@ impl Default for LiveProfile {
 }
 
 impl LiveProfile {
-    /// Says what code the process has now. `open` is asked once for each file.
+    /// Says what code the process has now. `open` is asked once for each version of a file.
     pub fn add_code(
         &mut self,
         pid: u32,

@@ -5,7 +5,7 @@ use nix::errno::Errno;
 use crate::thread::Thread;
 use crate::{Error, proc};
 
-pub(crate) fn refusal(pid: u32, error: Errno, is_child: bool) -> Error {
+pub(crate) fn attach_error(pid: u32, error: Errno, is_child: bool) -> Error {
     let thread = Thread::first(pid);
     let scope = proc::setting("yama/ptrace_scope").filter(|&scope| scope > i32::from(is_child));
     let is_ours = std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok();

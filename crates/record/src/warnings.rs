@@ -1,0 +1,54 @@
+//! What a recording lacks, each time with its true cause and its remedy.
+
+use std::io;
+
+use crate::event::SIGNAL;
+use crate::memory;
+use crate::thread::Thread;
+
+/// Each is said once.
+#[derive(Default)]
+pub(crate) struct Warnings(pub(crate) Vec<String>);
+
+impl Warnings {
+    pub(crate) fn note(&mut self, warning: String) {
+        if !self.0.contains(&warning) {
+            self.0.push(warning);
+        }
+    }
+
+    /// For a thread whose perf event or file in `/proc` could not be opened.
+    pub(crate) fn note_failure(&mut self, thread: Thread, error: &io::Error) {
+        let remedy = match error.raw_os_error() {
+            Some(libc::ESRCH) => return,
+            _ if thread.has_ended() => return,
+            Some(libc::EMFILE | libc::ENFILE) => "raise the limit on open files with `ulimit -n`",
+            Some(libc::EPERM | libc::ENOMEM) => "raise the limit on locked memory with `ulimit -l`",
+            Some(libc::ENOSPC) => "their hardware breakpoints are in use, so end the other tool",
+            Some(libc::EACCES) => "their process is protected, so record as root",
+            _ => "this system cannot sample them, so use `perf record --call-graph dwarf`",
+        };
+        self.note(format!("some threads were not sampled: {error}; {remedy}"));
+    }
+
+    /// For a thread whose events fire without stopping it.
+    pub(crate) fn check_signal(&mut self, thread: Thread) {
+        if thread.blocks(SIGNAL) {
+            self.note(
+                "a thread that blocks SIGURG was not measured; leave that signal unblocked".into(),
+            );
+        }
+    }
+
+    /// For a stopped thread, and an address that it has mapped.
+    pub(crate) fn check_memory(&mut self, thread: Thread, address: u64) {
+        if let Some(denial) = memory::denial(thread, address) {
+            self.note(format!(
+                "the memory of {} cannot be read, by process_vm_readv or through /proc/PID/mem \
+                 ({denial}), so its stacks are unknown. If it has changed its user or made itself \
+                 undumpable, record as root; in a container, add `--cap-add SYS_PTRACE`",
+                thread.name().unwrap_or_default()
+            ));
+        }
+    }
+}
