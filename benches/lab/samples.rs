@@ -109,7 +109,7 @@ fn of_profile(profile: &Profile) -> Vec<Sample> {
     };
     let repeated =
         |sample: &profile::Sample| std::iter::repeat_n(convert(sample), sample.count as usize);
-    profile.samples.iter().flat_map(repeated).collect()
+    profile.samples().iter().flat_map(repeated).collect()
 }
 
 /// perf's own stacks for the samples of one event, or of all. `max_frames` is 127 by default.

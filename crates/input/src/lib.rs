@@ -10,7 +10,6 @@ mod lines;
 pub mod opreport;
 pub mod perf_data;
 pub mod perf_script;
-mod saved;
 mod source;
 mod split;
 mod tokens;
@@ -18,7 +17,6 @@ mod unwrap;
 
 pub use change::FileWatch;
 pub use error::Error;
-pub use saved::Pprof;
 pub use source::{Input, Source};
 
 /// The most frames in one stack of a text format.

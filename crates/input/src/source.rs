@@ -9,7 +9,6 @@ use crate::folded::{self, Folded};
 use crate::opreport::{self, Opreport};
 use crate::perf_data::{self, PerfData};
 use crate::perf_script::PerfScript;
-use crate::saved::{self, Pprof};
 use crate::split::BYTE_ORDER_MARK;
 use crate::unwrap::Wrapping;
 
@@ -38,8 +37,8 @@ pub enum Input {
     Opreport(Opreport),
     /// Folded stacks.
     Folded(Folded),
-    /// A saved profile, or another tool's pprof file.
-    Pprof(Box<Pprof>),
+    /// A saved profile, or another tool's pprof file, decompressed. The `saved` crate reads it.
+    Pprof(Box<dyn Read + Send>),
 }
 
 impl Source {
@@ -77,7 +76,7 @@ impl Source {
         };
         let mut stream = self.stream;
         if saved::recognise(&head) {
-            return Ok(Input::Pprof(Box::new(Pprof::read(stream)?)));
+            return Ok(Input::Pprof(stream));
         } else if !perf_data::recognise(&head)? {
             return read_text(&head, stream);
         }

@@ -164,7 +164,7 @@ fn export(arguments: &Export) -> Result<()> {
         ExportFormat::Pprof if is_for_terminal(&arguments.job) => {
             bail!("pprof is a binary format; name a file with -o, such as profile.pb.gz")
         }
-        ExportFormat::Pprof => export::saved::write,
+        ExportFormat::Pprof => saved::write,
         ExportFormat::Speedscope => export::speedscope::write,
         ExportFormat::Callgrind => export::callgrind::write,
         ExportFormat::Dot => export::dot::write,

@@ -144,8 +144,8 @@ fn read(
     let mut first = None;
     for (run, result) in runs.iter().zip(results) {
         let Some((profile, filtered)) = result? else { continue };
-        let (path, event) = first.get_or_insert_with(|| (&run.path, profile.event.clone()));
-        load::check_events([(path, event), (&run.path, &profile.event)], "compared")?;
+        let (path, event) = first.get_or_insert_with(|| (&run.path, profile.event().clone()));
+        load::check_events([(path, event), (&run.path, profile.event())], "compared")?;
         emptied[run.side] = emptied[run.side].take().or(filtered.err());
         sides[run.side].push(profile);
     }
@@ -192,7 +192,7 @@ fn read_run(
     }
     let filtered = arguments.filters.apply(&mut profile, messages).context(name);
     if filtered.is_err() {
-        profile.samples.clear();
+        profile.samples_mut().clear();
     }
     profile.forget_times();
     Ok(Some((profile, filtered)))

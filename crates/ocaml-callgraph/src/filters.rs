@@ -71,7 +71,7 @@ fn matcher(profile: &Profile, pattern: &Regex) -> impl Fn(FunctionId) -> bool + 
 }
 
 fn is_in_any_sample(profile: &Profile, stacks: &[bool]) -> bool {
-    profile.samples.iter().any(|sample| stacks[sample.stack.index()])
+    profile.samples().iter().any(|sample| stacks[sample.stack.index()])
 }
 
 /// The functions whose names `--function` matches, in order.
@@ -98,10 +98,10 @@ fn keep_threads<T: PartialEq + ToString>(
     let is_wanted = |sample: &&Sample| {
         of(profile.thread(sample.thread)).is_some_and(|value| wanted.contains(&value))
     };
-    let kept: Vec<Sample> = profile.samples.iter().filter(is_wanted).copied().collect();
+    let kept: Vec<Sample> = profile.samples().iter().filter(is_wanted).copied().collect();
     if kept.is_empty() {
         let values = profile
-            .samples
+            .samples()
             .iter()
             .filter_map(|sample| Some(of(profile.thread(sample.thread))?.to_string()));
         let present: Vec<String> = values
@@ -114,7 +114,7 @@ fn keep_threads<T: PartialEq + ToString>(
             if present.is_empty() { "no such column".into() } else { present.join(", ") }
         );
     }
-    profile.samples = kept;
+    *profile.samples_mut() = kept;
     Ok(())
 }
 
@@ -143,10 +143,10 @@ impl Filters {
             match option {
                 "--hide" => profile.hide(is_match),
                 _ => profile
-                    .samples
+                    .samples_mut()
                     .retain(|sample| has_match[sample.stack.index()] == (option == "--focus")),
             }
-            if profile.samples.is_empty() {
+            if profile.samples().is_empty() {
                 bail!("{option} {pattern} leaves no samples; make it narrower");
             }
         }
@@ -158,7 +158,7 @@ impl Filters {
 
     fn keep_span(&self, profile: &mut Profile) -> Result<()> {
         let Some(span) = self.time else { return Ok(()) };
-        let times = profile.samples.iter().map(|sample| sample.time);
+        let times = profile.samples().iter().map(|sample| sample.time);
         let (first, last) = (times.clone().min().unwrap_or(0), times.max().unwrap_or(0));
         if last == 0 {
             bail!("--time needs times, which this input lacks; use it on the perf.data");
@@ -169,9 +169,9 @@ impl Filters {
             })
         });
         profile
-            .samples
+            .samples_mut()
             .retain(|sample| (from.unwrap_or(0)..=to.unwrap_or(u64::MAX)).contains(&sample.time));
-        if profile.samples.is_empty() {
+        if profile.samples().is_empty() {
             let [first, last] = [first, last].map(|time| time as f64 / 1e9);
             bail!(
                 "--time matches no sample; they run from {first:.6} to {last:.6}, and +0,+1 is their first second"

@@ -50,7 +50,7 @@ pub(crate) fn warnings(loaded: &Loaded) -> impl Iterator<Item = &str> {
     let profile = &loaded.profile;
     let is_bytecode =
         profile.function_ids().any(|id| profile.function(id).name == "caml_interprete");
-    let lacks_addresses = profile.event.is_page_fault() && !profile.event.is_growth();
+    let lacks_addresses = profile.event().is_page_fault() && !profile.event().is_growth();
     let ours = [is_bytecode.then_some(BYTECODE), lacks_addresses.then_some(NO_ADDRESSES)];
     loaded.warnings.iter().map(String::as_str).chain(ours.into_iter().flatten())
 }
@@ -83,7 +83,7 @@ pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) ->
                 merged = Some((loaded, path));
                 continue;
             };
-            check_events([(first, &all.profile.event), (path, &loaded.profile.event)], "added")?;
+            check_events([(first, all.profile.event()), (path, loaded.profile.event())], "added")?;
             all.profile.merge(&loaded.profile);
             all.shortfall += loaded.shortfall;
         }
@@ -195,6 +195,10 @@ fn read(path: &Path, reading: &Reading, options: &Options, messages: &Messages) 
             && let Some(loaded) = with_recording(script, reading, options, messages)?
         {
             return Ok(loaded);
+        }
+        if let Input::Pprof(stream) = input {
+            let profile = saved::read(stream, options.event.as_deref(), options.raw_names)?;
+            return Ok(Loaded::finished(profile, Vec::new(), options)?);
         }
         Ok(stacks::load(&mut input, options)?)
     })

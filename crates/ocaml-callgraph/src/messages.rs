@@ -70,7 +70,7 @@ impl Messages {
             .filter(|frame| is_own(frame.function) && frame.address != 0)
             .partition(|frame| frame.line > 0);
         // A few places can make most of the bytes.
-        let bytes = profile.samples.iter().filter(|_| profile.event.unit == Unit::Bytes);
+        let bytes = profile.samples().iter().filter(|_| profile.event().unit == Unit::Bytes);
         let bytes_without: u64 = bytes
             .filter(|sample| {
                 let frame = profile.frame_at(sample.stack);
@@ -109,7 +109,7 @@ fn remedy(loaded: &Loaded) -> Option<&'static str> {
             Some("Without the recorded program nothing can be unwound: pass it with --binary")
         }
         most if most == no_callers
-            && loaded.profile.samples.iter().any(|s| !s.estimated.is_empty()) =>
+            && loaded.profile.samples().iter().any(|s| !s.estimated.is_empty()) =>
         {
             Some(
                 "The recording holds no true callers, so those shown are an estimate; \

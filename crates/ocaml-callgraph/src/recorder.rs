@@ -80,7 +80,7 @@ fn save(
     let profile = &loaded.profile;
     destination.write(|out| match is_svg(path) {
         true => output::flamegraph::write(profile, false, out),
-        false => output::export::saved::write(profile, out),
+        false => saved::write(profile, out),
     })?;
     if !is_quiet {
         let style = commands::style(io::stderr().is_terminal());
@@ -88,7 +88,7 @@ fn save(
         let _ = commands::write_top(profile, style, &mut io::LineWriter::new(io::stderr()));
     }
     load::warnings(loaded).for_each(|warning| messages.warn(warning));
-    if profile.event.unit == profile::Unit::Bytes {
+    if profile.event().unit == profile::Unit::Bytes {
         messages.warn_of_missing_lines(profile);
     }
     let name = path.display();

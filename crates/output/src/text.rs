@@ -69,12 +69,12 @@ pub fn amount(weight: u64, unit: Unit) -> String {
 
 /// The event and its total, such as `cpu-clock: 1.25 s`.
 pub(crate) fn measured(profile: &Profile) -> String {
-    let total = amount(profile.total_weight(), profile.event.unit);
-    if profile.event.name.is_empty() {
+    let total = amount(profile.total_weight(), profile.event().unit);
+    if profile.event().name.is_empty() {
         total
     } else {
-        let touched = if profile.event.is_growth() { " first touched" } else { "" };
-        format!("{}: {total}{touched}", printable(&profile.event.name))
+        let touched = if profile.event().is_growth() { " first touched" } else { "" };
+        format!("{}: {total}{touched}", printable(&profile.event().name))
     }
 }
 

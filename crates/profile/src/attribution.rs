@@ -31,7 +31,7 @@ impl Profile {
             self.function_ids().map(|id| self.function(id).is_standard()).collect();
         let mut caused = vec![Caused::default(); groups];
         let mut last_seen = vec![usize::MAX; groups];
-        for (index, sample) in self.samples.iter().enumerate() {
+        for (index, sample) in self.samples().iter().enumerate() {
             let category = |node: NodeId| categories[node.index()];
             let running = self.running(sample.stack);
             if matches!(category(running), Category::Ocaml | Category::Stubs) {
@@ -79,7 +79,7 @@ impl Profile {
         let mut borrowed = vec![0; self.tree.node_count()];
         let mut observed = vec![0; groups];
         let mut last_seen = vec![usize::MAX; groups];
-        for (index, sample) in self.samples.iter().enumerate() {
+        for (index, sample) in self.samples().iter().enumerate() {
             costs[group_of(self.running(sample.stack))].exclusive += sample.weight;
             weights[sample.stack.index()] += sample.weight;
             let estimated = adjust(sample.estimated);

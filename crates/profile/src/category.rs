@@ -197,7 +197,7 @@ impl Profile {
     /// In the order of [`Category::ALL`].
     pub(crate) fn weight_by_category(&self) -> [u64; Category::ALL.len()] {
         let (categories, mut weights) = (self.categories(), [0; Category::ALL.len()]);
-        for sample in &self.samples {
+        for sample in self.samples() {
             let place = Category::ALL
                 .iter()
                 .position(|&category| category == categories[sample.stack.index()]);
@@ -233,7 +233,11 @@ mod tests {
             ("caml_apply2", Category::Stubs),
         ] {
             let profile = Profile::of(&[(stack, 1)]);
-            assert_eq!(profile.categories()[profile.samples[0].stack.index()], category, "{stack}");
+            assert_eq!(
+                profile.categories()[profile.samples()[0].stack.index()],
+                category,
+                "{stack}"
+            );
         }
     }
 }

@@ -78,7 +78,9 @@ impl Profile {
     /// Replaces each run of estimates with a marker.
     pub fn remove_estimates(&mut self) {
         let (unknown, gap) = (self.add_marker(Marker::UnknownCaller), self.add_marker(Marker::Gap));
-        for sample in self.samples.iter_mut().filter(|sample| !sample.estimated.is_empty()) {
+        for sample in
+            self.measures[0].samples.iter_mut().filter(|sample| !sample.estimated.is_empty())
+        {
             let mut nodes = self.tree.ancestry(sample.stack);
             let inner: Vec<_> = nodes
                 .by_ref()
@@ -106,7 +108,7 @@ impl Profile {
             };
         }
         let mut shares = Shares::default();
-        for sample in &self.samples {
+        for sample in self.samples() {
             if is_unknown[sample.stack.index()] {
                 shares.unknown += sample.weight;
             } else if sample.estimated.is_empty() {

@@ -34,10 +34,10 @@ impl Profile {
     }
 
     fn adopt(&mut self, reshaped: Reshaped<FrameId>) {
-        for Sample { stack, estimated, .. } in &mut self.samples {
+        for Sample { stack, estimated, .. } in &mut self.measures[0].samples {
             (*stack, *estimated) = reshaped.carry(&self.tree, *stack, *estimated);
         }
-        self.samples.retain(|sample| sample.stack != NodeId::ROOT);
+        self.samples_mut().retain(|sample| sample.stack != NodeId::ROOT);
         self.tree = reshaped.tree;
     }
 }
@@ -54,6 +54,6 @@ mod tests {
         profile.hide(|function| function == hidden);
         assert_eq!(profile.total_weight(), 3);
         assert_eq!(profile.function_costs()[profile.named("h").index()].exclusive, 3);
-        assert_eq!(profile.samples[0].estimated, Estimated { start: 1, end: u32::MAX });
+        assert_eq!(profile.samples()[0].estimated, Estimated { start: 1, end: u32::MAX });
     }
 }

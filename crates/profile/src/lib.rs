@@ -13,6 +13,7 @@ mod memory;
 mod model;
 mod paths;
 mod reshape;
+mod run;
 mod tree;
 
 pub use attribution::{Caused, Cost};
@@ -21,9 +22,10 @@ pub use event::{Event, Unit};
 pub use evidence::{Estimated, Shares};
 pub use function::{Function, FunctionId, Language, Marker};
 pub use memory::{Growth, Memory};
-pub use model::{Frame, FrameId, Profile, Sample, Thread, ThreadId};
+pub use model::{Frame, FrameId, Measure, Profile, Sample, Thread, ThreadId};
 pub use paths::{Paths, Step};
 pub use reshape::Reshaped;
+pub use run::{Exit, Run};
 pub use tree::{LastPath, NodeId, Tree};
 
 type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -56,7 +56,7 @@ impl Profile {
     /// The node of the code that ran, which a marker of memory is not.
     pub(crate) fn running(&self, stack: NodeId) -> NodeId {
         let caller = self.tree.parent(stack);
-        let is_marker = self.event.is_growth()
+        let is_marker = self.event().is_growth()
             && Memory::marked_by(self.function(self.frame_at(stack).function)).is_some();
         if is_marker && caller != NodeId::ROOT { caller } else { stack }
     }
@@ -65,7 +65,7 @@ impl Profile {
     pub fn growth(&self) -> Vec<Growth> {
         let count = self.function_ids().len();
         let mut kinds = Memory::ALL.map(|kind| (kind, 0, Vec::new()));
-        for sample in self.samples.iter().filter(|_| self.event.is_growth()) {
+        for sample in self.samples().iter().filter(|_| self.event().is_growth()) {
             let mut stack =
                 self.tree.ancestry(sample.stack).map(|node| self.frame_at(node).function);
             let Some(kind) = stack.next().and_then(|id| Memory::marked_by(self.function(id)))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use crate::function::Functions;
-use crate::{Estimated, Event, Function, FunctionId, FxIndexSet, Marker, NodeId, Tree};
+use crate::{Estimated, Event, Function, FunctionId, FxIndexSet, Marker, NodeId, Run, Tree};
 
 /// A frame of a [`Profile`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -70,15 +70,24 @@ pub struct Sample {
     pub time: u64,
 }
 
-/// Weighted call stacks of one event.
+/// What was measured, and its samples.
 #[derive(Clone, Debug, Default)]
-pub struct Profile {
-    /// What was measured.
+pub struct Measure {
+    /// What the weights are of.
     pub event: Event,
-    /// The stacks, outermost frame first.
-    pub tree: Tree<FrameId>,
     /// In the input's order.
     pub samples: Vec<Sample>,
+}
+
+/// Call stacks, and for each of several measures, the samples that had them.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// The first is the one that is shown. There is always one.
+    pub(crate) measures: Vec<Measure>,
+    /// The stacks, outermost frame first.
+    pub tree: Tree<FrameId>,
+    /// The runs that the samples are from, as far as the inputs describe them.
+    pub runs: Vec<Run>,
     /// The directories of the OCaml binaries, near which their sources may be.
     pub directories: Vec<String>,
     /// By function and line: the bytes of the blocks that the allocations seen there make, sorted.
@@ -90,10 +99,59 @@ pub struct Profile {
     threads: FxIndexSet<Thread>,
 }
 
+impl Default for Profile {
+    fn default() -> Profile {
+        Profile::new(Event::default())
+    }
+}
+
 impl Profile {
     /// A profile without samples.
     pub fn new(event: Event) -> Profile {
-        Profile { event, ..Profile::default() }
+        let (tree, runs, directories, blocks, summed_length, functions, frames, threads) =
+            Default::default();
+        let measures = vec![Measure { event, samples: Vec::new() }];
+        Profile {
+            measures,
+            tree,
+            runs,
+            directories,
+            blocks,
+            summed_length,
+            functions,
+            frames,
+            threads,
+        }
+    }
+
+    /// All measures, of which the first is the one that is shown.
+    pub fn measures(&self) -> &[Measure] {
+        &self.measures
+    }
+
+    /// Adds a measure that is not shown.
+    pub fn add_measure(&mut self, measure: Measure) {
+        self.measures.push(measure);
+    }
+
+    /// Makes the measure at this index the one that is shown.
+    pub fn show(&mut self, index: usize) {
+        self.measures[..=index].rotate_right(1);
+    }
+
+    /// What the measure that is shown is of.
+    pub fn event(&self) -> &Event {
+        &self.measures[0].event
+    }
+
+    /// The samples of the measure that is shown.
+    pub fn samples(&self) -> &[Sample] {
+        &self.measures[0].samples
+    }
+
+    /// The same, to change.
+    pub fn samples_mut(&mut self) -> &mut Vec<Sample> {
+        &mut self.measures[0].samples
     }
 
     /// The id of the function, added if it is new.
@@ -182,12 +240,12 @@ impl Profile {
 
     /// The sum of all weights.
     pub fn total_weight(&self) -> u64 {
-        self.samples.iter().map(|sample| sample.weight).sum()
+        self.samples().iter().map(|sample| sample.weight).sum()
     }
 
     /// The number of samples taken.
     pub fn sample_count(&self) -> u64 {
-        self.samples.iter().map(|sample| sample.count).sum()
+        self.samples().iter().map(|sample| sample.count).sum()
     }
 
     /// Adds the samples of `other`, whose event the caller has found to be alike.
@@ -210,11 +268,11 @@ impl Profile {
             ..sample
         });
         // Each time the samples have doubled, those that no time tells apart are added up.
-        if self.samples.len() > 2 * self.summed_length
-            && other.samples.iter().all(|sample| sample.time == 0)
+        if self.samples().len() > 2 * self.summed_length
+            && other.samples().iter().all(|sample| sample.time == 0)
         {
             self.add_up();
-            self.summed_length = self.samples.len();
+            self.summed_length = self.samples().len();
         }
     }
 
@@ -227,22 +285,22 @@ impl Profile {
     ) {
         let nodes = self.tree.absorb(&other.tree, |frame| [frames[frame.index()]]);
         let moved = other
-            .samples
+            .samples()
             .iter()
             .map(|&sample| Sample { stack: nodes[sample.stack.index()], ..sample });
-        self.samples.extend(moved.map(adapt));
+        self.samples_mut().extend(moved.map(adapt));
     }
 
     /// Adds up the samples that differ only in their times, which are lost.
     pub fn forget_times(&mut self) {
-        self.samples.iter_mut().for_each(|sample| sample.time = 0);
+        self.samples_mut().iter_mut().for_each(|sample| sample.time = 0);
         self.add_up();
     }
 
     fn add_up(&mut self) {
         let mut places = FxHashMap::default();
         let mut sums: Vec<Sample> = Vec::new();
-        for sample in &self.samples {
+        for sample in self.samples() {
             let place = *places
                 .entry((sample.stack, sample.estimated, sample.thread, sample.time))
                 .or_insert(sums.len());
@@ -253,7 +311,7 @@ impl Profile {
                 None => sums.push(*sample),
             }
         }
-        self.samples = sums;
+        *self.samples_mut() = sums;
     }
 }
 
@@ -275,7 +333,14 @@ impl Profile {
                 stack = profile.tree.child(stack, frame);
             }
             let estimated = Estimated::covering(text.rsplit(';').map(|f| f.ends_with("_[e]")));
-            profile.samples.push(Sample { stack, estimated, thread, weight, count: 1, time: 0 });
+            profile.samples_mut().push(Sample {
+                stack,
+                estimated,
+                thread,
+                weight,
+                count: 1,
+                time: 0,
+            });
         }
         profile
     }

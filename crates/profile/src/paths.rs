@@ -32,13 +32,13 @@ pub struct Paths {
 impl Profile {
     /// The samples' paths of functions. A command without a name is left out.
     pub fn paths(&self) -> Paths {
-        self.paths_without(&self.samples, false, |_| false)
+        self.paths_without(self.samples(), false, |_| false)
     }
 
     /// The command of all samples, if they have the same.
     pub fn only_command(&self) -> Option<&str> {
         let mut commands = self
-            .samples
+            .samples()
             .chunk_by(|a, b| a.thread == b.thread)
             .map(|run| &self.thread(run[0].thread).command);
         commands.next().filter(|&first| commands.all(|other| other == first)).map(String::as_str)

@@ -3,7 +3,7 @@
 use profile::Event;
 
 use crate::Error;
-use crate::collect::Collector;
+use crate::estimate::collect::Collector;
 
 /// Whether samples of this event can be dropped unread.
 pub(crate) fn is_unwanted(event: &Event, wanted: Option<&str>) -> bool {

@@ -92,7 +92,7 @@ pub(crate) fn from_folded(folded: &Folded, options: &Options) -> Result<Loaded, 
         let thread = profile.add_thread(Thread { command: command.into(), ..Thread::default() });
         let estimated = Estimated::covering(path.iter().map(|&frame| frames[frame].is_estimated));
         let stack = profile.tree.extend(NodeId::ROOT, path.iter().rev().map(|&frame| ids[frame]));
-        profile.samples.extend((stack != NodeId::ROOT).then_some(Sample {
+        profile.samples_mut().extend((stack != NodeId::ROOT).then_some(Sample {
             stack,
             estimated,
             thread,

@@ -3,41 +3,28 @@
 //!
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
-mod address_space;
-mod chain;
-mod collect;
-mod edges;
 mod estimate;
 mod events;
-mod faults;
 mod folded;
-mod forest;
-mod kernel;
 mod live;
-mod locate;
-mod modules;
 mod naming;
 mod oprofile;
 mod pipeline;
-mod processes;
 mod recording;
-mod saved;
+mod replay;
 mod script;
 mod selection;
-mod symbolize;
-mod trace;
-mod traces;
 mod unwind;
 
 use std::path::PathBuf;
 
 use binary::BinaryFile;
-pub use collect::Shortfall;
-pub use faults::Backing;
+pub use estimate::collect::Shortfall;
 use input::Input;
 pub use live::{Charge, CodeMapping, FileVersion, LiveProfile, Reach};
 use profile::Profile;
 pub use recording::from_perf_script_and_data;
+pub use replay::faults::Backing;
 
 type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
 
@@ -88,12 +75,12 @@ pub struct Loaded {
 
 impl Loaded {
     /// For a format whose stacks are as complete as they will get.
-    fn finished(
+    pub fn finished(
         mut profile: Profile,
         warnings: Vec<String>,
         options: &Options,
     ) -> Result<Loaded, Error> {
-        if profile.samples.is_empty() {
+        if profile.samples().is_empty() {
             return Err(Error::NoSamples);
         }
         if options.no_inline {
@@ -119,7 +106,7 @@ pub fn load(input: &mut Input, options: &Options) -> Result<Loaded, Error> {
         Input::PerfData(data) => recording::from_perf_data(data, options),
         Input::PerfScript(script) => script::from_perf_script(script, options),
         Input::Opreport(report) => oprofile::from_opreport(report, options),
-        Input::Pprof(file) => saved::from_pprof(file, options),
+        Input::Pprof(_) => Err(Error::NoSamples),
         Input::Folded(folded) => folded::from_folded(folded, options),
     }
 }

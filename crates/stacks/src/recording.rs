@@ -9,19 +9,19 @@ use input::perf_script::PerfScript;
 use profile::{Event, Unit};
 use rayon::prelude::*;
 
-use crate::address_space::AddressSpace;
-use crate::chain::{ChainChecker, Method};
-use crate::collect::{Collector, Tag};
-use crate::faults::{Backing, Owners, Pages, Touch};
-use crate::kernel::{Kernel, LazySymbols};
-use crate::modules::{self, Binaries, Identity, Modules};
-use crate::naming::Sources;
-use crate::processes::Processes;
+use crate::estimate::collect::{Collector, Tag};
+use crate::naming::kernel::{Kernel, LazySymbols};
+use crate::naming::sites::Sources;
+use crate::replay::address_space::AddressSpace;
+use crate::replay::batch::{Traces, Workers};
+use crate::replay::faults::{Backing, Owners, Pages, Touch};
+use crate::replay::modules::{self, Binaries, Identity, Modules};
+use crate::replay::processes::Processes;
 use crate::selection::Selection;
-use crate::trace::{End, Site, Trace};
-use crate::traces::{Traces, Workers};
+use crate::unwind::chain::{ChainChecker, Method};
+use crate::unwind::trace::{End, Site, Trace};
 use crate::unwind::{Registers, Unwinder};
-use crate::{Error, Loaded, Options, events, pipeline, symbolize};
+use crate::{Error, Loaded, Options, events, naming::symbolize, pipeline};
 
 const KERNEL: &[u8] = b"[kernel.kallsyms]";
 

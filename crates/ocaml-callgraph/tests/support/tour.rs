@@ -35,7 +35,7 @@ pub(crate) fn assert_stacks_are_printed(input: &Path, binaries: &[&Path], printe
     let truth = printed_stacks(printed);
     let has_names = truth.iter().flatten().all(|call| call.0.is_some());
     let (mut ours, mut spins, mut cut) = (BTreeSet::new(), 0, 0);
-    for sample in &profile.samples {
+    for sample in profile.samples() {
         let mut frames = profile.tree.ancestry(sample.stack).map(|node| profile.frame_at(node));
         let name = |frame: &profile::Frame| profile.function(frame.function).name.clone();
         if name(&frames.next().unwrap()) != "Tour.spin" {

@@ -37,11 +37,11 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             ((caller, Some(callee), line), (cost.inclusive, cost.estimated))
         }));
     }
-    for sample in &profile.samples {
+    for sample in profile.samples() {
         let frame = profile.frame_at(sample.stack);
         lines.entry((frame.function, None, frame.line)).or_default().0 += sample.weight;
     }
-    let unit = profile.event.unit.name();
+    let unit = profile.event().unit.name();
     writeln!(out, "# callgrind format\nversion: 1\ncreator: ocaml-callgraph\npositions: line")?;
     writeln!(out, "events: {unit} estimated\nsummary: {} 0", profile.total_weight())?;
     // With a number first, a name may itself start with a parenthesis.

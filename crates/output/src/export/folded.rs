@@ -14,7 +14,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let names: Vec<String> = profile.function_ids().map(|id| field(&profile.label(id))).collect();
     let paths = profile.paths();
     let mut weights: IndexMap<(NodeId, Estimated), u64, FxBuildHasher> = IndexMap::default();
-    for (sample, &path) in profile.samples.iter().zip(&paths.of_sample) {
+    for (sample, &path) in profile.samples().iter().zip(&paths.of_sample) {
         *weights.entry((path, sample.estimated)).or_default() += sample.weight;
     }
     let (mut steps, mut line) = (Vec::new(), String::new());

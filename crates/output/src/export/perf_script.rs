@@ -10,17 +10,17 @@ use crate::text::printable;
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let names: Vec<String> =
         profile.function_ids().map(|id| printable(&profile.label(id)).into_owned()).collect();
-    let event = Some(printable(&profile.event.name).replace(' ', "_"))
+    let event = Some(printable(&profile.event().name).replace(' ', "_"))
         .filter(|name| !name.is_empty())
         .unwrap_or("samples".into());
     let mut clock = 1_000_000_000_u64;
-    for sample in &profile.samples {
+    for sample in profile.samples() {
         let thread = profile.thread(sample.thread);
         let command = Some(printable(&thread.command))
             .filter(|name| !name.is_empty())
             .unwrap_or("program".into());
         let tid = thread.tid.or(thread.pid).unwrap_or(1);
-        clock = clock.saturating_add(if profile.event.unit == Unit::Nanoseconds {
+        clock = clock.saturating_add(if profile.event().unit == Unit::Nanoseconds {
             sample.weight
         } else {
             sample.count.saturating_mul(1_000_000)

@@ -20,8 +20,8 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     });
     let frames: Vec<serde_json::Value> = frames.collect();
     let numbers: Vec<String> = (0..frames.len()).map(|number| format!("{number},")).collect();
-    let unit = match profile.event.unit {
-        Unit::Nanoseconds | Unit::Bytes => profile.event.unit.name(),
+    let unit = match profile.event().unit {
+        Unit::Nanoseconds | Unit::Bytes => profile.event().unit.name(),
         Unit::Events | Unit::Samples => "none",
     };
     write!(
@@ -32,7 +32,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let paths = profile.paths();
     let mut threads: IndexMap<ThreadId, Vec<(&Sample, profile::NodeId)>> = IndexMap::new();
     profile
-        .samples
+        .samples()
         .iter()
         .zip(&paths.of_sample)
         .for_each(|(sample, &path)| threads.entry(sample.thread).or_default().push((sample, path)));

@@ -76,7 +76,7 @@ impl Boxes {
             (weighed, floor, is_shortened)
         };
         // Always in two parts, so that the picture does not depend on the number of threads.
-        let (first, second) = profile.samples.split_at(profile.samples.len() / 2);
+        let (first, second) = profile.samples().split_at(profile.samples().len() / 2);
         let ((first, floor, is_shortened), (second, other_floor, is_other_shortened)) =
             rayon::join(|| weigh(first), || weigh(second));
         let weighed = first.merge(second, floor.max(other_floor));
@@ -148,7 +148,7 @@ impl StartUp<'_> {
 
     /// Whether the stacks need folding even so.
     fn is_too_deep(&self) -> bool {
-        let Profile { tree, samples, .. } = self.profile;
+        let (tree, samples) = (&self.profile.tree, self.profile.samples());
         let mut rows = vec![u32::from(!self.has_one_command); tree.node_count()];
         tree.nodes().for_each(|node| {
             rows[node.index()] = rows[tree.parent(node).index()] + u32::from(!self.has(node))

@@ -44,7 +44,8 @@ fn title(profile: &Profile, is_inverted: bool) -> String {
 }
 
 fn subtitle(profile: &Profile) -> String {
-    let growth = if profile.event.is_growth() { "growth, not what is resident now; " } else { "" };
+    let growth =
+        if profile.event().is_growth() { "growth, not what is resident now; " } else { "" };
     format!(
         "{growth}{} samples; callers {}",
         count(profile.sample_count()),
@@ -56,7 +57,7 @@ fn look(profile: &Profile, shown: &boxes::Box, total: u64) -> Look {
     let subject = Subject::of(profile, shown);
     let mut costs = vec![
         format!("{:.2}%", percent(shown.weight, total)),
-        amount(shown.weight, profile.event.unit),
+        amount(shown.weight, profile.event().unit),
     ];
     costs.extend(
         (subject.hue != Hue::Frame)

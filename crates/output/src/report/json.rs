@@ -139,8 +139,8 @@ pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     };
     let document = Document {
         schema: 1,
-        event: &profile.event.name,
-        unit: profile.event.unit.name(),
+        event: &profile.event().name,
+        unit: profile.event().unit.name(),
         total,
         samples: profile.sample_count(),
         evidence: shares.into(),

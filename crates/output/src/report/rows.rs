@@ -93,7 +93,7 @@ fn of_samples<'a, K: Eq + Hash>(
     name: impl Fn(&Sample) -> String,
 ) -> Vec<Row<'a>> {
     let mut groups: IndexMap<K, (u64, &Sample), FxBuildHasher> = IndexMap::default();
-    for sample in &profile.samples {
+    for sample in profile.samples() {
         let group = groups.entry(key(sample)).or_insert((0, sample));
         *group = (group.0 + sample.weight, sample);
     }

@@ -122,7 +122,7 @@ pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io:
                 [row.caused.gc, row.caused.runtime].map(|part| style.share(part, total, 7));
             write!(out, "{exclusive} {inclusive} {estimated} {gc} {runtime}  ")?;
         } else {
-            write!(out, "{exclusive} {:>15}  ", amount(row.cost.exclusive, profile.event.unit))?;
+            write!(out, "{exclusive} {:>15}  ", amount(row.cost.exclusive, profile.event().unit))?;
         }
         writeln!(out, "{}", style.tail(numbers.len(), &row.name, width, &note(row)))?;
         if let Some(calls) = &row.calls {
@@ -142,7 +142,7 @@ fn write_growth(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::R
     const CAUSES: usize = 5;
     const NUMBERS: &str = "    share          amount  ";
     let (profile, total) = (report.profile, report.profile.total_weight());
-    if !profile.event.is_growth() {
+    if !profile.event().is_growth() {
         return Ok(());
     }
     writeln!(
@@ -160,7 +160,7 @@ fn write_growth(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::R
             out,
             "{} {:>15}  {name}",
             style.share(bytes, total, 9),
-            amount(bytes, profile.event.unit)
+            amount(bytes, profile.event().unit)
         )
     };
     for growth in profile.growth() {

@@ -156,7 +156,7 @@ impl Comparison {
 
     /// What was measured.
     pub fn event(&self) -> &Event {
-        &self.functions.event
+        self.functions.event()
     }
 
     /// A cost, or a change of one, as a percentage of the old total.
@@ -285,7 +285,7 @@ impl Union {
                 .zip(numbers)
                 .for_each(|(function, &number)| _ = members[number][side].get_or_insert(function));
         }
-        let mut functions = Profile::new(sides[1][0].event.clone());
+        let mut functions = Profile::new(sides[1][0].event().clone());
         let (mut ids, mut old_names) = (Vec::new(), Vec::new());
         for [old, new] in members {
             let mut function = new.or(old).cloned().unwrap_or_default();

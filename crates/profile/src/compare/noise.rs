@@ -161,16 +161,16 @@ fn quantum(profile: &Profile) -> f64 {
     const LAST_ALLOCATION: f64 = 5.0;
     let (total, count) = (profile.total_weight(), profile.sample_count());
     let mean = total as f64 / count.max(1) as f64;
-    if profile.event.unit == Unit::Bytes && !profile.event.is_growth() {
+    if profile.event().unit == Unit::Bytes && !profile.event().is_growth() {
         return LAST_ALLOCATION * mean;
     }
-    if profile.event.unit != Unit::Samples || !profile.event.name.is_empty() {
+    if profile.event().unit != Unit::Samples || !profile.event().name.is_empty() {
         return mean;
     }
     if total <= MOST_SAMPLES {
         return 1.0;
     }
-    let mut weights: Vec<u64> = profile.samples.iter().map(|sample| sample.weight).collect();
+    let mut weights: Vec<u64> = profile.samples().iter().map(|sample| sample.weight).collect();
     let period = weights.iter().copied().fold(0, greatest_common_divisor);
     if total / period <= MOST_SAMPLES {
         return period as f64;
@@ -225,8 +225,8 @@ mod tests {
             totals.take_while(|&total| total < 100_000_000).map(|total| ("f", total / 200));
         let weights: Vec<(&str, u64)> = weights.collect();
         let mut profile = Profile::of(&weights);
-        profile.event = crate::Event { name: "allocation".into(), unit: Unit::Bytes };
-        profile.samples.iter_mut().for_each(|sample| sample.count = 1);
+        profile.measures[0].event = crate::Event { name: "allocation".into(), unit: Unit::Bytes };
+        profile.samples_mut().iter_mut().for_each(|sample| sample.count = 1);
         let heaviest = weights[weights.len() - 1].1 as f64;
         assert!((1.0..1.5).contains(&(quantum(&profile) / heaviest)));
     }

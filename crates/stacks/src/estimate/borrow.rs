@@ -7,8 +7,8 @@ use super::Timelines;
 use super::graph::{FunctionId, Graph};
 use super::neighbours::{Anchor, Graft, Neighbours, Place};
 use super::routes::RouteFinder;
-use crate::collect::{Collected, Collector};
-use crate::trace::{End, Frame, Site};
+use crate::estimate::collect::{Collected, Collector};
+use crate::unwind::trace::{End, Frame, Site};
 
 /// A function that comes back within this many frames is recursing.
 const CYCLE: usize = 16;

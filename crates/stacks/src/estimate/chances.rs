@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::evidence::{Activity, BLOCK, Evidence, MAX_DEPTH, MAX_FOLLOWED, NEVER_SEEN};
 use super::graph::{CallSite, FunctionId};
-use crate::trace::Site;
+use crate::unwind::trace::Site;
 
 const LIKELY: f32 = 0.7;
 const NEGLIGIBLE: f32 = 0.1;

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::graph::{CallSite, Entrances, FunctionId, Graph};
-use crate::modules::ModuleId;
-use crate::trace::Site;
+use crate::replay::modules::ModuleId;
+use crate::unwind::trace::Site;
 
 /// Samples that share their evidence, which comes from them and as many on either side.
 pub(super) const BLOCK: usize = 16;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use binary::{Callee, Function, Image, Memo};
 use profile::NodeId;
 
-use crate::forest::{Forest, SiteId};
-use crate::modules::{Binaries, ModuleId, Modules};
-use crate::trace::Site;
+use crate::estimate::forest::{Forest, SiteId};
+use crate::replay::modules::{Binaries, ModuleId, Modules};
+use crate::unwind::trace::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum FunctionId {

@@ -9,9 +9,9 @@ use super::Timelines;
 use super::chances::{Chain, Link, chains};
 use super::evidence::Evidence;
 use super::graph::{FunctionId, Graph};
-use crate::collect::{Collected, Collector};
-use crate::forest::Forest;
-use crate::trace::{End, Site};
+use crate::estimate::collect::{Collected, Collector};
+use crate::estimate::forest::Forest;
+use crate::unwind::trace::{End, Site};
 
 /// How many whole chains on either side must agree, and within how many OCaml samples.
 const AGREEING: usize = 2;

@@ -2,7 +2,9 @@
 
 mod borrow;
 mod chances;
+pub(crate) mod collect;
 mod evidence;
+pub(crate) mod forest;
 mod graph;
 mod infer;
 mod neighbours;
@@ -13,8 +15,8 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use crate::Options;
-use crate::collect::Collector;
-use crate::modules::Modules;
+use crate::estimate::collect::Collector;
+use crate::replay::modules::Modules;
 
 /// The indices of each thread's samples, in order.
 type Timelines = IndexMap<u32, Vec<usize>, FxBuildHasher>;

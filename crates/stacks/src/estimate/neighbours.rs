@@ -10,10 +10,10 @@ use profile::NodeId;
 
 use super::graph::FunctionId;
 use super::routes::{Route, Routes};
-use crate::collect::{Collected, Collector, Fragment};
-use crate::forest::StackAddress;
-use crate::modules::Modules;
-use crate::trace::End;
+use crate::estimate::collect::{Collected, Collector, Fragment};
+use crate::estimate::forest::StackAddress;
+use crate::replay::modules::Modules;
+use crate::unwind::trace::End;
 
 /// Costs, in the natural logarithm of the distance in samples that they are worth.
 const PER_ASSUMED_CALL: f32 = 0.7;

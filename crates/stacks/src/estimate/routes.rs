@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{CallSite, FunctionId, Graph};
-use crate::forest::Forest;
-use crate::trace::Site;
+use crate::estimate::forest::Forest;
+use crate::unwind::trace::Site;
 
 /// Beyond the target's own callers, of which all that were sampled are taken.
 const MAX_ROUTES: usize = 48;

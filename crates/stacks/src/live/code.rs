@@ -11,9 +11,9 @@ use binary::{DomainState, Image, OpenError};
 use rustc_hash::FxHashMap;
 
 use crate::Options;
-use crate::address_space::AddressSpace;
-use crate::locate::{self, Absence};
-use crate::modules::{Module, ModuleId, Modules};
+use crate::replay::address_space::AddressSpace;
+use crate::replay::locate::{self, Absence};
+use crate::replay::modules::{Module, ModuleId, Modules};
 
 /// A range of a process's memory that holds code.
 #[derive(Clone, Debug)]

@@ -9,12 +9,12 @@ use code::LoadedCode;
 pub use code::{CodeMapping, FileVersion};
 use profile::{Estimated, Event, Thread};
 
-use crate::collect::{Collector, Tag};
-use crate::faults::{Backing, Owners, Pages};
-use crate::modules::{Binaries, Modules};
-use crate::naming::Sources;
-use crate::symbolize;
-use crate::trace::{End, Frame, Site, Trace};
+use crate::estimate::collect::{Collector, Tag};
+use crate::naming::sites::Sources;
+use crate::naming::symbolize;
+use crate::replay::faults::{Backing, Owners, Pages};
+use crate::replay::modules::{Binaries, Modules};
+use crate::unwind::trace::{End, Frame, Site, Trace};
 use crate::unwind::{Registers, Unwinder};
 use crate::{Error, FxIndexSet, Loaded, Options};
 

@@ -11,10 +11,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::symbols::Placed;
 use crate::Options;
-use crate::chain::NATIVE_ROOTS;
-use crate::edges::{self, Code};
-use crate::modules::Modules;
-use crate::trace::{End, Site};
+use crate::replay::modules::Modules;
+use crate::unwind::chain::NATIVE_ROOTS;
+use crate::unwind::edges::{self, Code};
+use crate::unwind::trace::{End, Site};
 
 /// Parts smaller than this share of all samples go to one caller and are not split again.
 const FINEST_SPLIT: u64 = 20_000;

@@ -9,11 +9,11 @@ use input::opreport::Opreport;
 use profile::{Estimated, Event};
 use symbols::Placed;
 
-use crate::collect::{Collector, Tag};
-use crate::modules::Modules;
-use crate::naming::Sources;
-use crate::symbolize;
-use crate::trace::Frame;
+use crate::estimate::collect::{Collector, Tag};
+use crate::naming::sites::Sources;
+use crate::naming::symbolize;
+use crate::replay::modules::Modules;
+use crate::unwind::trace::Frame;
 use crate::{Error, Loaded, Options, events};
 
 /// The profile of a report.

@@ -9,10 +9,10 @@ use profile::Language;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Options;
-use crate::locate::{self, Origin};
-use crate::modules::{ModuleId, Modules};
-use crate::naming::bracketed;
-use crate::trace::Site;
+use crate::naming::sites::bracketed;
+use crate::replay::locate::{self, Origin};
+use crate::replay::modules::{ModuleId, Modules};
+use crate::unwind::trace::Site;
 
 pub(super) struct Placed {
     /// For each symbol, its binary and its code there. A binary without symbols has no one function.

@@ -9,13 +9,13 @@ use placement::Placements;
 use profile::NodeId;
 use rayon::prelude::*;
 
-use crate::chain::{ChainChecker, Method};
-use crate::collect::{Collector, Tag};
-use crate::modules::{Binaries, ModuleId, Modules};
-use crate::naming::Sources;
-use crate::trace::{End, Site, Trace};
-use crate::traces::{Traces, Workers};
-use crate::{Error, Loaded, Options, events, pipeline, symbolize};
+use crate::estimate::collect::{Collector, Tag};
+use crate::naming::sites::Sources;
+use crate::replay::batch::{Traces, Workers};
+use crate::replay::modules::{Binaries, ModuleId, Modules};
+use crate::unwind::chain::{ChainChecker, Method};
+use crate::unwind::trace::{End, Site, Trace};
+use crate::{Error, Loaded, Options, events, naming::symbolize, pipeline};
 
 /// Samples to a piece of parallel work, whose frames then fit in a processor's cache.
 const BATCH: usize = 128;

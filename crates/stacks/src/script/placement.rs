@@ -16,8 +16,8 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Options;
-use crate::locate::{self, Origin};
-use crate::modules::{self, ModuleId, Modules};
+use crate::replay::locate::{self, Origin};
+use crate::replay::modules::{self, ModuleId, Modules};
 
 /// Frames to a piece of parallel work.
 const CHUNK: usize = 2048;

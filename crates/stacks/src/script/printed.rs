@@ -6,8 +6,8 @@ use profile::{Function, Language};
 use rustc_hash::FxHashSet;
 
 use crate::Options;
-use crate::locate::path_of;
-use crate::naming::bracketed;
+use crate::naming::sites::bracketed;
+use crate::replay::locate::path_of;
 
 /// The function of each frame, and whether it is inlined into a function that the text also has.
 pub(super) fn functions(

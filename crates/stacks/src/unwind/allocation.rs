@@ -5,7 +5,7 @@
 //! collector returns, and so keeps it in a callee-saved register or in its frame.
 
 use super::{Memory, Registers, Walk};
-use crate::trace::{Frame, Site};
+use crate::unwind::trace::{Frame, Site};
 
 /// The words of that frame in which the compiler may have put it.
 const SPILL_SLOTS: u64 = 4;

@@ -5,22 +5,25 @@
 
 mod abi;
 mod allocation;
+pub(crate) mod chain;
+pub(crate) mod edges;
 mod plain;
 mod plan;
 mod registers;
 mod runtime;
 mod search;
+pub(crate) mod trace;
 
 use binary::{Image, Rule, Saved};
 use plan::Plan;
 pub(crate) use registers::{Memory, Registers};
 use rustc_hash::FxHashMap;
 
-use crate::address_space::{AddressSpace, Mapped};
-use crate::edges::{self, Code};
-use crate::modules::Binaries;
-use crate::trace::{End, Frame, Site, Trace};
+use crate::replay::address_space::{AddressSpace, Mapped};
+use crate::replay::modules::Binaries;
+use crate::unwind::trace::{End, Frame, Site, Trace};
 use crate::{Options, Withheld};
+use edges::Code;
 
 /// Damaged data could make a cycle of stacks.
 const MAX_FRAMES: usize = 4_000_000;

@@ -1,9 +1,9 @@
 //! Runs of plain OCaml frames in one binary, which are most of most stacks.
 
 use super::{Memory, Registers, Walk};
-use crate::edges::Code;
-use crate::modules::ModuleId;
-use crate::trace::{Frame, Site};
+use crate::replay::modules::ModuleId;
+use crate::unwind::edges::Code;
+use crate::unwind::trace::{Frame, Site};
 
 /// Few enough to stay in the processor's cache, as a binary's tables do not.
 const SLOTS: usize = 1 << 12;

@@ -4,8 +4,8 @@
 use binary::{Image, StackModel};
 
 use super::{Memory, Registers, Step, Walk};
-use crate::modules::Binaries;
-use crate::trace::{End, Site};
+use crate::replay::modules::Binaries;
+use crate::unwind::trace::{End, Site};
 
 /// OCaml 5: from the marker's `sp` to the address of its `c_stack_link`.
 const LINK_SLOT: u64 = 16;

@@ -7,8 +7,8 @@
 use binary::Callee;
 
 use super::{Memory, Registers, Step, Walk};
-use crate::modules::Binaries;
-use crate::trace::{End, Frame, Site};
+use crate::replay::modules::Binaries;
+use crate::unwind::trace::{End, Frame, Site};
 
 /// How far up the stack to look.
 const MAX_DISTANCE: u64 = 64 << 10;

@@ -4,8 +4,8 @@ use profile::{Estimated, Marker, Memory, NodeId};
 use rustc_hash::FxHashMap;
 
 use crate::Options;
-use crate::forest::Forest;
-use crate::trace::{End, Frame, Site};
+use crate::estimate::forest::Forest;
+use crate::unwind::trace::{End, Frame, Site};
 
 /// The weight of the samples whose stacks were not whole as recorded, by cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use indexmap::IndexSet;
-use pprof::{Label, Message, ValueType, comment, label, mapping};
-use profile::{FrameId, Language, NodeId, Profile, Unit};
+use crate::proto::{self, Label, Message, ValueType, comment, label, mapping};
+use indexmap::{IndexMap, IndexSet};
+use profile::{Estimated, FrameId, Language, NodeId, Profile, ThreadId, Unit};
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
@@ -69,7 +69,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let locations = Locations::new(profile);
     let mut tables = tables(profile, &locations, &mut strings);
     let has_weights = tables.sample_type.len() > 1;
-    let labelled = super::distinct(profile, profile.samples.iter().map(|sample| sample.stack))
+    let labelled = distinct(profile, profile.samples().iter().map(|sample| sample.stack))
         .into_iter()
         .map(|((stack, estimated, thread), (weight, count))| {
             let thread = profile.thread(thread);
@@ -93,16 +93,16 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             }));
             let value =
                 if has_weights { vec![count as i64, weight as i64] } else { vec![weight as i64] };
-            (stack, pprof::Sample { location_id: Vec::new(), value, label })
+            (stack, proto::Sample { location_id: Vec::new(), value, label })
         });
-    let samples: Vec<(NodeId, pprof::Sample)> = labelled.collect();
+    let samples: Vec<(NodeId, proto::Sample)> = labelled.collect();
     tables.string_table = strings.0.into_iter().map(String::into_bytes).collect();
     let mut gzip = flate2::write::GzEncoder::new(out, flate2::Compression::new(2));
     gzip.write_all(&tables.encode_to_vec())?;
-    let encode = |chunk: &[(NodeId, pprof::Sample)]| {
+    let encode = |chunk: &[(NodeId, proto::Sample)]| {
         let mut bytes = Vec::new();
         chunk.iter().for_each(|(stack, sample)| {
-            pprof::Sample { location_id: locations.ids(*stack), ..sample.clone() }
+            proto::Sample { location_id: locations.ids(*stack), ..sample.clone() }
                 .append_to(&mut bytes)
         });
         bytes
@@ -120,29 +120,42 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     gzip.finish().map(drop)
 }
 
+/// The weight and count of each distinct stack, in the order of their first samples.
+fn distinct(
+    profile: &Profile,
+    stacks: impl Iterator<Item = NodeId>,
+) -> IndexMap<(NodeId, Estimated, ThreadId), (u64, u64), FxBuildHasher> {
+    let mut sums: IndexMap<_, (u64, u64), FxBuildHasher> = IndexMap::default();
+    for (sample, stack) in profile.samples().iter().zip(stacks) {
+        let (weight, count) = sums.entry((stack, sample.estimated, sample.thread)).or_default();
+        (*weight, *count) = (*weight + sample.weight, *count + sample.count);
+    }
+    sums
+}
+
 /// All but the samples and the strings.
-fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> pprof::Profile {
+fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> proto::Profile {
     let mut kind =
         |kind: &str, unit: &str| ValueType { kind: strings.index(kind), unit: strings.index(unit) };
     let counts = kind("samples", "count");
-    let weights = match profile.event.unit {
+    let weights = match profile.event().unit {
         Unit::Nanoseconds => Some(kind("cpu", "nanoseconds")),
-        Unit::Bytes => Some(kind(&profile.event.name, "bytes")),
+        Unit::Bytes => Some(kind(&profile.event().name, "bytes")),
         Unit::Events => Some(kind(
-            Some(profile.event.plain_name()).filter(|name| !name.is_empty()).unwrap_or("events"),
+            Some(profile.event().plain_name()).filter(|name| !name.is_empty()).unwrap_or("events"),
             "count",
         )),
         Unit::Samples => None,
     };
     let comments = [
-        format!("{}{}", comment::FORMAT, pprof::FORMAT_VERSION),
-        format!("{}{}", comment::EVENT, profile.event.name),
+        format!("{}{}", comment::FORMAT, proto::FORMAT_VERSION),
+        format!("{}{}", comment::EVENT, profile.event().name),
     ];
     let directories =
         profile.directories.iter().map(|directory| format!("{}{directory}", comment::DIRECTORY));
     let comment =
         comments.into_iter().chain(directories).map(|text| strings.index(&text)).collect();
-    let function = profile.function_ids().map(|id| pprof::Function {
+    let function = profile.function_ids().map(|id| proto::Function {
         id: id.index() as u64 + 1,
         name: strings.index(&profile.label(id)),
         system_name: strings.index(&profile.function(id).name),
@@ -165,12 +178,12 @@ fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> pp
         };
         let line = frames.iter().rev().map(|&frame| profile.frame(frame));
         let line = line
-            .map(|frame| pprof::Line {
+            .map(|frame| proto::Line {
                 function_id: frame.function.index() as u64 + 1,
                 line: frame.line.into(),
             })
             .collect();
-        pprof::Location {
+        proto::Location {
             id,
             mapping_id: mappings.insert_full(file).0 as u64 + 1,
             address: outermost.address,
@@ -178,7 +191,7 @@ fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> pp
         }
     });
     let location = location.collect();
-    let mapping = mappings.into_iter().zip(1..).map(|(file, id)| pprof::Mapping {
+    let mapping = mappings.into_iter().zip(1..).map(|(file, id)| proto::Mapping {
         id,
         filename: strings.index(file),
         has_functions: true,
@@ -186,8 +199,8 @@ fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> pp
         has_line_numbers: true,
         has_inline_frames: true,
     });
-    let times = profile.samples.iter().map(|sample| sample.time);
-    pprof::Profile {
+    let times = profile.samples().iter().map(|sample| sample.time);
+    proto::Profile {
         sample_type: [counts].into_iter().chain(weights).collect(),
         mapping: mapping.collect(),
         location,

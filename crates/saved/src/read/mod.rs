@@ -2,22 +2,27 @@
 
 mod stream;
 
-use pprof::{Message, comment, label, mapping};
+use std::io::Read;
+
+use crate::proto::{self, Message, comment, label, mapping};
+use binary::SymbolName;
 use profile::{
     Estimated, Event, Frame, FrameId, Function, Language, NodeId, Profile, Sample, Thread, Tree,
     Unit,
 };
 use rustc_hash::FxHashMap;
 
-use crate::{Error, MAX_WEIGHT};
+use crate::Error;
 
+/// A larger value is damage, and a few of them would overflow a sum.
+const MAX_VALUE: u64 = 1 << 54;
 /// More sizes than any function has; sorting more could take long.
 const MAX_BLOCKS: usize = 1 << 16;
 
 /// A pprof file.
 #[derive(Default)]
-pub struct Pprof {
-    tables: pprof::Profile,
+struct Pprof {
+    tables: proto::Profile,
     /// The samples, still encoded, without their locations.
     samples: Vec<u8>,
     /// For each sample, its path in `locations`.
@@ -26,10 +31,10 @@ pub struct Pprof {
 }
 
 /// Whether these first bytes are fields of a pprof profile, which no text is for long.
-pub(crate) fn recognise(head: &[u8]) -> bool {
+pub fn recognise(head: &[u8]) -> bool {
     let is_sound = |&(field, contents): &(u32, &[u8])| match field {
         1 | 11 => {
-            pprof::ValueType::decode(contents).is_ok()
+            proto::ValueType::decode(contents).is_ok()
                 && (1..24).contains(&contents.len())
                 && contents[0] == 8
         }
@@ -37,9 +42,38 @@ pub(crate) fn recognise(head: &[u8]) -> bool {
         7..=15 => contents.is_empty(),
         _ => false,
     };
-    let fields: Vec<(u32, &[u8])> = pprof::fields(head).take(8).collect();
+    let fields: Vec<(u32, &[u8])> = proto::fields(head).take(8).collect();
     let is_binary = head.iter().take(64).any(|&byte| byte < 9);
     is_binary && fields.len() > 2 && fields.iter().all(is_sound)
+}
+
+/// The profile of a decompressed file. `event` chooses the measure to show. With `raw_names`, OCaml's
+/// symbols in other tools' files stay as they are.
+pub fn read(source: impl Read, event: Option<&str>, raw_names: bool) -> Result<Profile, Error> {
+    let file = Pprof::read(source)?;
+    let (events, default) = file.events()?;
+    let event = match event {
+        None => default,
+        Some(wanted) => {
+            events.iter().position(|event| event.answers_to(wanted)).ok_or_else(|| {
+                let present: Vec<String> =
+                    events.iter().map(|event| format!("{:?}", event.name)).collect();
+                Error::Unusable(format!(
+                    "--event {wanted} is no event with samples; choose from {}",
+                    present.join(", ")
+                ))
+            })?
+        }
+    };
+    let is_ours = file.is_ours();
+    let rename = |function: Function| match SymbolName::parse(&function.name).filter(|_| !is_ours) {
+        Some(symbol) => {
+            let name = if raw_names { function.name } else { symbol.name() };
+            Function { name, language: Language::Ocaml, library: String::new(), ..function }
+        }
+        None => function,
+    };
+    file.profile(event, rename)
 }
 
 fn damaged(what: &str) -> Error {
@@ -64,12 +98,12 @@ impl Pprof {
     }
 
     /// Whether we wrote it, so that its names are as they should be.
-    pub fn is_ours(&self) -> bool {
+    fn is_ours(&self) -> bool {
         self.comments(comment::FORMAT).next().is_some()
     }
 
     /// What each of a sample's values measures, and which of them is shown by default.
-    pub fn events(&self) -> Result<(Vec<Event>, usize), Error> {
+    fn events(&self) -> Result<(Vec<Event>, usize), Error> {
         let types = &self.tables.sample_type;
         let default = types
             .iter()
@@ -77,7 +111,7 @@ impl Pprof {
         let default = default
             .or(types.len().checked_sub(1))
             .ok_or_else(|| damaged("it has no sample types"))?;
-        let event = |(index, kind): (usize, &pprof::ValueType)| {
+        let event = |(index, kind): (usize, &proto::ValueType)| {
             let name = self.string(kind.kind)?;
             let unit = match (name.as_str(), self.string(kind.unit)?.as_str()) {
                 (_, "nanoseconds") => Unit::Nanoseconds,
@@ -93,14 +127,14 @@ impl Pprof {
     }
 
     /// The profile of one of the events. `rename` may improve each function.
-    pub fn profile(
+    fn profile(
         &self,
         event: usize,
         rename: impl Fn(Function) -> Function,
     ) -> Result<Profile, Error> {
         let version = self.comments(comment::FORMAT).next();
         if let Some(version) = version
-            .filter(|version| !version.parse().is_ok_and(|v: u32| v <= pprof::FORMAT_VERSION))
+            .filter(|version| !version.parse().is_ok_and(|v: u32| v <= proto::FORMAT_VERSION))
         {
             return Err(Error::Unusable(format!(
                 "it is a saved profile of format {version}; a later ocaml-callgraph reads it"
@@ -118,14 +152,14 @@ impl Pprof {
             return Err(damaged("a location is missing"));
         }
         let nodes = profile.tree.absorb(&self.locations, |id| locations[&id].iter().copied());
-        for (sample, stack) in pprof::samples(&self.samples).zip(&self.stacks) {
+        for (sample, stack) in proto::samples(&self.samples).zip(&self.stacks) {
             let sample = sample.ok_or_else(|| damaged("a sample cannot be read"))?;
             let value = |index: usize| {
                 sample
                     .value
                     .get(index)
                     .and_then(|&value| u64::try_from(value).ok())
-                    .filter(|&v| v <= MAX_WEIGHT << 8)
+                    .filter(|&v| v <= MAX_VALUE)
             };
             let weight = value(event).ok_or(Error::Unusable("a sample's value is missing or negative, as in a difference of profiles; give one of them".into()))?;
             let stack = nodes[stack.index()];
@@ -133,7 +167,7 @@ impl Pprof {
                 if stack == NodeId::ROOT { profile.tree.child(stack, nowhere) } else { stack };
             let (thread, estimated) = self.labels(&sample)?;
             let (thread, count) = (profile.add_thread(thread), counts.and_then(value).unwrap_or(1));
-            profile.samples.extend((weight > 0 || count > 0).then_some(Sample {
+            profile.samples_mut().extend((weight > 0 || count > 0).then_some(Sample {
                 stack,
                 estimated,
                 thread,
@@ -151,7 +185,7 @@ impl Pprof {
         profile: &mut Profile,
         rename: impl Fn(Function) -> Function,
     ) -> Result<FxHashMap<u64, Vec<FrameId>>, Error> {
-        let functions: FxHashMap<u64, &pprof::Function> =
+        let functions: FxHashMap<u64, &proto::Function> =
             self.tables.function.iter().map(|f| (f.id, f)).collect();
         let mappings: FxHashMap<u64, i64> =
             self.tables.mapping.iter().map(|m| (m.id, m.filename)).collect();
@@ -220,7 +254,7 @@ impl Pprof {
         Ok(locations)
     }
 
-    fn labels(&self, sample: &pprof::Sample) -> Result<(Thread, Estimated), Error> {
+    fn labels(&self, sample: &proto::Sample) -> Result<(Thread, Estimated), Error> {
         let (mut thread, mut from, mut to) = (Thread::default(), None, u32::MAX);
         for entry in &sample.label {
             let number = u32::try_from(entry.num).ok();

@@ -3,7 +3,7 @@
 use profile::{Marker, NodeId, Tree};
 
 use crate::FxIndexSet;
-use crate::trace::{Frame, Site};
+use crate::unwind::trace::{Frame, Site};
 
 /// The low half of a frame's address; 0 if unknown. No stack is large enough to need more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

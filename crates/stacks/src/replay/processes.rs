@@ -7,8 +7,8 @@ use profile::Thread;
 use rustc_hash::FxHashMap;
 
 use crate::FxIndexSet;
-use crate::address_space::AddressSpace;
-use crate::modules::{Identity, Modules};
+use crate::replay::address_space::AddressSpace;
+use crate::replay::modules::{Identity, Modules};
 
 #[derive(Default)]
 pub(crate) struct Processes {

@@ -1,161 +1,158 @@
 //! The messages of pprof's `profile.proto` that we use, and our conventions within them, which
 //! the reader and the writer share. `docs/saved-profile.md` describes the format.
-//!
-//! Internal to `ocaml-callgraph`; this API may change in any release.
-#![allow(missing_docs, reason = "the fields are profile.proto's, under its names")]
 
-pub use prost::Message;
+pub(crate) use prost::Message;
 
 /// The version of our conventions. A reader keeps reading every earlier one.
-pub const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 
 /// How our comments start.
-pub mod comment {
-    pub const FORMAT: &str = "ocaml-callgraph format ";
-    pub const EVENT: &str = "event: ";
-    pub const DIRECTORY: &str = "directory: ";
+pub(crate) mod comment {
+    pub(crate) const FORMAT: &str = "ocaml-callgraph format ";
+    pub(crate) const EVENT: &str = "event: ";
+    pub(crate) const DIRECTORY: &str = "directory: ";
 }
 
 /// The keys of our labels.
-pub mod label {
-    pub const COMMAND: &str = "comm";
-    pub const PID: &str = "pid";
-    pub const TID: &str = "tid";
-    pub const ESTIMATED_FROM: &str = "estimated_from";
-    pub const ESTIMATED_TO: &str = "estimated_to";
+pub(crate) mod label {
+    pub(crate) const COMMAND: &str = "comm";
+    pub(crate) const PID: &str = "pid";
+    pub(crate) const TID: &str = "tid";
+    pub(crate) const ESTIMATED_FROM: &str = "estimated_from";
+    pub(crate) const ESTIMATED_TO: &str = "estimated_to";
 }
 
 /// The file names of the mappings that tell kinds of code apart. Any other is a library's.
-pub mod mapping {
-    pub const OCAML: &str = "[ocaml]";
-    pub const NATIVE: &str = "[runtime and C]";
-    pub const KERNEL: &str = "[kernel.kallsyms]";
-    pub const MARKER: &str = "[marker]";
+pub(crate) mod mapping {
+    pub(crate) const OCAML: &str = "[ocaml]";
+    pub(crate) const NATIVE: &str = "[runtime and C]";
+    pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
+    pub(crate) const MARKER: &str = "[marker]";
 }
 
 /// The field of a profile that holds its samples. They are most of its bytes, so they are
 /// written and read one at a time, and [`Profile`] leaves them out.
-pub const SAMPLE_FIELD: u32 = 2;
+pub(crate) const SAMPLE_FIELD: u32 = 2;
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct Profile {
+pub(crate) struct Profile {
     #[prost(message, repeated, tag = "1")]
-    pub sample_type: Vec<ValueType>,
+    pub(crate) sample_type: Vec<ValueType>,
     #[prost(message, repeated, tag = "3")]
-    pub mapping: Vec<Mapping>,
+    pub(crate) mapping: Vec<Mapping>,
     #[prost(message, repeated, tag = "4")]
-    pub location: Vec<Location>,
+    pub(crate) location: Vec<Location>,
     #[prost(message, repeated, tag = "5")]
-    pub function: Vec<Function>,
+    pub(crate) function: Vec<Function>,
     #[prost(bytes, repeated, tag = "6")]
-    pub string_table: Vec<Vec<u8>>,
+    pub(crate) string_table: Vec<Vec<u8>>,
     #[prost(int64, tag = "10")]
-    pub duration_nanos: i64,
+    pub(crate) duration_nanos: i64,
     #[prost(message, optional, tag = "11")]
-    pub period_type: Option<ValueType>,
+    pub(crate) period_type: Option<ValueType>,
     #[prost(int64, tag = "12")]
-    pub period: i64,
+    pub(crate) period: i64,
     #[prost(int64, repeated, tag = "13")]
-    pub comment: Vec<i64>,
+    pub(crate) comment: Vec<i64>,
     #[prost(int64, tag = "14")]
-    pub default_sample_type: i64,
+    pub(crate) default_sample_type: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub struct ValueType {
+pub(crate) struct ValueType {
     #[prost(int64, tag = "1")]
-    pub kind: i64,
+    pub(crate) kind: i64,
     #[prost(int64, tag = "2")]
-    pub unit: i64,
+    pub(crate) unit: i64,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct Sample {
+pub(crate) struct Sample {
     #[prost(uint64, repeated, tag = "1")]
-    pub location_id: Vec<u64>,
+    pub(crate) location_id: Vec<u64>,
     #[prost(int64, repeated, tag = "2")]
-    pub value: Vec<i64>,
+    pub(crate) value: Vec<i64>,
     #[prost(message, repeated, tag = "3")]
-    pub label: Vec<Label>,
+    pub(crate) label: Vec<Label>,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub struct Label {
+pub(crate) struct Label {
     #[prost(int64, tag = "1")]
-    pub key: i64,
+    pub(crate) key: i64,
     #[prost(int64, tag = "2")]
-    pub str: i64,
+    pub(crate) str: i64,
     #[prost(int64, tag = "3")]
-    pub num: i64,
+    pub(crate) num: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub struct Mapping {
+pub(crate) struct Mapping {
     #[prost(uint64, tag = "1")]
-    pub id: u64,
+    pub(crate) id: u64,
     #[prost(int64, tag = "5")]
-    pub filename: i64,
+    pub(crate) filename: i64,
     #[prost(bool, tag = "7")]
-    pub has_functions: bool,
+    pub(crate) has_functions: bool,
     #[prost(bool, tag = "8")]
-    pub has_filenames: bool,
+    pub(crate) has_filenames: bool,
     #[prost(bool, tag = "9")]
-    pub has_line_numbers: bool,
+    pub(crate) has_line_numbers: bool,
     #[prost(bool, tag = "10")]
-    pub has_inline_frames: bool,
+    pub(crate) has_inline_frames: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct Location {
+pub(crate) struct Location {
     #[prost(uint64, tag = "1")]
-    pub id: u64,
+    pub(crate) id: u64,
     #[prost(uint64, tag = "2")]
-    pub mapping_id: u64,
+    pub(crate) mapping_id: u64,
     #[prost(uint64, tag = "3")]
-    pub address: u64,
+    pub(crate) address: u64,
     /// Innermost first.
     #[prost(message, repeated, tag = "4")]
-    pub line: Vec<Line>,
+    pub(crate) line: Vec<Line>,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub struct Line {
+pub(crate) struct Line {
     #[prost(uint64, tag = "1")]
-    pub function_id: u64,
+    pub(crate) function_id: u64,
     #[prost(int64, tag = "2")]
-    pub line: i64,
+    pub(crate) line: i64,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct Function {
+pub(crate) struct Function {
     #[prost(uint64, tag = "1")]
-    pub id: u64,
+    pub(crate) id: u64,
     #[prost(int64, tag = "2")]
-    pub name: i64,
+    pub(crate) name: i64,
     #[prost(int64, tag = "3")]
-    pub system_name: i64,
+    pub(crate) system_name: i64,
     #[prost(int64, tag = "4")]
-    pub filename: i64,
+    pub(crate) filename: i64,
     #[prost(int64, tag = "5")]
-    pub start_line: i64,
+    pub(crate) start_line: i64,
     /// Ours, which other readers skip: its place among its namesakes, and their number.
     #[prost(uint32, repeated, tag = "100")]
-    pub rank: Vec<u32>,
+    pub(crate) rank: Vec<u32>,
     /// Ours too: pairs of a line that allocates and the bytes of a block.
     #[prost(uint32, repeated, tag = "101")]
-    pub blocks: Vec<u32>,
+    pub(crate) blocks: Vec<u32>,
 }
 
 impl Sample {
     /// Appends it as a field of a profile.
-    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+    pub(crate) fn append_to(&self, bytes: &mut Vec<u8>) {
         prost::encoding::message::encode(SAMPLE_FIELD, self, bytes);
     }
 }
 
 /// The number and the contents of each top-level field, until one is not sound. A number's
 /// contents are empty.
-pub fn fields(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+pub(crate) fn fields(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     use prost::encoding::{WireType, decode_key, decode_varint};
     std::iter::from_fn(move || {
         let (field, kind) = decode_key(&mut bytes).ok()?;
@@ -171,7 +168,7 @@ pub fn fields(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
 }
 
 /// The samples of an encoded profile.
-pub fn samples(profile: &[u8]) -> impl Iterator<Item = Option<Sample>> {
+pub(crate) fn samples(profile: &[u8]) -> impl Iterator<Item = Option<Sample>> {
     fields(profile)
         .filter(|&(field, _)| field == SAMPLE_FIELD)
         .map(|(_, bytes)| Sample::decode(bytes).ok())

@@ -5,9 +5,9 @@ use profile::Marker;
 use rustc_hash::FxHashMap;
 
 use crate::Options;
-use crate::edges::{self, Code};
-use crate::modules::Binaries;
-use crate::trace::{End, Site, Trace};
+use crate::replay::modules::Binaries;
+use crate::unwind::edges::{self, Code};
+use crate::unwind::trace::{End, Site, Trace};
 
 /// The outermost functions of stacks that hold no OCaml code.
 pub(crate) const NATIVE_ROOTS: [&str; 9] = [

@@ -10,10 +10,10 @@ use rustc_hash::FxHashMap;
 
 use super::ranges::Ranges;
 use super::{Backing, Touch};
-use crate::address_space::AddressSpace;
-use crate::modules::Binaries;
-use crate::trace::{Frame, Site};
+use crate::replay::address_space::AddressSpace;
+use crate::replay::modules::Binaries;
 use crate::unwind::Registers;
+use crate::unwind::trace::{Frame, Site};
 
 /// OCaml 4 probes the stack this far down before it calls C.
 const BELOW_STACK_POINTER: u64 = 33 << 10;

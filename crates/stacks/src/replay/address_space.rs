@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use binary::Image;
 
-use crate::modules::{Binaries, Module, ModuleId};
-use crate::trace::Site;
+use crate::replay::modules::{Binaries, Module, ModuleId};
+use crate::unwind::trace::Site;
 
 /// Code reaches its data with 32-bit offsets.
 const LARGEST_BINARY: u64 = 1 << 31;

@@ -2,11 +2,11 @@
 
 use profile::{Estimated, Event, Marker, NodeId, Profile, Sample};
 
-use crate::collect::Collector;
-use crate::forest::Forest;
-use crate::modules::Modules;
-use crate::naming::{SiteFrames, Sources};
-use crate::trace::Site;
+use crate::estimate::collect::Collector;
+use crate::estimate::forest::Forest;
+use crate::naming::sites::{SiteFrames, Sources};
+use crate::replay::modules::Modules;
+use crate::unwind::trace::Site;
 use crate::{Options, estimate};
 
 /// The profile of the samples of `events[chosen]`, with their estimates.
@@ -32,7 +32,7 @@ pub(crate) fn to_profile(
     frames.add(&mut profile, &estimated, sources, options);
     let nodes = add_stacks(&mut profile, forest, &frames, sources.modules);
     let mut threads = vec![None; sources.threads.len()];
-    profile.samples.reserve_exact(collector.samples.len());
+    profile.samples_mut().reserve_exact(collector.samples.len());
     for sample in &collector.samples {
         let (mut stack, depth) = nodes[sample.leaf.index()];
         let distance = |node: NodeId| depth - nodes[node.index()].1;
@@ -56,7 +56,7 @@ pub(crate) fn to_profile(
         let thread = *threads[tag.thread as usize].get_or_insert_with(|| {
             profile.add_thread(sources.threads[tag.thread as usize].clone())
         });
-        profile.samples.push(Sample {
+        profile.samples_mut().push(Sample {
             stack,
             estimated,
             thread,

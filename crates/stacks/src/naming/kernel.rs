@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::{Options, locate};
+use crate::{Options, replay::locate};
 
 /// What a recording says of its kernel.
 #[derive(Clone, Debug, Default)]

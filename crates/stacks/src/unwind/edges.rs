@@ -2,7 +2,7 @@
 
 use binary::{Function, Image};
 
-use crate::modules::ModuleId;
+use crate::replay::modules::ModuleId;
 
 /// A site in a binary that we have.
 #[derive(Clone, Copy)]

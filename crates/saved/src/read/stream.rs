@@ -5,11 +5,11 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use pprof::{Message, SAMPLE_FIELD};
+use crate::proto::{self, Message, SAMPLE_FIELD};
 use profile::LastPath;
 
 use super::{Pprof, damaged};
-use crate::{Error, MAX_DEPTH};
+use crate::Error;
 
 /// The most bytes, after decompression. In our own files, stacks count against a limit of their own.
 const MAX_SIZE: usize = 256 << 20;
@@ -18,7 +18,7 @@ const MAX_STACK_BYTES: usize = 16 << 30;
 const MAX_ENTRIES: usize = 8 << 20;
 const MAX_NODES: usize = 64 << 20;
 /// The most bytes of one message. A sample's locations take a byte each at least.
-const MAX_MESSAGE_SIZE: usize = 8 * MAX_DEPTH;
+const MAX_MESSAGE_SIZE: usize = 8_000_000;
 
 const VARINT: u64 = 0;
 const LENGTH_DELIMITED: u64 = 2;
@@ -44,11 +44,11 @@ fn past_limits() -> Error {
 
 impl Pprof {
     /// Reads a decompressed file.
-    pub(crate) fn read(source: impl Read) -> Result<Pprof, Error> {
+    pub(super) fn read(source: impl Read) -> Result<Pprof, Error> {
         let mut source = BufReader::with_capacity(1 << 16, source);
         let mut file = Pprof::default();
         let (mut field, mut sample, mut last_stack) =
-            (Vec::new(), pprof::Sample::default(), LastPath::default());
+            (Vec::new(), proto::Sample::default(), LastPath::default());
         let (mut entries, mut size, mut is_ours) = (0, 0, None);
         while let Some(key) = varint(&mut source, &mut field)? {
             let value = varint(&mut source, &mut field)?.unwrap_or_default();
@@ -84,7 +84,7 @@ impl Pprof {
         Ok(file)
     }
 
-    fn add(&mut self, sample: &mut pprof::Sample, last_stack: &mut LastPath<u64>) {
+    fn add(&mut self, sample: &mut proto::Sample, last_stack: &mut LastPath<u64>) {
         self.stacks.push(last_stack.add(&mut self.locations, &sample.location_id));
         sample.location_id.clear();
         sample.append_to(&mut self.samples);

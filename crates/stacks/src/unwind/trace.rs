@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use profile::{Estimated, Marker};
 
-use crate::modules::ModuleId;
+use crate::replay::modules::ModuleId;
 
 /// A place in code, whichever process it ran in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -4,8 +4,8 @@ use std::sync::{Mutex, PoisonError};
 
 use profile::Estimated;
 
-use crate::collect::Tag;
-use crate::trace::{End, Frame, Trace};
+use crate::estimate::collect::Tag;
+use crate::unwind::trace::{End, Frame, Trace};
 
 /// One `W` for each thread of ours, with the number of frames in its last batch.
 pub(crate) struct Workers<W>(Vec<Mutex<(W, usize)>>);

@@ -7,10 +7,10 @@ use binary::{Image, SourceFrame, SourceFunction};
 use profile::{Frame, FrameId, Function, FunctionId, Language, Profile};
 use rustc_hash::FxHashMap;
 
-use crate::forest::SiteId;
-use crate::kernel::LazySymbols;
-use crate::modules::{Binaries, ModuleId, Modules};
-use crate::trace::Site;
+use crate::estimate::forest::SiteId;
+use crate::naming::kernel::LazySymbols;
+use crate::replay::modules::{Binaries, ModuleId, Modules};
+use crate::unwind::trace::Site;
 use crate::{Options, pipeline};
 
 /// The most sites to a piece of parallel work.

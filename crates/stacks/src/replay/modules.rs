@@ -11,8 +11,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Options;
-use crate::locate::{self, Absence, Origin};
-use crate::trace::Site;
+use crate::replay::locate::{self, Absence, Origin};
+use crate::unwind::trace::Site;
 
 /// How many missing binaries a warning names.
 const NAMED_IN_WARNING: usize = 4;
