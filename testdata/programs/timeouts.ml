@@ -3,6 +3,7 @@
    (`children` or `resizes`), and what else it does. *)
 
 external wait : string -> float -> string = "timeouts_wait"
+external last_seconds : unit -> float = "timeouts_last_seconds"
 
 let timeout = 0.4
 let sigwinch = 28
@@ -35,10 +36,10 @@ let start_signals kind =
 
 let report call opener =
   Unix.close opener;
-  let start = Unix.gettimeofday () in
   let result = wait call timeout in
-  let ratio = (Unix.gettimeofday () -. start) /. timeout in
-  if ratio > 0.95 && ratio <= 2. then Printf.printf "%s in time\n%!" result
+  let ratio = last_seconds () /. timeout in
+  (* The kernel's coarse timers let even an undisturbed call on a socket end up to an eighth late. *)
+  if ratio > 0.95 && ratio <= 2. *. 1.125 then Printf.printf "%s in time\n%!" result
   else Printf.printf "%s after %.2f times its timeout\n%!" result ratio
 
 (* Each of these takes a tenth of a second of processor time, allocates, and touches new pages. *)

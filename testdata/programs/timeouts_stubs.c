@@ -13,6 +13,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <termios.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Older headers lack this number. */
@@ -66,11 +67,24 @@ static int wait_in(const char *call, int milliseconds) {
   abort();
 }
 
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+/* The last call's own time, without the wait for the runtime's lock that follows it. */
+static double seconds_in_call;
+
+value timeouts_last_seconds(value unit) { return caml_copy_double(seconds_in_call); }
+
 value timeouts_wait(value call, value seconds) {
   char *name = strdup(String_val(call));
   int milliseconds = 1000 * Double_val(seconds);
   caml_enter_blocking_section();
+  double start = now();
   int result = wait_in(name, milliseconds), error = errno;
+  seconds_in_call = now() - start;
   caml_leave_blocking_section();
   free(name);
   return caml_copy_string(result == 0 || error == EAGAIN ? "timed out" : strerror(error));

@@ -8,18 +8,24 @@ use crate::{Error, proc};
 pub(crate) fn attach_error(pid: u32, error: Errno, is_child: bool) -> Error {
     let thread = Thread::first(pid);
     let scope = proc::setting("yama/ptrace_scope").filter(|&scope| scope > i32::from(is_child));
-    let is_ours = std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok();
+    let user_of = |pid: u32| proc::status(pid, "Uid");
+    let is_ours = user_of(pid) == user_of(std::process::id());
     let why = match (thread.tracer(), scope) {
         _ if thread.has_ended() => return Error::NoProcess(pid),
         _ if pid == std::process::id() => "it is the recorder itself; give another".into(),
         (Some(tracer), _) => {
             format!("process {tracer} traces it already; end that debugger or recorder first")
         }
-        _ if !is_ours => "it is another user's; record as that user or as root".into(),
+        _ if !is_ours => {
+            "it is another user's; record as that user, or as root with CAP_SYS_PTRACE".into()
+        }
         (_, Some(scope)) => format!(
             "kernel.yama.ptrace_scope is {scope}; run `sudo sysctl kernel.yama.ptrace_scope=0`"
         ),
-        _ => format!("{}; in a container, add `--cap-add SYS_PTRACE`", error.desc()),
+        _ => format!(
+            "{}; record as root, and in a container, add `--cap-add SYS_PTRACE`",
+            error.desc()
+        ),
     };
     Error::Trace(pid, why)
 }

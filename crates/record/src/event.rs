@@ -1,7 +1,4 @@
 //! Perf events that stop one traced thread each time they fire.
-//!
-//! They send [`SIGNAL`], which the tracer swallows. Its default action is none, so one that is
-//! still on its way when the recorder is killed does no harm, as perf's own `SIGTRAP` would.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -19,9 +16,7 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 
 use stacks::Backing;
 
-use crate::thread::Thread;
-
-pub(crate) const SIGNAL: i32 = libc::SIGURG;
+use crate::thread::{EVENT_SIGNAL, Thread};
 
 /// From `fcntl.h`; the libc crate lacks them.
 const F_SETSIG: i32 = 10;
@@ -104,7 +99,7 @@ impl Event {
         // SAFETY: `owner` has the layout of `struct f_owner_ex`, and outlives the call.
         Errno::result(unsafe { libc::fcntl(fd, F_SETOWN_EX, owner.as_ptr()) })?;
         // SAFETY: this command takes a number.
-        Errno::result(unsafe { libc::fcntl(fd, F_SETSIG, SIGNAL) })?;
+        Errno::result(unsafe { libc::fcntl(fd, F_SETSIG, EVENT_SIGNAL) })?;
         event.set_muted(false);
         Ok(event)
     }

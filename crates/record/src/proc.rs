@@ -13,7 +13,7 @@ use binary::{Image, OpenError};
 use stacks::{CodeMapping, FileVersion};
 
 use crate::memory;
-use crate::thread::Thread;
+use crate::thread::{EVENT_SIGNAL, Thread};
 
 /// One line of `maps`.
 pub(crate) struct Mapping {
@@ -64,7 +64,7 @@ impl Fields {
 
     fn ignored_signals(&self) -> u64 {
         let by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].map(bit);
-        self.signals("SigIgn") | by_default.iter().sum::<u64>() & !self.signals("SigCgt")
+        self.signals("SigIgn") | (by_default.iter().sum::<u64>() & !self.signals("SigCgt"))
     }
 }
 
@@ -140,9 +140,16 @@ impl Thread {
         status(self.tid, "voluntary_ctxt_switches")?.parse().ok()
     }
 
-    /// The number of the system call in which it sleeps.
-    pub(crate) fn sleeping_call(self) -> Option<i64> {
-        fs::read_to_string(self.file("syscall")).ok()?.split_whitespace().next()?.parse().ok()
+    /// The system call in which it sleeps or is stopped: its number, and then its arguments and place as text.
+    pub(crate) fn sleeping_call(self) -> Option<(i64, String)> {
+        let line = fs::read_to_string(self.file("syscall")).ok()?;
+        let (number, rest) = line.split_once(' ')?;
+        Some((number.parse().ok()?, rest.into()))
+    }
+
+    /// Whether it is stopped, as by Ctrl-Z, and not traced.
+    pub(crate) fn is_paused(self) -> bool {
+        self.stat_field(3) == Some('T')
     }
 
     pub(crate) fn is_runnable(self) -> bool {
@@ -158,12 +165,17 @@ impl Thread {
         self.tracer() == Some(nix::unistd::gettid().as_raw() as u32)
     }
 
-    /// Whether this signal, or any that it does not ignore, is about to reach it.
+    /// Whether this signal, sent to this very thread, is about to reach it.
     pub(crate) fn awaits_signal(self, signal: i32) -> bool {
         let status = Fields::read(self.file("status"));
-        let (own, shared) = (status.signals("SigPnd"), status.signals("ShdPnd"));
-        let awaited = own & bit(signal) | (own | shared) & !status.ignored_signals();
-        awaited & !status.signals("SigBlk") != 0
+        status.signals("SigPnd") & !status.signals("SigBlk") & bit(signal) != 0
+    }
+
+    /// Whether a signal that it does not ignore is about to reach it, besides that of our events.
+    pub(crate) fn awaits_handled_signal(self) -> bool {
+        let status = Fields::read(self.file("status"));
+        let pending = (status.signals("SigPnd") & !bit(EVENT_SIGNAL)) | status.signals("ShdPnd");
+        pending & !status.signals("SigBlk") & !status.ignored_signals() != 0
     }
 
     pub(crate) fn ignores(self, signal: i32) -> bool {

@@ -5,7 +5,11 @@
 //! again, so the thread is in a sound state whenever the recorder may be killed. A call that has
 //! already moved some of the program's bytes is left alone, and returns that count.
 
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::fs::File;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use nix::sys::termios::{LocalFlags, SpecialCharacterIndices, tcgetattr};
 
 use crate::thread::{Registers, Thread, returning_syscall, syscall};
 
@@ -28,14 +32,19 @@ const MAX_TRIES: u32 = 16;
 /// A restarted call that we follow to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Followed {
-    /// A read that any stop would cut short again, so the thread must not be stopped.
+    /// A read that a sample would cut short again, so the thread's events are muted meanwhile.
     Read { tries: u32 },
     /// A call whose timeout begins anew at each restart.
     Timeout { call: i64 },
 }
 
-/// Restarts the call, if this stop has interrupted it.
-pub(crate) fn restart(thread: Thread, registers: Registers, followed: &mut Option<Followed>) {
+/// Restarts the call, if this stop has interrupted it. `signal` is what the thread is about to get, or 0.
+pub(crate) fn restart(
+    thread: Thread,
+    signal: i32,
+    registers: Registers,
+    followed: &mut Option<Followed>,
+) {
     followed.take_if(|followed| {
         matches!(*followed, Followed::Timeout { call } if syscall(&registers) != Some(call))
     });
@@ -46,9 +55,13 @@ pub(crate) fn restart(thread: Thread, registers: Registers, followed: &mut Optio
     if has_failed(call, &registers) {
         thread.set_registers(Registers { rax: RESTART_UNLESS_HANDLED, ..registers });
     } else if is_cut_read(thread, call, &registers) {
-        let tries = if let Some(Followed::Read { tries }) = *followed { tries } else { 0 };
-        *followed = Some(Followed::Read { tries: tries + 1 });
-        thread.set_registers(Registers { rax: RESTART, ..registers });
+        let tries = if let Some(Followed::Read { tries }) = followed.take() { tries } else { 0 };
+        // A signal that the program handles would have cut the read short without us.
+        let is_handled = signal != 0 && !thread.ignores(signal) || thread.awaits_handled_signal();
+        if tries < MAX_TRIES && !is_handled {
+            *followed = Some(Followed::Read { tries: tries + 1 });
+            thread.set_registers(Registers { rax: RESTART, ..registers });
+        }
     }
 }
 
@@ -60,12 +73,9 @@ pub(crate) fn follow(thread: Thread, registers: &Registers, followed: &mut Optio
             .take_if(|followed| matches!(*followed, Followed::Timeout { call: c } if c != call));
         return;
     }
-    let has_tries_left = !matches!(*followed, Some(Followed::Read { tries: MAX_TRIES.. }));
     if would_restart_timeout(thread, call, registers) {
         *followed = Some(Followed::Timeout { call });
-    } else if !(has_failed(call, registers)
-        || has_tries_left && is_cut_read(thread, call, registers))
-    {
+    } else if !has_failed(call, registers) && !is_cut_read(thread, call, registers) {
         return *followed = None;
     }
     // The kernel restarts a call only on its way to a signal or an interrupt. The signal may have
@@ -85,21 +95,49 @@ fn would_restart_timeout(thread: Thread, call: i64, registers: &Registers) -> bo
         (libc::SYS_epoll_wait | libc::SYS_epoll_pwait, INTERRUPTED) => registers.r10 as i32 > 0,
         (libc::SYS_epoll_pwait2 | libc::SYS_semtimedop, INTERRUPTED) => registers.r10 != 0,
         (libc::SYS_rt_sigtimedwait, INTERRUPTED) => registers.rdx != 0,
+        // This is `semtimedop` without the timeout.
         (libc::SYS_semop, _) => false,
         (SYS_IO_PGETEVENTS, RESTART_UNLESS_HANDLED) => registers.r8 != 0,
-        // A terminal can have a timeout, which is its `VTIME`.
         (libc::SYS_read | libc::SYS_readv, RESTART_IF_HANDLER_ALLOWS) => {
-            device_of(thread, registers).is_some()
+            is_terminal_with_timeout(thread, registers)
         }
         // A call on a socket fails like this only if the socket has a timeout.
         _ => has_failed(call, registers),
     }
 }
 
-/// The character device that the call's first argument names.
+/// Whether a thread that sleeps in this call would surely lose nothing by being woken.
+pub(crate) fn keeps_deadline(call: i64) -> bool {
+    let sleeps = [libc::SYS_futex, libc::SYS_nanosleep, libc::SYS_clock_nanosleep, libc::SYS_pause];
+    let waits = [libc::SYS_select, libc::SYS_pselect6, libc::SYS_poll, libc::SYS_ppoll];
+    sleeps.contains(&call)
+        || waits.contains(&call)
+        || [libc::SYS_wait4, libc::SYS_waitid].contains(&call)
+}
+
+/// The file that the call's first argument names.
+fn file_of(thread: Thread, registers: &Registers) -> PathBuf {
+    thread.file(&format!("fd/{}", registers.rdi as i32))
+}
+
+/// That file's number, if it is a character device.
 fn device_of(thread: Thread, registers: &Registers) -> Option<u64> {
-    let file = thread.file(&format!("fd/{}", registers.rdi as i32)).metadata().ok()?;
+    let file = file_of(thread, registers).metadata().ok()?;
     file.file_type().is_char_device().then(|| file.rdev())
+}
+
+fn is_terminal_with_timeout(thread: Thread, registers: &Registers) -> bool {
+    // These are consoles, pseudo-terminals and serial ports. To open a device of another kind might act on it.
+    let is_terminal = |device| matches!(libc::major(device), 4 | 136..=143 | 166 | 188);
+    if !device_of(thread, registers).is_some_and(is_terminal) {
+        return false;
+    }
+    let flags = libc::O_NOCTTY | libc::O_NONBLOCK;
+    let terminal = File::options().read(true).custom_flags(flags).open(file_of(thread, registers));
+    terminal.ok().and_then(|terminal| tcgetattr(terminal).ok()).is_some_and(|mode| {
+        !mode.local_flags.contains(LocalFlags::ICANON)
+            && mode.control_chars[SpecialCharacterIndices::VTIME as usize] > 0
+    })
 }
 
 /// Whether a source that has no end gave less than was asked for. Reading it again loses nothing.

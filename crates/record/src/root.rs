@@ -30,19 +30,22 @@ impl Root {
         Root { pid, is_command, ..Root::default() }
     }
 
+    /// `signal` is one that the root is about to get and that we did not send, or 0.
     pub(crate) fn observe(&mut self, change: Change, signal: i32) {
         self.is_paused = change == Change::Paused;
-        if signal != 0 {
-            self.last_signal = Some((signal, Instant::now()));
-            self.to_pass_on.retain(|&(sent, _)| sent as i32 != signal);
+        // Each signal that the command gets from elsewhere accounts for one of those that we got.
+        match self.to_pass_on.iter().position(|&(sent, _)| sent as i32 == signal) {
+            Some(at) => drop(self.to_pass_on.remove(at)),
+            None if signal != 0 => self.last_signal = Some((signal, Instant::now())),
+            None => {}
         }
     }
 
     pub(crate) fn hear(&mut self, sent: Sent, now: Instant) {
-        let has_it = |&(signal, at): &(i32, Instant)| {
+        let has_it = |&mut (signal, at): &mut (i32, Instant)| {
             signal == sent.signal as i32 && now - at < SAME_SENDING
         };
-        if !sent.is_from_terminal && !self.last_signal.as_ref().is_some_and(has_it) {
+        if !sent.is_from_terminal && self.last_signal.take_if(has_it).is_none() {
             self.to_pass_on.push((sent.signal, now));
         }
         self.asked_to_pause = self.asked_to_pause.or(sent.asks_to_pause().then_some(now));

@@ -12,6 +12,10 @@ use nix::sys::ptrace::{self, Options};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
+/// Our perf events stop a thread with this signal, which the tracer discards. Its default action is none,
+/// so one that is still on its way when the recorder is killed does no harm, as perf's own `SIGTRAP` would.
+pub(crate) const EVENT_SIGNAL: i32 = libc::SIGURG;
+
 pub(crate) type Registers = libc::user_regs_struct;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +46,11 @@ pub(crate) fn peek_change() -> nix::Result<Option<(u32, Change)>> {
     peek(libc::P_ALL, 0)
 }
 
+/// The same for one thread.
+pub(crate) fn peek_change_of(tid: u32) -> Option<Change> {
+    Some(peek(libc::P_PID, tid).ok()??.1)
+}
+
 fn peek(kind: libc::idtype_t, id: u32) -> nix::Result<Option<(u32, Change)>> {
     let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
     // SAFETY: zeros are a valid `siginfo_t`, with the id 0 that `waitid` leaves if nothing waits.
@@ -68,7 +77,7 @@ pub(crate) fn take_change(tid: u32) -> nix::Result<Option<Change>> {
 
 /// Takes the end of that thread, and says whether it had ended. A stop stays waiting.
 pub(crate) fn take_if_ended(tid: u32) -> bool {
-    matches!(peek(libc::P_PID, tid), Ok(Some((_, Change::Ended(_))))) && take_change(tid).is_ok()
+    matches!(peek_change_of(tid), Some(Change::Ended(_))) && take_change(tid).is_ok()
 }
 
 impl Change {
@@ -154,6 +163,19 @@ impl Thread {
     pub(crate) fn is_signal_for_file(self) -> bool {
         const POLL_CODES: std::ops::RangeInclusive<i32> = 1..=6;
         ptrace::getsiginfo(self.id()).is_ok_and(|info| POLL_CODES.contains(&info.si_code))
+    }
+
+    /// Whether we ourselves sent the signal that it is about to get.
+    pub(crate) fn is_signal_from_us(self) -> bool {
+        // SAFETY: a signal that `kill` sent has this field.
+        let sender = |info: libc::siginfo_t| unsafe { info.si_pid() } as u32;
+        ptrace::getsiginfo(self.id())
+            .is_ok_and(|info| info.si_code == libc::SI_USER && sender(info) == std::process::id())
+    }
+
+    /// The id of the thread or process that it has just made.
+    pub(crate) fn spawned(self) -> Option<u32> {
+        ptrace::getevent(self.id()).ok().map(|tid| tid as u32)
     }
 
     /// Whether a signal is waiting for any thread of its process. This is far quicker than `/proc`.

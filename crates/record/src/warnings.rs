@@ -2,9 +2,8 @@
 
 use std::io;
 
-use crate::event::SIGNAL;
 use crate::memory;
-use crate::thread::Thread;
+use crate::thread::{EVENT_SIGNAL, Thread};
 
 /// Each is said once.
 #[derive(Default)]
@@ -33,7 +32,7 @@ impl Warnings {
 
     /// For a thread whose events fire without stopping it.
     pub(crate) fn check_signal(&mut self, thread: Thread) {
-        if thread.blocks(SIGNAL) {
+        if thread.blocks(EVENT_SIGNAL) {
             self.note(
                 "a thread that blocks SIGURG was not measured; leave that signal unblocked".into(),
             );

@@ -222,6 +222,19 @@ fn ctrl_c_reaches_the_program_once_and_still_saves() {
 }
 
 #[test]
+fn each_of_several_signals_for_the_recorder_is_passed_on() {
+    let directory = scratch();
+    let script = "trap 'n=$((n+1)); : > $n' TERM; n=0; : > 0; while [ $n != 3 ]; do :; done";
+    let mut recorder = Owned(shell(directory.path(), script).spawn().unwrap());
+    for count in ["0", "1", "2"] {
+        wait_until(|| directory.path().join(count).exists());
+        send("TERM", recorder.0.id());
+    }
+    wait_until(|| directory.path().join("3").exists());
+    assert!(recorder.0.wait().unwrap().success());
+}
+
+#[test]
 fn ctrl_z_pauses_both_until_they_are_continued() {
     let directory = scratch();
     let script = format!("echo $$ > pid; while [ ! -e done ]; do :; done; {SPIN}");

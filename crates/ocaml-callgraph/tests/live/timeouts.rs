@@ -1,6 +1,13 @@
 //! A call with a timeout ends within twice that, however many ignored signals come.
 
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use crate::TOOL;
+use crate::control::{Owned, send, status_field, wait_until};
 use crate::modes::for_each_setup;
+use crate::support::{Tool, scratch};
 
 const IN_TIME: &str = "timed out in time\n";
 const TIMEOUT_MILLISECONDS: u64 = 400;
@@ -58,4 +65,77 @@ fn what_a_thread_does_after_such_a_call_is_recorded() {
             assert!(share > least, "{setup:?} {action}: {share}");
         }
     });
+}
+
+/// Records one act of `awkward.c`, and gives what that and the recorder printed.
+fn record_awkward(directory: &Path, act: &str) -> (String, String) {
+    lab::build_c(directory, "awkward");
+    let script = format!("ulimit -t 20; exec ./awkward {act}");
+    let mut recorder = Command::new(TOOL);
+    let output =
+        recorder.current_dir(directory).args(["record", "sh", "-c", &script]).output().unwrap();
+    assert!(output.status.success(), "{act}: {output:?}");
+    (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+}
+
+fn seconds_in(directory: &Path, function: &str) -> f64 {
+    Tool::at(directory).report("profile.pb.gz").function(function)["inclusive"].as_f64().unwrap()
+        / 1e9
+}
+
+#[test]
+fn a_read_that_the_programs_own_signal_cuts_short_is_not_restarted() {
+    assert_eq!(record_awkward(scratch().path(), "timer").0, "read\n");
+}
+
+#[test]
+fn waking_inside_a_call_is_not_taken_for_its_return() {
+    assert_eq!(record_awkward(scratch().path(), "empty-events").0, "in time\n");
+}
+
+#[test]
+fn attaching_again_does_not_cut_a_sleeping_write_short() {
+    assert_eq!(record_awkward(scratch().path(), "write").0, "in time\nstill writing\n");
+}
+
+#[test]
+fn a_terminal_without_a_timeout_costs_no_samples() {
+    let directory = scratch();
+    record_awkward(directory.path(), "terminal");
+    assert!((0.24..0.36).contains(&seconds_in(directory.path(), "compute")));
+}
+
+#[test]
+fn children_that_end_beside_a_long_timeout_cost_few_samples() {
+    let directory = scratch();
+    record_awkward(directory.path(), "fork");
+    assert!((0.35..0.6).contains(&seconds_in(directory.path(), "compute")));
+}
+
+#[test]
+fn a_thread_that_begins_untraced_is_sampled_and_the_gap_is_told() {
+    let directory = scratch();
+    let (_, said) = record_awkward(directory.path(), "thread");
+    assert!(said.contains("ms of processor time was not sampled"), "{said}");
+    assert!((0.24..0.40).contains(&seconds_in(directory.path(), "compute")));
+}
+
+#[test]
+fn ctrl_z_pauses_the_recorder_while_its_command_is_untraced() {
+    let directory = scratch();
+    lab::build_c(directory.path(), "awkward");
+    let mut command = Command::new(TOOL);
+    command.args(["record", "-q", "sh", "-c", "echo $$ > pid; exec ./awkward wait"]);
+    let recorder = Owned(command.current_dir(directory.path()).process_group(0).spawn().unwrap());
+    let pid =
+        || std::fs::read_to_string(directory.path().join("pid")).ok()?.trim().parse::<u32>().ok();
+    wait_until(|| pid().is_some());
+    wait_until(|| {
+        send("WINCH", pid().unwrap());
+        status_field(pid().unwrap(), "TracerPid:") == "0"
+    });
+    send("TSTP", format!("-{}", recorder.0.id()));
+    wait_until(|| status_field(recorder.0.id(), "State:").starts_with('T'));
+    assert!(status_field(pid().unwrap(), "State:").contains("stop"));
+    send("KILL", pid().unwrap());
 }

@@ -28,6 +28,7 @@ pub(super) struct Allocation {
     /// By process and `Caml_state`.
     domains: FxHashMap<(u32, u64), Domain>,
     warnings: Warnings,
+    has_found_runtime: bool,
 }
 
 struct Watched {
@@ -100,8 +101,15 @@ impl Watched {
 impl Allocation {
     pub(super) fn new(frequency: u32) -> Allocation {
         let ticked = Instant::now();
-        let (threads, domains, warnings) = Default::default();
-        Allocation { pace: Pace::new(frequency, ticked), ticked, threads, domains, warnings }
+        let (threads, domains, warnings, has_found_runtime) = Default::default();
+        Allocation {
+            pace: Pace::new(frequency, ticked),
+            ticked,
+            threads,
+            domains,
+            warnings,
+            has_found_runtime,
+        }
     }
 
     /// The bytes that this stop stands for, with the offset of the sampled one, if it is a sample.
@@ -183,6 +191,7 @@ impl Allocation {
 impl Meter for Allocation {
     fn start(&mut self, thread: Thread, sampler: &mut Sampler) {
         let Some((image, bias)) = sampler.runtime(thread) else { return };
+        self.has_found_runtime = true;
         let name = || thread.name().unwrap_or_default();
         let known = self.threads.iter().find(|(other, _)| other.pid == thread.pid);
         let Some(allocator) =
@@ -267,7 +276,12 @@ impl Meter for Allocation {
         Measured {
             event: profile::Event { name: "allocation".into(), unit: Unit::Bytes },
             warnings: self.warnings,
-            if_empty: "no native OCaml code allocated; record a program built by ocamlopt (with dune, its .exe target)",
+            if_empty: match self.has_found_runtime {
+                true => "the program allocated too little meanwhile; record it while it works",
+                false => {
+                    "no native OCaml code ran; record a program built by ocamlopt (with dune, its .exe target)"
+                }
+            },
         }
     }
 }

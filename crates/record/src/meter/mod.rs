@@ -16,7 +16,7 @@ use crate::event::{Event, Scope, Trigger};
 use crate::sampler::Sampler;
 use crate::thread::{Registers, Thread};
 use crate::warnings::Warnings;
-use crate::{Error, Measure, Settings};
+use crate::{Error, Measure, Settings, proc};
 
 /// Why a thread is stopped for us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +25,8 @@ pub(crate) enum Cause {
     Event,
     /// We may have interrupted it.
     Interrupt,
-    /// It has finished the call for which it was muted.
-    Unmuted,
+    /// It begins or has finished a call for which its events are muted.
+    MutingChanged,
 }
 
 pub(crate) trait Meter: Send {
@@ -71,8 +71,11 @@ pub(crate) struct Measured {
 
 fn perf_event_error(error: std::io::Error) -> Error {
     let remedy = match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) if proc::setting("perf_event_paranoid") > Some(2) => {
+            "Run `sudo sysctl kernel.perf_event_paranoid=2`"
+        }
         Some(libc::EACCES | libc::EPERM) => {
-            "Run `sudo sysctl kernel.perf_event_paranoid=2`; in a container, add `--cap-add PERFMON`"
+            "kernel.perf_event_paranoid allows it, so a sandbox forbids it; in a container, add `--cap-add PERFMON`"
         }
         Some(libc::EMFILE | libc::ENFILE) => "Raise the limit on open files with `ulimit -n`",
         _ => {

@@ -10,11 +10,11 @@ use rustc_hash::FxHashMap;
 use stacks::Charge;
 
 use super::{Cause, Measured, Meter};
-use crate::event::{Entry, Event, Log, SIGNAL, Scope, Trigger};
+use crate::event::{Entry, Event, Log, Scope, Trigger};
 use crate::memory;
 use crate::proc::{Schedule, Usage};
 use crate::sampler::Sampler;
-use crate::thread::{Registers, Thread, syscall};
+use crate::thread::{EVENT_SIGNAL, Registers, Thread, syscall};
 use crate::warnings::Warnings;
 
 /// A thread that needs no probes, or has been idle for `IDLE_AFTER` ticks, is looked at once in this many.
@@ -169,7 +169,7 @@ impl Meter for Time {
             (clock.heard_at, clock.silences) = (now, 0);
         }
         if cause != Cause::Event && !matches!(clock.coverage, Coverage::All(..)) {
-            let probe = probe.or((cause == Cause::Unmuted).then_some(Probe {
+            let probe = probe.or((cause == Cause::MutingChanged).then_some(Probe {
                 tick: 0,
                 stride: 1,
                 may_have_woken: false,
@@ -236,7 +236,7 @@ impl Clock {
     fn fired(&mut self, cause: Cause, registers: &Registers, period: u64) -> [u64; 2] {
         let mut ticks = [0; 2];
         let event = match (&self.coverage, cause) {
-            (Coverage::All(event, log), Cause::Event | Cause::Unmuted) => {
+            (Coverage::All(event, log), Cause::Event | Cause::MutingChanged) => {
                 log.drain(|entry| match entry {
                     Entry::Fired { in_kernel } => ticks[usize::from(in_kernel)] += 1,
                     Entry::Lost(count) => ticks[1] += count,
@@ -292,13 +292,13 @@ impl Clock {
         let (unheard, has_event) = (now - self.heard_at, !matches!(self.coverage, Coverage::None));
         if has_event && unheard > SLOW_TICKS && usage.nanoseconds > self.sampled + 2 * period {
             self.heard_at = now;
-            self.silences += u32::from(thread.blocks(SIGNAL));
+            self.silences += u32::from(thread.blocks(EVENT_SIGNAL));
             if self.silences >= SILENCES {
                 self.coverage = Coverage::None;
             }
         } else if self.silences >= SILENCES && unheard > BLOCKED_TICKS {
             self.heard_at = now;
-            if !thread.blocks(SIGNAL) {
+            if !thread.blocks(EVENT_SIGNAL) {
                 self.coverage = Coverage::best(thread, period);
                 (self.has_fired, self.silences) = (false, 0);
             }
@@ -325,7 +325,7 @@ impl Clock {
         }
         if !matches!(self.coverage, Coverage::All(..)) {
             let is_runnable = self.schedule.is_runnable();
-            // Our own stops and looks account for so many turns.
+            // Each of our stops and looks can cost it a turn, which makes two a tick. More show that it slept.
             let may_have_woken = !self.was_runnable || usage.turns > before.turns + 2 + 2 * stride;
             // A thread that has been woken and has yet to run is still inside the call in which it slept.
             let has_run = self.was_runnable || usage.turns > before.turns;

@@ -11,11 +11,10 @@ use std::time::Duration;
 use nix::errno::Errno;
 
 use super::Tracer;
-use crate::event;
 use crate::proc::{self, Schedule, Usage};
-use crate::thread::Thread;
+use crate::thread::{EVENT_SIGNAL, Thread};
 
-/// How often we look at detached threads. They go unsampled for up to this long after waking.
+/// How often we look at detached threads. One that has woken goes unsampled for up to two looks.
 pub(super) const LOOK_INTERVAL: Duration = Duration::from_millis(1);
 /// To restart a call takes far less processor time than this.
 const MAX_RESTART_TIME: Duration = Duration::from_millis(1);
@@ -35,40 +34,53 @@ pub(super) struct Detached {
     schedule: Option<Schedule>,
     /// As of our last look.
     usage: Option<Usage>,
+    /// Its processor time since we detached.
     unsampled: Duration,
 }
 
-#[derive(Clone, Copy)]
+/// The call that a thread has restarted.
 struct Wait {
-    call: i64,
-    /// How often the thread had gone to sleep before it restarted the call.
+    call: Option<(i64, String)>,
+    /// How often the thread had gone to sleep before the restart.
     sleeps: u64,
+    /// If it was running at our last look, how often it had gone to sleep by then.
+    running_after: Option<u64>,
+    has_returned: bool,
 }
 
 impl Detached {
-    /// Says whether the thread may have run since the last look.
-    fn update_usage(&mut self) -> bool {
+    /// The processor time that the thread has used since the last look, if it may have run at all.
+    fn take_new_time(&mut self) -> Option<Duration> {
         let usage = self.schedule.as_ref().and_then(Schedule::usage);
         let before = std::mem::replace(&mut self.usage, usage);
-        let Some((before, usage)) = before.zip(usage) else { return true };
-        self.unsampled +=
-            Duration::from_nanos(usage.nanoseconds.saturating_sub(before.nanoseconds));
-        usage != before
+        let Some((before, usage)) = before.zip(usage) else { return Some(Duration::ZERO) };
+        let time = Duration::from_nanos(usage.nanoseconds.saturating_sub(before.nanoseconds));
+        self.unsampled += time;
+        let was_running = self.wait.as_ref().is_some_and(|wait| wait.running_after.is_some());
+        (usage != before || was_running).then_some(time)
     }
 
-    /// The thread must run once to restart its call, which we take care not to mistake for its return.
-    fn has_returned(&self, wait: Wait) -> bool {
-        let Some(sleeps) = self.thread.sleeps().filter(|_| !self.thread.has_ended()) else {
-            return true;
+    /// A thread runs briefly inside its call too: to restart it, and whenever another thread takes the
+    /// event that woke it. So a return shows only in longer work, or in another call. `is_urgent` says that
+    /// other threads go unsampled meanwhile, and then any second sleep counts as a return.
+    fn check_return(&mut self, is_urgent: bool) {
+        let (thread, Some(wait)) = (self.thread, &mut self.wait) else { return };
+        let Some(sleeps) = thread.sleeps().filter(|_| !thread.has_ended()) else {
+            return wait.has_returned = true;
         };
-        let is_in_other_call = || self.thread.sleeping_call().is_some_and(|call| call != wait.call);
-        match sleeps.wrapping_sub(wait.sleeps) {
-            _ if self.unsampled > MAX_RESTART_TIME => true,
-            // Where the kernel keeps no account of its time, we take a running thread to have returned.
-            0 => self.usage.is_none() && self.thread.is_runnable(),
-            1 => self.thread.is_runnable() || is_in_other_call(),
-            _ => true,
-        }
+        let sleeps = sleeps.wrapping_sub(wait.sleeps);
+        // Before its first sleep it may still be waiting for a processor, which only its time would show.
+        let is_running = thread.is_runnable() && (sleeps > 0 || self.usage.is_none());
+        let was_running = std::mem::replace(&mut wait.running_after, is_running.then_some(sleeps));
+        wait.has_returned = self.unsampled > MAX_RESTART_TIME
+            || (is_running && was_running == Some(sleeps))
+            || thread.is_paused()
+            || (is_urgent && sleeps > 1)
+            || thread.sleeping_call().is_some_and(|call| Some(call) != wait.call);
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.wait.as_ref().is_some_and(|wait| !wait.has_returned)
     }
 
     /// A read at address 0 fails while the memory exists, and gives no bytes once it is gone.
@@ -82,23 +94,28 @@ impl Tracer<'_> {
     /// a process's first thread, or for the one that made the child. While that is traced and
     /// stopped, the kernel wakes another instead, whose call would fail if it is detached.
     pub(super) fn endangers_detached_call(&self, thread: Thread) -> bool {
-        self.detached.values().any(|other| other.thread.pid == thread.pid && other.wait.is_some())
+        self.detached.values().any(|other| other.thread.pid == thread.pid && other.is_waiting())
             && (thread.tid == thread.pid
                 || !thread.children().is_empty() && thread.ignores(libc::SIGCHLD))
     }
 
-    /// Lets a stopped thread go on untraced and take `signal`, unless that is 0. `call` is the one that
-    /// it restarts. Says whether it did so, which it puts off while another signal is on its way.
-    pub(super) fn detach(&mut self, thread: Thread, signal: i32, call: Option<i64>) -> bool {
+    /// Lets a stopped thread go on untraced and take `signal`, unless that is 0. `is_restarting` says that
+    /// this is for a call of its own. Says whether it detached, which it puts off while a signal is on its way.
+    pub(super) fn detach(&mut self, thread: Thread, signal: i32, is_restarting: bool) -> bool {
         // The program must not get our signal, and we need to see any that it does not ignore.
-        if thread.awaits_signal(event::SIGNAL) {
+        if thread.awaits_signal(EVENT_SIGNAL) || thread.awaits_handled_signal() {
             return false;
         }
         self.stop_sampling(thread.tid);
         let schedule = Schedule::open(thread).ok();
         let detached = Detached {
             thread,
-            wait: call.map(|call| Wait { call, sleeps: thread.sleeps().unwrap_or_default() }),
+            wait: is_restarting.then(|| Wait {
+                call: thread.sleeping_call(),
+                sleeps: thread.sleeps().unwrap_or_default(),
+                running_after: None,
+                has_returned: false,
+            }),
             started_at: Thread::first(thread.pid).start_time(),
             memory: File::open(thread.file("mem")).ok(),
             children: thread.children(),
@@ -113,15 +130,20 @@ impl Tracer<'_> {
 
     /// Attaches again to the threads whose calls have returned, and to those detached for their sake.
     pub(super) fn look_at_detached(&mut self) {
+        let bystanders = self.detached.values().filter(|detached| !detached.is_waiting());
+        let urgent: Vec<u32> = bystanders.map(|detached| detached.thread.pid).collect();
         let mut active = Vec::new();
         for detached in self.detached.values_mut() {
-            if detached.update_usage() {
-                detached.wait = detached.wait.filter(|&wait| !detached.has_returned(wait));
+            // A return that an earlier look found is no longer recent.
+            detached.wait.take_if(|wait| wait.has_returned);
+            if let Some(time) = detached.take_new_time() {
+                self.unsampled += time;
+                detached.check_return(urgent.contains(&detached.thread.pid));
                 active.push((detached.thread, detached.children.clone()));
             }
         }
         let is_due = |detached: &&Detached| {
-            detached.wait.is_none() && !self.endangers_detached_call(detached.thread)
+            !detached.is_waiting() && !self.endangers_detached_call(detached.thread)
         };
         let due: Vec<u32> =
             self.detached.values().filter(is_due).map(|detached| detached.thread.tid).collect();
@@ -129,6 +151,10 @@ impl Tracer<'_> {
             self.attach_again(tid);
         }
         for (thread, children) in active {
+            if self.detached.get(&thread.tid).is_some_and(|still| !still.may_run_another_program())
+            {
+                self.attach_to_threads(thread.pid);
+            }
             self.attach_to_children(thread, &children);
         }
     }
@@ -137,24 +163,29 @@ impl Tracer<'_> {
         let Some(detached) = self.detached.get(&tid) else { return };
         let (thread, first) = (detached.thread, Thread::first(detached.thread.pid));
         let is_same_process = first.start_time().is_some_and(|at| Some(at) == detached.started_at);
-        // More ignored signals are likely, so among other threads it needs a guard, which takes a
-        // stop. So does a fork that began untraced, since its child is not reported.
-        let needs_guard = self.has_threads(thread.pid);
+        // More ignored signals are likely to follow, so among other threads it needs a guard.
+        let returned_from = detached.wait.as_ref().and_then(|wait| Some(wait.call.as_ref()?.0));
+        let needs_guard = returned_from.is_some() && self.has_threads(thread.pid);
+        // A guard begins at a stop, and only at a stop is a fork that began untraced sure to be over.
+        // A thread that has just gone back into the same kind of call loses no time by a restart.
+        let may_stop = move || match thread.sleeping_call() {
+            Some((call, _)) => needs_guard && Some(call) == returned_from,
+            None => thread.is_runnable(),
+        };
         let seize = || match thread.seize() {
             // A thread that execs takes the id of the first one.
             Err(Errno::ESRCH) => first.seize(),
-            Ok(()) if needs_guard || thread.is_runnable() => {
+            Ok(()) if may_stop() => {
                 thread.interrupt();
                 Ok(())
             }
             other => other,
         };
-        // This comes first, so that no exec can follow the check below unseen.
+        // We attach before we check for an exec, since any later one is then reported.
         if is_same_process {
             let _ = self.despite_exec(thread.pid, seize);
         }
         let Some(detached) = self.detached.remove(&tid) else { return };
-        self.unsampled += detached.unsampled;
         if !is_same_process || detached.may_run_another_program() {
             self.forget_process(thread.pid);
         }
@@ -182,13 +213,11 @@ impl Tracer<'_> {
     }
 
     pub(super) fn warn_of_unsampled_time(&mut self) {
-        let ongoing: Duration = self.detached.values().map(|detached| detached.unsampled).sum();
-        let unsampled = self.unsampled + ongoing;
-        if unsampled >= NOTABLE_GAP {
+        if self.unsampled >= NOTABLE_GAP {
             self.warnings.note(format!(
                 "about {} ms of processor time was not sampled: signals that the program ignores \
-                 interrupted calls with a timeout, and threads went untraced so that those could end",
-                unsampled.as_millis()
+                 interrupted calls with a timeout, and threads went untraced so that those could end. If that is too much, record again, or use `perf record --call-graph dwarf`",
+                self.unsampled.as_millis()
             ));
         }
     }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use detach::Detached;
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
-use stacks::{LiveProfile, Loaded};
+use stacks::Loaded;
 
 use crate::Error;
 use crate::meter::{Measured, Meter};
@@ -39,6 +39,8 @@ pub(crate) struct Tracer<'a> {
     /// These two are by thread id.
     threads: FxHashMap<u32, Traced>,
     detached: FxHashMap<u32, Detached>,
+    /// A thread to detach from at its next stop.
+    to_detach: Option<Thread>,
     /// The processor time of threads while they were detached.
     unsampled: Duration,
     root: Root,
@@ -78,7 +80,7 @@ pub(crate) struct Finished {
 
 /// Their frames get names only after the tracer has ended, so that the program need not wait for that.
 pub(crate) struct Samples {
-    profile: LiveProfile,
+    sampler: Sampler,
     measured: Option<Measured>,
     warnings: Warnings,
 }
@@ -88,13 +90,13 @@ impl Samples {
         let Measured { event, warnings, if_empty } = self.measured.ok_or(Errno::ESRCH)?;
         let warnings = [self.warnings.0, warnings.0].concat();
         let why = if warnings.is_empty() { if_empty.into() } else { warnings.join("; ") };
-        self.profile.finish(event, warnings).map_err(|_| Error::NoSamples(why))
+        self.sampler.into_profile().finish(event, warnings).map_err(|_| Error::NoSamples(why))
     }
 }
 
 impl<'a> Tracer<'a> {
     pub(crate) fn new(meter: Box<dyn Meter>, signals: &'a Signals) -> Tracer<'a> {
-        let (sampler, threads, detached, unsampled, root, warnings) = Default::default();
+        let (sampler, threads, detached, to_detach, unsampled, root, warnings) = Default::default();
         Tracer {
             spin_wait: meter.stops_in_bursts().then(SpinWait::new),
             meter: Some(meter),
@@ -102,6 +104,7 @@ impl<'a> Tracer<'a> {
             sampler,
             threads,
             detached,
+            to_detach,
             unsampled,
             root,
             warnings,
@@ -117,15 +120,11 @@ impl<'a> Tracer<'a> {
         while self.take_changes() && Instant::now() < end {
             self.wait_until(end);
         }
-        Finished {
-            status: self.root.status,
-            survivors: if has_root_ended { self.running_processes() } else { Vec::new() },
-            samples: Samples {
-                profile: self.sampler.into_profile(),
-                measured,
-                warnings: self.warnings,
-            },
-        }
+        let survivors = if has_root_ended { self.running_processes() } else { Vec::new() };
+        // Nothing slow may follow this, since nobody restarts a call that is interrupted from now on.
+        self.take_changes_only();
+        let samples = Samples { sampler: self.sampler, measured, warnings: self.warnings };
+        Finished { status: self.root.status, survivors, samples }
     }
 
     /// Returns when the root process has ended, the time is up, or we are told to stop.
@@ -184,14 +183,18 @@ impl<'a> Tracer<'a> {
 
     /// Deals with the threads that are waiting for us, and says whether any are left to follow.
     fn take_changes(&mut self) -> bool {
+        self.take_changes_only();
+        self.sampler.file();
+        self.all_threads().next().is_some()
+    }
+
+    fn take_changes_only(&mut self) {
         // Without a bound, busy threads would keep us from our own timers and signals.
         for _ in 0..=self.threads.len() {
             if !self.take_change() {
                 break;
             }
         }
-        self.sampler.file();
-        self.all_threads().next().is_some()
     }
 
     /// Their ids and names, in the order of the ids.

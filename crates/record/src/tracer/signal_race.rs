@@ -8,11 +8,16 @@
 //! first thread, which only a stop after each of its calls would catch. That is too slow for all
 //! times, but such signals come in bursts, so we guard the thread in that way for a while after each.
 
+use std::time::{Duration, Instant};
+
 use super::{Traced, Tracer};
+use crate::restart_syscall::keeps_deadline;
 use crate::thread::{self, Change, Thread};
 
-/// There are two for each call.
+/// A guard lasts for 128 calls, each of which stops the thread twice. That outlasts the gaps in a burst.
 const GUARDED_STOPS: u32 = 256;
+/// A running thread stops within microseconds, unless it has to wait for a processor.
+const MAX_WAIT_FOR_STOP: Duration = Duration::from_millis(100);
 
 impl Traced {
     /// This takes effect at the thread's next stop.
@@ -30,21 +35,53 @@ impl Traced {
 }
 
 impl Tracer<'_> {
-    /// Takes the end of a tracee, which sends `SIGCHLD` to its parent.
+    /// Takes the end of a tracee, which sends `SIGCHLD` to the thread that made it.
     pub(super) fn take_end(&mut self, tid: u32) -> Option<Change> {
-        let parent = self.parent_ignoring_end(tid);
-        let is_in_parent = |traced: &&mut Traced| Some(traced.thread.pid) == parent;
-        // First we stop the threads that could take the signal. The one that made the child is left
-        // to run, because while it is stopped the kernel would wake another in its place.
-        for traced in self.threads.values_mut().filter(is_in_parent) {
-            if traced.thread.is_runnable() && !traced.thread.children().contains(&tid) {
-                traced.interrupt_if_running();
+        // Another thread's exec may have taken this one away since, so the result can be `None`.
+        let take = || thread::take_change(tid).ok().flatten();
+        let Some(maker) = self.maker_ignoring_end(tid) else { return take() };
+        if self.has_sibling_in_timed_call(maker) && self.detach_if_awake(maker) {
+            // The kernel discards an ignored signal that is meant for an untraced thread.
+            let change = take();
+            self.look_at_detached();
+            return change;
+        }
+        // First we stop the threads that could take the signal, and afterwards the one that it woke.
+        let is_in_process = |traced: &&mut Traced| traced.thread.pid == maker.pid;
+        let others = self.threads.values_mut().filter(is_in_process);
+        others.filter(|traced| traced.thread != maker).for_each(Traced::interrupt_if_running);
+        let change = take();
+        self.threads.values_mut().filter(is_in_process).for_each(Traced::interrupt_if_running);
+        change
+    }
+
+    /// The kernel would wake such a thread if the signal came while we held `thread` in a stop.
+    fn has_sibling_in_timed_call(&self, thread: Thread) -> bool {
+        let mut siblings =
+            self.all_threads().filter(|&other| other.pid == thread.pid && other != thread);
+        siblings.any(|other| {
+            other.sleeping_call().is_some_and(|(call, _)| call >= 0 && !keeps_deadline(call))
+        })
+    }
+
+    /// Says whether the thread is now detached. One that is asleep is left so, and gets the signal itself.
+    fn detach_if_awake(&mut self, thread: Thread) -> bool {
+        let give_up_at = Instant::now() + MAX_WAIT_FOR_STOP;
+        self.to_detach = Some(thread);
+        while self.threads.contains_key(&thread.tid) && Instant::now() < give_up_at {
+            let is_runnable = thread.is_runnable();
+            match thread::peek_change_of(thread.tid) {
+                Some(Change::Ended(_)) => break,
+                Some(waiting) => self.take(thread.tid, waiting),
+                None if is_runnable => {
+                    thread.interrupt();
+                    std::thread::yield_now();
+                }
+                None => break,
             }
         }
-        // Another thread's exec may have taken this one away since.
-        let change = thread::take_change(tid).ok().flatten();
-        self.threads.values_mut().filter(is_in_parent).for_each(Traced::interrupt_if_running);
-        change
+        self.to_detach = None;
+        self.detached.contains_key(&thread.tid)
     }
 
     /// Before a thread leaves its stop, makes sure that any thread whose signal it could take will stop.
@@ -64,7 +101,7 @@ impl Tracer<'_> {
 
     /// For a signal that the thread is about to get, or 0.
     pub(super) fn guard_after(&mut self, thread: Thread, signal: i32) {
-        // We see the first of these coming, the second goes to one thread, and the third comes alone.
+        // We see `SIGCHLD` coming, `SIGPIPE` goes to one thread, and `SIGCONT` comes alone.
         let is_from_elsewhere = ![0, libc::SIGCHLD, libc::SIGPIPE, libc::SIGCONT].contains(&signal);
         if is_from_elsewhere
             && self.has_threads(thread.pid)
@@ -82,11 +119,12 @@ impl Tracer<'_> {
         self.all_threads().any(|thread| thread.pid == pid && thread.tid != pid)
     }
 
-    /// The parent of an ended process, if that has several threads and ignores `SIGCHLD`.
-    fn parent_ignoring_end(&self, tid: u32) -> Option<u32> {
+    /// The traced thread that made an ended process, if it is one of several and ignores `SIGCHLD`.
+    fn maker_ignoring_end(&self, tid: u32) -> Option<Thread> {
         self.threads.get(&tid).filter(|traced| traced.thread.pid == tid)?;
-        let pid = Thread::first(tid).parent()?;
-        let second = self.all_threads().filter(|thread| thread.pid == pid).nth(1)?;
-        second.ignores(libc::SIGCHLD).then_some(pid)
+        let pid = Thread::first(tid).parent().filter(|&pid| self.has_threads(pid))?;
+        let mut threads = self.threads.values().map(|traced| traced.thread);
+        let maker = threads.find(|thread| thread.pid == pid && thread.children().contains(&tid))?;
+        (maker.ignores(libc::SIGCHLD) && !maker.blocks(libc::SIGCHLD)).then_some(maker)
     }
 }

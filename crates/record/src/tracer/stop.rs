@@ -3,10 +3,9 @@
 use std::time::Instant;
 
 use super::Tracer;
-use crate::event;
 use crate::meter::Cause;
 use crate::restart_syscall::{self, Followed};
-use crate::thread::{self, Change, Registers, Thread};
+use crate::thread::{self, Change, EVENT_SIGNAL, Registers, Thread};
 
 /// At one stop in so many, we check that the system still lets us read the thread's memory.
 const STOPS_A_MEMORY_CHECK: u64 = 8;
@@ -15,6 +14,11 @@ impl Tracer<'_> {
     /// Deals with a change of any tracee, and says whether one was waiting.
     pub(super) fn take_change(&mut self) -> bool {
         let Ok(Some((tid, waiting))) = thread::peek_change() else { return false };
+        self.take(tid, waiting);
+        true
+    }
+
+    pub(super) fn take(&mut self, tid: u32, waiting: Change) {
         let change = match waiting {
             // To take this report would clear its signal, which would be lost if we were then killed.
             Change::Signal(_) => Some(waiting),
@@ -24,7 +28,6 @@ impl Tracer<'_> {
         if let Some(change) = change {
             self.on_change(tid, change);
         }
-        true
     }
 
     pub(super) fn on_change(&mut self, tid: u32, change: Change) {
@@ -44,37 +47,48 @@ impl Tracer<'_> {
             self.start(new);
             new
         });
-        let is_event = change == Change::Signal(event::SIGNAL) && thread.is_signal_for_file();
+        let is_event = change == Change::Signal(EVENT_SIGNAL) && thread.is_signal_for_file();
         let mut signal = match change {
             Change::Signal(signal) if !is_event => signal,
             _ => 0,
         };
         if thread.pid == self.root.pid {
-            self.root.observe(change, signal);
+            let is_from_elsewhere = signal != 0 && !thread.is_signal_from_us();
+            self.root.observe(change, if is_from_elsewhere { signal } else { 0 });
         }
         self.guard_after(thread, signal);
         if change == Change::Paused {
             return thread.stay_paused();
         }
+        // Its parent may end before it first reports, and then we would not know that it runs on.
+        let spawned = (change == Change::Spawned).then(|| thread.spawned()).flatten();
+        if let Some(new) = spawned.filter(|&new| !self.knows(new)).and_then(Thread::find)
+            && new.is_traced_by_us()
+        {
+            self.start(new);
+        }
         let is_in_kernel_event = matches!(change, Change::Spawned | Change::Exec);
         let Some(registers) = thread.registers().filter(|_| !is_in_kernel_event) else {
             return self.resume(thread, signal);
         };
-        if is_event && restart_syscall::has_raised(thread, event::SIGNAL, &registers) {
-            signal = event::SIGNAL;
+        if is_event && restart_syscall::has_raised(thread, EVENT_SIGNAL, &registers) {
+            signal = EVENT_SIGNAL;
         } else if is_event {
             // This signal is ours, so the program must not get it even if we are killed.
             if let Ok(Some(ended @ Change::Ended(_))) = thread::take_change(tid) {
                 return self.on_change(tid, ended);
             }
         }
-        let repeated_call = self.on_stop(thread, change, is_event, registers);
-        let must_detach = match repeated_call {
-            Some(_) => signal == 0 || thread.ignores(signal),
-            None => change != Change::Syscall && self.endangers_detached_call(thread),
+        let has_last_restart = self.on_stop(thread, change, is_event, signal, registers);
+        let must_detach = match has_last_restart {
+            true => signal == 0 || thread.ignores(signal),
+            false => {
+                change != Change::Syscall
+                    && (self.to_detach == Some(thread) || self.endangers_detached_call(thread))
+            }
         };
         self.prevent_signal_race(thread);
-        if !(must_detach && self.detach(thread, signal, repeated_call)) {
+        if !(must_detach && self.detach(thread, signal, has_last_restart)) {
             self.continue_traced(thread, signal);
         }
         if let Some(spin_wait) = self.spin_wait.as_mut().filter(|_| is_event) {
@@ -82,7 +96,7 @@ impl Tracer<'_> {
         }
     }
 
-    /// Restarts any interrupted call, and samples. Gives the call's number if it has a timeout and must
+    /// Restarts any interrupted call, and samples. Says whether the call has a timeout and must
     /// not be restarted again. Only a first stop of our own is exempt: that comes as the call begins,
     /// since we stop no thread that is asleep.
     fn on_stop(
@@ -90,30 +104,26 @@ impl Tracer<'_> {
         thread: Thread,
         change: Change,
         is_event: bool,
+        signal: i32,
         registers: Registers,
-    ) -> Option<i64> {
-        let traced = self.threads.get_mut(&thread.tid)?;
+    ) -> bool {
+        let Some(traced) = self.threads.get_mut(&thread.tid) else { return false };
         let before = traced.followed;
         if change == Change::Syscall {
             traced.guarded_stops = traced.guarded_stops.saturating_sub(1);
             restart_syscall::follow(thread, &registers, &mut traced.followed);
         } else {
-            restart_syscall::restart(thread, registers, &mut traced.followed);
+            restart_syscall::restart(thread, signal, registers, &mut traced.followed);
         }
-        let is_for_signal =
-            traced.is_interrupted_for_signal || matches!(change, Change::Signal(_)) && !is_event;
-        let repeated_call = match traced.followed {
-            Some(Followed::Timeout { call }) if change != Change::Syscall => {
-                (is_for_signal || before == traced.followed).then_some(call)
-            }
-            _ => None,
-        };
+        let has_last_restart = change != Change::Syscall
+            && matches!(traced.followed, Some(Followed::Timeout { .. }))
+            && (signal != 0 || traced.is_interrupted_for_signal || before == traced.followed);
         let [was_muted, is_muted] = [before, traced.followed]
             .map(|followed| matches!(followed, Some(Followed::Read { .. })));
         let cause = match change {
             _ if is_event => Some(Cause::Event),
             Change::Interrupted => Some(Cause::Interrupt),
-            _ => (is_muted != was_muted).then_some(Cause::Unmuted),
+            _ => (is_muted != was_muted).then_some(Cause::MutingChanged),
         };
         let earlier_children = traced.earlier_children.take();
         if let Some((meter, cause)) = self.meter.as_mut().zip(cause) {
@@ -129,7 +139,7 @@ impl Tracer<'_> {
         if let Some(earlier) = earlier_children {
             self.attach_to_children(thread, &earlier);
         }
-        repeated_call
+        has_last_restart
     }
 
     fn resume(&mut self, thread: Thread, signal: i32) {

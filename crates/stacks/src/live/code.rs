@@ -65,6 +65,8 @@ pub(super) struct Process {
     pub(super) domain_state: DomainState,
     /// Its lowest code when we met it, which is the executable's.
     program: CodeMapping,
+    /// The inode that was last mapped at each address.
+    inodes: FxHashMap<u64, u64>,
 }
 
 impl LoadedCode {
@@ -87,6 +89,7 @@ impl LoadedCode {
             space: AddressSpace::default(),
             domain_state: DomainState::Absent,
             program: lowest.clone(),
+            inodes: FxHashMap::default(),
         });
         let program = &process.program;
         let is_of_program = |mapping: &CodeMapping| {
@@ -100,7 +103,8 @@ impl LoadedCode {
         for mapping in mappings {
             let (path, is_program) = (&mapping.path, is_of_program(mapping));
             let version = mapping.file.as_ref().map(|&(_, version)| version);
-            let is_known = process.space.overlaps(mapping.addresses.start, mapping.addresses.end);
+            let is_known = process.inodes.insert(mapping.addresses.start, mapping.inode)
+                == Some(mapping.inode);
             // Linux lets nobody write to a running program, and a deleted library keeps its code.
             if is_known && (is_program || version.is_none()) {
                 continue;
