@@ -1,6 +1,5 @@
 //! Running a test with each compiler in each of the recorder's modes.
 
-use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -66,27 +65,30 @@ impl Setup<'_> {
     /// recorder is killed at a random moment of its first `milliseconds`.
     #[track_caller]
     pub(crate) fn assert_unharmed(&self, command: &str, expected: &str, milliseconds: u64) {
+        let expected = format!("{expected}status 0\n");
+        assert_eq!(self.printed(command, None), expected, "{command} {self:?}");
+        let killed = || {
+            self.printed(command, Some(Duration::from_micros(fastrand::u64(..1000 * milliseconds))))
+        };
+        // A kill between a call's interruption and its restart fails the call, as docs/record.md says.
+        // That is about one kill in 400 on a busy machine, so it may happen once but not twice in a row.
+        let printed =
+            Some(killed()).filter(|printed| !printed.starts_with("Interrupted system call"));
+        assert_eq!(printed.unwrap_or_else(killed), expected, "{command} {self:?}, killed");
+    }
+
+    fn printed(&self, command: &str, kill_after: Option<Duration>) -> String {
         let started = self.directory.join("started");
-        for kill_after in [None, Some(Duration::from_micros(fastrand::u64(..1000 * milliseconds)))]
-        {
-            let _ = std::fs::remove_file(&started);
-            let mut recorder =
-                self.shell(&["-q"], &format!(": > started; {command}; echo status $?"));
-            let mut recorder =
-                Owned(recorder.process_group(0).stdout(Stdio::piped()).spawn().unwrap());
-            wait_until(|| started.exists());
-            if let Some(delay) = kill_after {
-                std::thread::sleep(delay);
-                recorder.0.kill().unwrap();
-            }
-            let mut printed = String::new();
-            recorder.0.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
-            assert_eq!(
-                printed,
-                format!("{expected}status 0\n"),
-                "{command} {self:?} {kill_after:?}"
-            );
-            assert!(recorder.0.wait().unwrap().success() || kill_after.is_some());
+        let _ = std::fs::remove_file(&started);
+        let mut recorder = self.shell(&["-q"], &format!(": > started; {command}; echo status $?"));
+        let mut recorder = Owned(recorder.process_group(0).stdout(Stdio::piped()).spawn().unwrap());
+        wait_until(|| started.exists());
+        if let Some(delay) = kill_after {
+            std::thread::sleep(delay);
+            recorder.0.kill().unwrap();
         }
+        let printed = std::io::read_to_string(recorder.0.stdout.take().unwrap()).unwrap();
+        assert!(recorder.0.wait().unwrap().success() || kill_after.is_some());
+        printed
     }
 }

@@ -17,7 +17,11 @@ use crate::thread::{self, Change, Thread};
 /// A guard lasts for 128 calls, each of which stops the thread twice. That outlasts the gaps in a burst.
 const GUARDED_STOPS: u32 = 256;
 /// A running thread stops within microseconds, unless it has to wait for a processor.
-const MAX_WAIT_FOR_STOP: Duration = Duration::from_millis(100);
+const MAX_WAIT_FOR_STOP: Duration = Duration::from_millis(20);
+
+fn may_be_in_timed_call(thread: Thread) -> bool {
+    thread.sleeping_call().is_some_and(|(call, _)| call >= 0 && !keeps_deadline(call))
+}
 
 impl Traced {
     /// This takes effect at the thread's next stop.
@@ -39,7 +43,21 @@ impl Tracer<'_> {
     pub(super) fn take_end(&mut self, tid: u32) -> Option<Change> {
         // Another thread's exec may have taken this one away since, so the result can be `None`.
         let take = || thread::take_change(tid).ok().flatten();
-        let Some(maker) = self.maker_ignoring_end(tid) else { return take() };
+        let is_process = self.threads.get(&tid).is_some_and(|traced| traced.thread.pid == tid);
+        let Some(parent) = is_process.then(|| Thread::first(tid).parent()).flatten() else {
+            return take();
+        };
+        if !self.has_threads(parent) {
+            let is_in_danger =
+                self.threads.contains_key(&parent) && may_be_in_timed_call(Thread::first(parent));
+            let change = take();
+            if is_in_danger {
+                // Until we restart its call, our death would leave that to fail, so nothing else comes first.
+                self.take_next_stop(Thread::first(parent), Instant::now() + MAX_WAIT_FOR_STOP);
+            }
+            return change;
+        }
+        let Some(maker) = self.maker_ignoring_end(parent, tid) else { return take() };
         if self.has_sibling_in_timed_call(maker) && self.detach_if_awake(maker) {
             // The kernel discards an ignored signal that is meant for an untraced thread.
             let change = take();
@@ -59,29 +77,39 @@ impl Tracer<'_> {
     fn has_sibling_in_timed_call(&self, thread: Thread) -> bool {
         let mut siblings =
             self.all_threads().filter(|&other| other.pid == thread.pid && other != thread);
-        siblings.any(|other| {
-            other.sleeping_call().is_some_and(|(call, _)| call >= 0 && !keeps_deadline(call))
-        })
+        siblings.any(may_be_in_timed_call)
     }
 
     /// Says whether the thread is now detached. One that is asleep is left so, and gets the signal itself.
     fn detach_if_awake(&mut self, thread: Thread) -> bool {
         let give_up_at = Instant::now() + MAX_WAIT_FOR_STOP;
         self.to_detach = Some(thread);
-        while self.threads.contains_key(&thread.tid) && Instant::now() < give_up_at {
-            let is_runnable = thread.is_runnable();
-            match thread::peek_change_of(thread.tid) {
-                Some(Change::Ended(_)) => break,
-                Some(waiting) => self.take(thread.tid, waiting),
-                None if is_runnable => {
-                    thread.interrupt();
-                    std::thread::yield_now();
-                }
-                None => break,
+        while self.threads.contains_key(&thread.tid) {
+            if thread.is_runnable() {
+                thread.interrupt();
+            }
+            if !self.take_next_stop(thread, give_up_at) {
+                break;
             }
         }
         self.to_detach = None;
         self.detached.contains_key(&thread.tid)
+    }
+
+    /// Waits for the thread's stop for as long as it is awake, deals with it, and says whether one came.
+    fn take_next_stop(&mut self, thread: Thread, give_up_at: Instant) -> bool {
+        while Instant::now() < give_up_at {
+            let is_runnable = thread.is_runnable();
+            match thread::peek_change_of(thread.tid) {
+                None if is_runnable => std::thread::yield_now(),
+                None | Some(Change::Ended(_)) => break,
+                Some(waiting) => {
+                    self.take(thread.tid, waiting);
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     /// Before a thread leaves its stop, makes sure that any thread whose signal it could take will stop.
@@ -119,12 +147,11 @@ impl Tracer<'_> {
         self.all_threads().any(|thread| thread.pid == pid && thread.tid != pid)
     }
 
-    /// The traced thread that made an ended process, if it is one of several and ignores `SIGCHLD`.
-    fn maker_ignoring_end(&self, tid: u32) -> Option<Thread> {
-        self.threads.get(&tid).filter(|traced| traced.thread.pid == tid)?;
-        let pid = Thread::first(tid).parent().filter(|&pid| self.has_threads(pid))?;
+    /// The traced thread of a process that made this child, if it ignores `SIGCHLD`.
+    fn maker_ignoring_end(&self, pid: u32, child: u32) -> Option<Thread> {
         let mut threads = self.threads.values().map(|traced| traced.thread);
-        let maker = threads.find(|thread| thread.pid == pid && thread.children().contains(&tid))?;
+        let maker =
+            threads.find(|thread| thread.pid == pid && thread.children().contains(&child))?;
         (maker.ignores(libc::SIGCHLD) && !maker.blocks(libc::SIGCHLD)).then_some(maker)
     }
 }
