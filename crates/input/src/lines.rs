@@ -1,4 +1,4 @@
-//! Lines of bytes, however the file was saved.
+//! Reading an input line by line, whatever its line endings.
 
 use std::io::Read;
 
@@ -10,9 +10,9 @@ use crate::split::{SplitBlock, trimmed};
 pub(crate) const MAX_LINE: usize = 1 << 20;
 
 pub(crate) struct Line<'a> {
-    /// Without the line ending.
+    /// The line without its ending.
     pub(crate) text: &'a [u8],
-    /// From 1.
+    /// The first line has the number 1.
     pub(crate) number: u64,
     /// The input ended before the line did.
     pub(crate) is_unterminated: bool,
@@ -33,8 +33,10 @@ pub(crate) fn for_each_line(
     )
 }
 
-/// The same, with the number by which a line is known, if it has one. `share_out` gives the work
-/// for other threads while a block is visited: a function to look up the next one's lines, and a chore.
+/// Calls `visit` on each line, with the line's id if it has one.
+///
+/// While one block of lines is visited, other threads run the two functions that `parallel_work`
+/// gives. The first looks up the ids of the next block's lines, and the second may do anything.
 pub(crate) fn for_each_line_with<
     S: Send,
     L: Fn(&[u8]) -> Option<u32> + Sync,
@@ -43,7 +45,7 @@ pub(crate) fn for_each_line_with<
     mut blocks: Blocks<impl Read + Send>,
     max_line: usize,
     state: &mut S,
-    share_out: impl Fn(&mut S) -> (L, C),
+    parallel_work: impl Fn(&mut S) -> (L, C),
     mut visit: impl FnMut(&mut S, Line<'_>, Option<u32>) -> Result<(), Error> + Send,
 ) -> Result<(), Error> {
     let too_long = |line: u64| {
@@ -52,27 +54,27 @@ pub(crate) fn for_each_line_with<
     };
     let (mut current, mut number) = (SplitBlock::default(), 0);
     loop {
-        let (look, chore) = share_out(state);
-        let SplitBlock { block, whole, lines } = current;
-        let rest = &block[whole..];
+        let (id_of, task) = parallel_work(state);
+        let SplitBlock { block, complete_length, lines } = current;
+        let rest = &block[complete_length..];
         let visit_all = || {
             let (bytes, mut last) = (&block[..], number);
             for piece in &lines {
-                for (range, known) in piece {
+                for (range, id) in piece {
                     last += 1;
                     if range.len() > max_line {
                         return too_long(last);
                     }
                     let text = &bytes[range.start as usize..range.end as usize];
-                    visit(state, Line { text, number: last, is_unterminated: false }, *known)?;
+                    visit(state, Line { text, number: last, is_unterminated: false }, *id)?;
                 }
             }
             number = last;
             if rest.len() > max_line { too_long(number + 1) } else { Ok(()) }
         };
-        let look_ahead =
-            || blocks.next(rest).map(|next| next.map(|next| SplitBlock::new(next, &look)));
-        let (visited, ((), next)) = rayon::join(visit_all, || rayon::join(chore, look_ahead));
+        let split_next =
+            || blocks.next(rest).map(|next| next.map(|next| SplitBlock::new(next, &id_of)));
+        let (visited, ((), next)) = rayon::join(visit_all, || rayon::join(task, split_next));
         visited?;
         match next? {
             Some(next) => current = next,
@@ -82,14 +84,14 @@ pub(crate) fn for_each_line_with<
                 return visit(
                     state,
                     Line { text, number: number + 1, is_unterminated: true },
-                    look(text),
+                    id_of(text),
                 );
             }
         }
     }
 }
 
-/// The lines that a reader could make nothing of.
+/// Counts the lines that a reader could not parse, and keeps the first for a message.
 #[derive(Debug, Default)]
 pub(crate) struct Unreadable {
     count: u64,
@@ -97,8 +99,8 @@ pub(crate) struct Unreadable {
 }
 
 impl Unreadable {
-    /// A file whose first this many lines all mean nothing is of another kind.
-    const PATIENCE: u64 = 1000;
+    /// After this many unreadable lines and no sample, the input is taken to be in another format.
+    const LIMIT: u64 = 1000;
 
     pub(crate) fn note(&mut self, number: u64, text: &[u8]) {
         self.count += 1;
@@ -108,8 +110,8 @@ impl Unreadable {
         }
     }
 
-    pub(crate) fn is_hopeless(&self) -> bool {
-        self.count >= Unreadable::PATIENCE
+    pub(crate) fn is_at_limit(&self) -> bool {
+        self.count >= Unreadable::LIMIT
     }
 
     /// The error for an input that gave no sample at all.

@@ -6,9 +6,9 @@ const ADDRESS_WIDTH: usize = 16;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Token<'a> {
     pub(crate) text: &'a [u8],
-    /// Its place in the line.
+    /// The word's offset in the line.
     pub(crate) start: usize,
-    /// Its length with the blanks before it.
+    /// The word's length together with the blanks before it.
     pub(crate) width: usize,
 }
 
@@ -17,7 +17,7 @@ impl Token<'_> {
         self.start + self.text.len()
     }
 
-    /// Whether it is laid out as perf lays out an address, and no other column.
+    /// Whether it is hexadecimal and as wide as an address, which no other column of perf's is.
     pub(crate) fn is_address(self) -> bool {
         self.width >= ADDRESS_WIDTH && hexadecimal(self.text).is_some()
     }

@@ -1,10 +1,10 @@
-//! Taking off what was put around a file when it was stored: compression, or another encoding.
+//! Undoing the compression or the text encoding with which a file was stored.
 
 use std::io::{self, Read};
 
 use crate::source::Stream;
 
-/// What xz may use to decompress. Its largest preset needs 65 MiB.
+/// The most memory that xz may use to decompress. Its largest preset needs 65 MiB.
 const MAX_XZ_MEMORY: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -12,10 +12,10 @@ pub(crate) enum Wrapping {
     Gzip,
     Xz,
     Zstd,
-    /// As PowerShell's `>` writes.
+    /// PowerShell's `>` writes this encoding.
     Utf16,
-    /// Lines that end in a carriage return alone.
-    OldMac,
+    /// Lines end in a carriage return alone.
+    CarriageReturns,
 }
 
 impl Wrapping {
@@ -31,7 +31,7 @@ impl Wrapping {
                 && !head.contains(&b'\n')
                 && head.iter().all(|&byte| byte >= 9) =>
             {
-                Some(Wrapping::OldMac)
+                Some(Wrapping::CarriageReturns)
             }
             _ => None,
         }
@@ -52,12 +52,12 @@ impl Wrapping {
             Wrapping::Utf16 => Box::new(
                 encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(stream),
             ),
-            Wrapping::OldMac => Box::new(NewLines(stream)),
+            Wrapping::CarriageReturns => Box::new(NewLines(stream)),
         })
     }
 }
 
-/// Says whose error it is, and keeps a cut stream from passing for the end of the input.
+/// Names the compression in errors, so that a truncated stream is not taken for the input's end.
 struct Decompressed {
     name: &'static str,
     reader: Stream,
@@ -75,6 +75,7 @@ impl Read for Decompressed {
     }
 }
 
+/// Turns carriage returns into newlines.
 struct NewLines(Stream);
 
 impl Read for NewLines {

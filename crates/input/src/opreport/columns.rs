@@ -15,7 +15,7 @@ const NO_POSITION: &str = "(no location information)";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Columns {
     has_address: bool,
-    /// One count for each event, thread or processor.
+    /// The number of count columns. There is one for each event, thread or processor.
     pub(super) counts: usize,
     is_cumulative: bool,
     has_position: bool,
@@ -26,7 +26,7 @@ pub(super) struct Columns {
 pub(super) struct Row<'a> {
     pub(super) counts: Vec<u64>,
     pub(super) symbol: Symbol,
-    /// Empty if the report has only one.
+    /// This is empty if the report covers only one application.
     pub(super) application: &'a str,
 }
 
@@ -44,8 +44,8 @@ fn is_address(word: &str) -> bool {
     matches!(word.len(), 8 | 16) && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// A value that may hold single blanks. One that fits its column is padded; a longer one is
-/// followed by one blank, and then only a path can be told to go on.
+/// Takes a value that may hold single blanks. If it fits its column, padding shows where it ends.
+/// A longer one ends at the next blank, unless it is a path and the next word continues that path.
 fn take_field<'a>(rest: &mut &'a str, width: usize) -> Option<&'a str> {
     let text = *rest;
     let parenthesis = || {
@@ -89,8 +89,8 @@ impl Columns {
             })
     }
 
-    /// What a function's row must have, for a report printed without its header (`-n`). A C++
-    /// name can pass for several columns, so the row with the fewest is the one to believe.
+    /// Guesses the columns from a function's row, for a report printed without its header (`-n`). A
+    /// C++ name can look like several columns, so callers should trust the row with the fewest.
     pub(super) fn from_row(line: &str) -> Option<Columns> {
         let words: Vec<&str> = line.split_whitespace().take(4096).collect();
         let is_count = |word: &str| word.parse::<u64>().is_ok();
@@ -148,7 +148,7 @@ impl Columns {
         (address.is_some() || !is_detail).then_some((address, counts))
     }
 
-    /// One instruction's address and counts, from a row of `-d`.
+    /// Reads one instruction's address and counts from a row of `opreport -d`.
     pub(super) fn detail(self, line: &str) -> Option<(u64, Vec<u64>)> {
         let mut rest = line.trim();
         let (address, counts) = self.take_numbers(&mut rest, true)?;

@@ -8,7 +8,7 @@ use super::{Builder, CallArc, Class, Opreport, summary_error};
 use crate::Error;
 use crate::lines::{MAX_LINE, Unreadable, for_each_line};
 
-/// opreport's messages, which `2>&1` mixes in.
+/// How opreport's messages start, which `2>&1` mixes into the report.
 const MESSAGES: [&str; 6] =
     ["Using ", "warning:", "WARNING", "Overflow stats", "Run 'opreport", "Samples on CPU "];
 /// How many rows decide the columns of a report without a header.
@@ -148,7 +148,7 @@ impl Reader {
 
     fn function(&mut self, row: Row<'_>) -> Function {
         let events = &mut self.builder.report.events;
-        // Without a preamble, nothing says that the columns may be added up.
+        // Without a preamble the columns may be different events, so they are kept apart.
         if events.is_empty() && row.counts.len() > 1 && self.thread_ids.is_empty() {
             events.extend((1..=row.counts.len()).map(|column| format!("column-{column}")));
         }
@@ -177,7 +177,7 @@ impl Reader {
         }
     }
 
-    /// Each arc is in its callee's block and in its caller's. We take it from the callee's.
+    /// A call is listed in its callee's block and in its caller's. We take it from the callee's.
     fn end_block(&mut self) {
         let Some((block, columns)) = self.block.take().zip(self.columns) else { return };
         let mut rows = Vec::new();

@@ -10,10 +10,10 @@ use crate::{Error, MAX_WEIGHT};
 
 /// Real reports nest 9 deep.
 const MAX_NESTING: usize = 64;
-/// The longest tag or text.
+/// The most bytes that a tag or a text may have.
 const MAX_ITEM: u64 = 16 << 20;
 
-/// An open element, and what it says of all inside it.
+/// An open element, with the values that the elements inside it inherit.
 #[derive(Clone, Default)]
 struct Context {
     element: Element,
@@ -23,7 +23,7 @@ struct Context {
     tid: Option<u32>,
     /// The function whose samples, callers or instructions these are.
     function: Option<u32>,
-    /// For a `count`, its event.
+    /// The event that a `count` element counts.
     event: u32,
 }
 
@@ -57,12 +57,13 @@ struct Reader {
     /// The names of binaries, which contexts refer to.
     names: Vec<String>,
     events_of_classes: FxHashMap<String, u32>,
-    /// By the report's ids: each function's image, and its entry in the table of symbols.
+    /// Each function's binary, as an index into `names`, by the function's id in the report.
     images: FxHashMap<u32, u32>,
+    /// The report's table of symbols, by the same ids.
     symbols: FxHashMap<u32, Symbol>,
     counted: Vec<Counted>,
     arcs: Vec<CallArc>,
-    /// By function: each instruction's id, address, event and count.
+    /// For each function, the id, address, event and count of each of its instructions.
     details: FxHashMap<u32, Vec<(u32, u64, u32, u64)>>,
 }
 
@@ -162,7 +163,7 @@ impl Reader {
                     .filter(|e| matches!(e, Element::Callers | Element::Callees))
                     .unwrap_or_default();
             }
-            // Among these, a function outside any `module` is the application's.
+            // A caller that is outside any `module` element belongs to the application's binary.
             b"callers" => {
                 (context.element, context.image) = (Element::Callers, context.application)
             }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use profile::{LastPath, NodeId, Tree};
 
 #[derive(Default)]
-struct Planted {
+struct SharedTree {
     tree: Tree<u32>,
     last: LastPath<u32>,
     leaves: Vec<NodeId>,
@@ -13,27 +13,28 @@ struct Planted {
 
 #[derive(Default)]
 pub(super) struct Chains {
-    /// Those that are not in the tree yet, one after the other, and their lengths.
+    /// The chains that are not in the tree yet, end to end. `lengths` says where to cut them.
     frames: Vec<u32>,
     lengths: Vec<usize>,
-    planted: Arc<Mutex<Planted>>,
+    shared: Arc<Mutex<SharedTree>>,
 }
 
 impl Chains {
-    /// The innermost frame comes first.
+    /// Queues a chain, whose innermost frame comes first.
     pub(super) fn push(&mut self, chain: &[u32]) {
         self.frames.extend_from_slice(chain);
         self.lengths.push(chain.len());
     }
 
-    /// The work of adding the chains so far to the tree. It must be done before the next such.
-    pub(super) fn planting(&mut self) -> impl FnOnce() + Send + use<> {
+    /// Gives a task that adds the queued chains to the tree. The tasks must run in the order in
+    /// which they were taken.
+    pub(super) fn take_insertion(&mut self) -> impl FnOnce() + Send + use<> {
         let next = Vec::with_capacity(self.frames.len());
         let frames = std::mem::replace(&mut self.frames, next);
-        let (lengths, planted) = (std::mem::take(&mut self.lengths), Arc::clone(&self.planted));
+        let (lengths, shared) = (std::mem::take(&mut self.lengths), Arc::clone(&self.shared));
         move || {
-            let Planted { tree, last, leaves } =
-                &mut *planted.lock().unwrap_or_else(PoisonError::into_inner);
+            let SharedTree { tree, last, leaves } =
+                &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
             let mut rest = &frames[..];
             for length in lengths {
                 leaves.push(last.add(tree, &rest[..length]));
@@ -42,11 +43,11 @@ impl Chains {
         }
     }
 
-    /// The tree, and each chain's node in it.
+    /// Gives the tree, and each chain's node in it.
     pub(super) fn finish(mut self) -> (Tree<u32>, Vec<NodeId>) {
-        self.planting()();
-        let Planted { mut tree, leaves, .. } =
-            std::mem::take(&mut *self.planted.lock().unwrap_or_else(PoisonError::into_inner));
+        self.take_insertion()();
+        let SharedTree { mut tree, leaves, .. } =
+            std::mem::take(&mut *self.shared.lock().unwrap_or_else(PoisonError::into_inner));
         tree.stop_growing();
         (tree, leaves)
     }

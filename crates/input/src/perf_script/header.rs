@@ -5,7 +5,7 @@
 
 use crate::tokens::{Token, decimal, hexadecimal, tokens};
 
-/// The widths of the period and the thread id, with the blank before them.
+/// The widths of the columns for the period and the thread id, each with the blank before it.
 const PERIOD_WIDTH: usize = 11;
 const ID_WIDTH: usize = 6;
 /// A command has at most 15 bytes, so no real header has more words before its event.
@@ -51,7 +51,7 @@ impl<'a> Header<'a> {
             // A command is right-aligned in 16 columns too, and may be called `dd`.
             let is_address = |at: usize| words[at].is_address() && (at > 0 || words[at].width > 16);
             let end = (0..count).find(|&at| is_address(at)).unwrap_or(count);
-            // `tmux: server` is a command.
+            // A first word that ends in a colon may be part of a command, as in `tmux: server`.
             let is_last = |at: usize| {
                 words
                     .get(at + 1)
@@ -91,7 +91,8 @@ impl<'a> Header<'a> {
             && let Some((pid, tid)) = parse_ids(last.text)
         {
             // The `2` of `pool 2` is too narrow for an id, unless the blanks have been squeezed.
-            // From five digits of seconds on, a line that ends with its time has no padding to show.
+            // A time of 10,000 seconds or more fills its column, so a line that ends with one has no
+            // double blanks even if it was not squeezed.
             let is_full = self.period.is_none()
                 && self.event.is_empty()
                 && self.time >= Some(10_000 * 1_000_000_000);
@@ -111,7 +112,7 @@ impl<'a> Header<'a> {
     }
 }
 
-/// `556.886931:` in nanoseconds, and whether it has them.
+/// Reads a time such as `556.886931:` as nanoseconds, and says whether it had all nine decimals.
 fn parse_time(word: &[u8]) -> Option<(u64, bool)> {
     let word = word.strip_suffix(b":")?;
     let (seconds, fraction) = word.split_at(word.iter().position(|&byte| byte == b'.')?);
@@ -121,7 +122,7 @@ fn parse_time(word: &[u8]) -> Option<(u64, bool)> {
     Some((decimal(seconds)?.checked_mul(1_000_000_000)?.checked_add(fraction)?, digits == 9))
 }
 
-/// `TID` or `PID/TID`. perf prints -1 for a thread that has gone.
+/// Reads `TID` or `PID/TID`. perf prints -1 for a thread that has gone.
 fn parse_ids(word: &[u8]) -> Option<(Option<u32>, u32)> {
     let id =
         |text: &[u8]| if text == b"-1" { Some(u32::MAX) } else { decimal(text)?.try_into().ok() };
@@ -144,7 +145,7 @@ fn is_extra_column(word: &[u8]) -> bool {
         )
 }
 
-/// The frame after a tracepoint's arguments or a data address, which are not frames.
+/// Finds the frame at the end of a header. A tracepoint's arguments or a data address may precede it.
 fn final_frame(rest: &[u8]) -> Option<&[u8]> {
     let rest = memchr::memmem::find(rest, b" ABI:").map_or(rest, |registers| &rest[..registers]);
     let squeezed = || {

@@ -72,7 +72,7 @@ impl PerfScript {
             Blocks::new(source),
             MAX_LINE,
             &mut reader,
-            Reader::share_out,
+            Reader::parallel_work,
             Reader::accept,
         )?;
         reader.finish()

@@ -1,4 +1,4 @@
-//! Which kind each line is, and how lines make up samples.
+//! Classifying each line of `perf script` text, and joining the lines into samples.
 
 use std::sync::Arc;
 
@@ -33,28 +33,28 @@ const MESSAGES: [&str; 13] = [
 type FrameLines = FxHashMap<Arc<[u8]>, u32>;
 
 /// A sample whose last frame may be still to come.
-struct Open {
+struct OpenSample {
     sample: Sample,
-    /// The frame on the header line, which a chain replaces.
+    /// The frame on the header line. It is used only if no call chain follows.
     own_frame: Option<u32>,
-    /// Without a frame below it, this line is no header: its number and text.
-    doubt: Option<(u64, Vec<u8>)>,
+    /// The number and text of a line that counts as a header only if a frame follows it.
+    uncertain_header: Option<(u64, Vec<u8>)>,
 }
 
 #[derive(Default)]
 pub(super) struct Reader {
     script: PerfScript,
     frames: FxIndexSet<Frame>,
-    /// Spares all but the first of equal lines the parsing.
+    /// The frame of each line seen so far, so that equal lines are parsed only once.
     frame_lines: FrameLines,
-    /// A recent copy of them, for other threads.
+    /// A recent copy of `frame_lines`, which other threads read.
     shared_lines: Arc<FrameLines>,
     threads: FxIndexSet<Thread>,
     events: FxIndexSet<Event>,
-    open: Option<Open>,
+    open: Option<OpenSample>,
     /// The open sample's frames, innermost first.
     chain: Vec<u32>,
-    /// Those of the samples before it.
+    /// The frames of all earlier samples.
     chains: Chains,
     last_thread: u32,
     last_event: u32,
@@ -64,22 +64,23 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// What finds the frames of most lines that have been seen so far, and what stores their stacks.
-    pub(super) fn share_out(
+    /// Gives two functions for other threads. One looks up the frame of a line that has been seen
+    /// before, and the other adds the finished samples' chains to the tree.
+    pub(super) fn parallel_work(
         &mut self,
     ) -> (impl Fn(&[u8]) -> Option<u32> + Sync + use<>, impl FnOnce() + Send + use<>) {
         if self.frame_lines.len() > self.shared_lines.len() + self.shared_lines.len() / 4 {
             self.shared_lines = Arc::new(self.frame_lines.clone());
         }
         let lines = Arc::clone(&self.shared_lines);
-        (move |line: &[u8]| lines.get(line).copied(), self.chains.planting())
+        (move |line: &[u8]| lines.get(line).copied(), self.chains.take_insertion())
     }
 
-    /// `known` is what the function from [`Reader::share_out`] made of the line.
+    /// Reads a line. `known` is its frame, if the lookup from [`Reader::parallel_work`] found one.
     #[inline]
     pub(super) fn accept(&mut self, line: Line<'_>, known: Option<u32>) -> Result<(), Error> {
         match known {
-            // Nine lines in ten go on with a chain.
+            // Nine lines in ten continue a call chain.
             Some(frame) if (1..MAX_DEPTH).contains(&self.chain.len()) => {
                 self.chain.push(frame);
                 Ok(())
@@ -99,23 +100,23 @@ impl Reader {
         if text.is_empty() {
             self.close();
         } else if line.text.starts_with(b"# ") || text == b"#" {
-            // `--header`
+            // `perf script --header` prints these comments.
         } else if line.is_unterminated && self.is_cut(text) {
             let warning =
                 format!("the text ends in the middle of line {}, which is left out", line.number);
             self.script.warnings.push(warning);
         } else if let Some(frame) = self.chain_frame(line.text) {
             return self.push_frame(frame, line);
-        } else if !self.skip_aside(line.text) {
+        } else if !self.skip_non_sample(line.text) {
             self.open_sample(line);
         }
-        if self.script.samples.is_empty() && self.unreadable.is_hopeless() {
+        if self.script.samples.is_empty() && self.unreadable.is_at_limit() {
             return Err(std::mem::take(&mut self.unreadable).into_error());
         }
         Ok(())
     }
 
-    /// Where every frame so far ended with its binary, one that does not has lost its end.
+    /// Whether the last line is truncated: earlier frames ended with `(binary)`, and it does not.
     fn is_cut(&self, text: &[u8]) -> bool {
         self.names_binaries
             && !text.ends_with(b")")
@@ -164,8 +165,8 @@ impl Reader {
         Ok(())
     }
 
-    /// Takes in a line that is perf's but no part of a sample.
-    fn skip_aside(&mut self, line: &[u8]) -> bool {
+    /// Handles perf's other records, messages and source lines. Says whether the line was one.
+    fn skip_non_sample(&mut self, line: &[u8]) -> bool {
         let text = line.trim_ascii();
         if let Some(at) = memmem::find(text, b"PERF_RECORD_") {
             if text[at..].starts_with(b"PERF_RECORD_LOST") {
@@ -201,16 +202,19 @@ impl Reader {
         let header = Header::parse(line.text);
         let is_sample = header.is_certain() || header.frame.is_some();
         if !is_sample
-            && self.open.as_ref().is_some_and(|open| open.doubt.is_none() && self.takes_frames())
+            && self
+                .open
+                .as_ref()
+                .is_some_and(|open| open.uncertain_header.is_none() && self.takes_frames())
         {
-            // Something stray inside a chain, which goes on after it.
+            // This is a stray line inside a call chain, and the chain continues after it.
             return self.unreadable.note(line.number, line.text);
         }
         self.close();
         self.open(&header, (!is_sample).then(|| (line.number, line.text.to_vec())));
     }
 
-    fn open(&mut self, header: &Header<'_>, doubt: Option<(u64, Vec<u8>)>) {
+    fn open(&mut self, header: &Header<'_>, uncertain_header: Option<(u64, Vec<u8>)>) {
         let is_same = |thread: &Thread| {
             (thread.command.as_bytes(), thread.pid, thread.tid)
                 == (header.command, header.pid, header.tid)
@@ -244,13 +248,13 @@ impl Reader {
                 Some(frame)
             }
         });
-        self.open = Some(Open { sample, own_frame, doubt });
+        self.open = Some(OpenSample { sample, own_frame, uncertain_header });
     }
 
     fn close(&mut self) {
         let Some(open) = self.open.take() else { return };
         if self.chain.is_empty() {
-            if let Some((number, text)) = open.doubt {
+            if let Some((number, text)) = open.uncertain_header {
                 return self.unreadable.note(number, &text);
             }
             self.chain.extend(open.own_frame);
@@ -283,7 +287,7 @@ impl Reader {
     }
 }
 
-/// What `-F +srcline` prints under a frame: `demo.ml:12`, `??:0` or `libc.so.6[27249]`.
+/// Whether `-F +srcline` prints this under a frame: `demo.ml:12`, `??:0` or `libc.so.6[27249]`.
 fn is_source_line(text: &[u8]) -> bool {
     let text = text.strip_suffix(b" (inlined)").unwrap_or(text);
     let text =
