@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use lab::Compiler::{System, V4_14, V5_3, V5_3Fp, V5_4Fp};
+use lab::Withheld;
 use lab::measure::{self, Errors, Pair};
 use lab::samples::{self, Sample};
 use lab::{Workload, perf};
-use stacks::{Options, Withheld};
+use stacks::Options;
 
 use crate::recorder::record_beside_perf;
 
@@ -27,9 +28,12 @@ fn read(
     stack_beyond: Option<usize>,
     exact_only: bool,
 ) -> Vec<Sample> {
-    let options =
-        samples::options(recording, event, Withheld { stack_beyond, ..Withheld::default() });
-    samples::ours(recording, &Options { exact_only, ..options })
+    let options = samples::options(recording, event);
+    samples::ours(
+        recording,
+        &Options { exact_only, ..options },
+        Withheld { stack_beyond, ..Withheld::default() },
+    )
 }
 
 /// The pairs whose truth is whole, and in the recorded program rather than the assembler.

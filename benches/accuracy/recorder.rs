@@ -86,7 +86,7 @@ pub(crate) fn record_beside_perf(workload: &Workload, flags: &str) -> (Vec<Sampl
     let export =
         ["export", "--format", "pprof", "profile.pb.gz", "--ignore", r"^\[kernel\]$", "--comm"];
     lab::run(lab::ours(&workload.directory).args(export).arg(command).arg("-o").arg(&saved));
-    let mut ours = samples::ours(&saved, &samples::options(&saved, None, Default::default()));
+    let mut ours = samples::ours(&saved, &samples::options(&saved, None), Default::default());
     samples::name_by_symbols(&mut ours, &workload.program);
     (ours, workload.directory.join("beside.data"))
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use lab::Compiler::{System, V4_06, V4_14};
+use lab::Withheld;
 use lab::measure::{self, Errors, Pair};
 use lab::{perf, samples};
-use stacks::{Options, Withheld};
+use stacks::Options;
 
 use crate::{compiling, coq, own};
 
@@ -28,7 +29,8 @@ pub(crate) fn print(explain: bool) {
         let read = |withheld| {
             samples::ours(
                 &recording,
-                &Options { exact_only: true, ..samples::options(&recording, None, withheld) },
+                &Options { exact_only: true, ..samples::options(&recording, None) },
+                withheld,
             )
         };
         let ours = read(Withheld::default());

@@ -7,6 +7,7 @@ pub mod perf;
 pub mod recorder;
 pub mod release;
 pub mod samples;
+mod withheld;
 mod workload;
 pub mod workloads;
 
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use compiler::Compiler;
+pub use withheld::Withheld;
 pub use workload::Workload;
 
 /// The checkout.

@@ -4,10 +4,12 @@ use std::path::Path;
 use std::rc::Rc;
 
 use binary::Image;
-use input::Source;
+use input::{Input, Unread};
 use profile::{Language, Profile};
 use rustc_hash::FxHashMap;
-use stacks::{Options, Withheld};
+use stacks::{Loaded, Options};
+
+use crate::Withheld;
 
 /// A frame that is not inlined.
 #[derive(Clone, Debug)]
@@ -51,26 +53,29 @@ impl Sample {
 }
 
 /// The options under which our frames are comparable with perf's.
-pub fn options(recording: &Path, event: Option<&str>, withheld: Withheld) -> Options {
+pub fn options(recording: &Path, event: Option<&str>) -> Options {
     let build_id_cache = Some(recording.with_file_name("cache"));
     let event = event.map(String::from);
-    Options {
-        build_id_cache,
-        event,
-        raw_names: true,
-        no_inline: true,
-        withheld,
-        ..Options::default()
+    Options { build_id_cache, event, raw_names: true, no_inline: true, ..Options::default() }
+}
+
+/// The profile of any input, as the command line would load it, or why there is none.
+pub fn load(input: Unread, options: &Options, withheld: Withheld) -> Result<Loaded, events::Error> {
+    match input.read()? {
+        Input::Pprof(stream) => {
+            let profile = saved::read(stream, options.event.as_deref(), options.raw_names)?;
+            Ok(Loaded::finished(profile, options)?)
+        }
+        other => {
+            Ok(stacks::load(&mut withheld.from(other.into_source().ok_or("no events")?), options)?)
+        }
     }
 }
 
 /// Our samples of any input.
-pub fn ours(input: &Path, options: &Options) -> Vec<Sample> {
-    let loaded = stacks::load(
-        &mut Source::open(input).and_then(Source::read).expect("the input is sound"),
-        options,
-    );
-    of_profile(&loaded.expect("the input has samples").profile)
+pub fn ours(input: &Path, options: &Options, withheld: Withheld) -> Vec<Sample> {
+    let input = Unread::open(input).expect("the input is there");
+    of_profile(&load(input, options, withheld).expect("the input has samples").profile)
 }
 
 /// Gives the OCaml frames of a saved profile the names that perf's have.

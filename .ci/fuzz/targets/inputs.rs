@@ -2,13 +2,18 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let source = input::Source::from_reader(std::io::Cursor::new(bytes.to_vec()));
-    if let Ok(mut input) = source.read()
-        && let Ok(loaded) = stacks::load(&mut input, &stacks::Options::default())
-    {
-        let costs = loaded.profile.function_costs();
+    let loaded = match input::Unread::from_reader(std::io::Cursor::new(bytes.to_vec())).read() {
+        Ok(input::Input::Pprof(stream)) => saved::read(stream, None, false).ok(),
+        Ok(other) => other
+            .into_source()
+            .and_then(|mut source| stacks::load(&mut *source, &Default::default()).ok())
+            .map(|loaded| loaded.profile),
+        Err(_) => None,
+    };
+    if let Some(profile) = loaded {
+        let costs = profile.function_costs();
         let exclusive: u64 = costs.iter().map(|cost| cost.exclusive).sum();
-        assert_eq!(exclusive, loaded.profile.total_weight());
-        output::export::folded::write(&loaded.profile, &mut std::io::sink()).unwrap();
+        assert_eq!(exclusive, profile.total_weight());
+        output::export::folded::write(&profile, &mut std::io::sink()).unwrap();
     }
 });

@@ -7,6 +7,7 @@ use std::sync::Arc;
 /// Well above the 64 KiB that a record can have, and small enough to stay in the cache.
 const READ_SIZE: usize = 512 << 10;
 
+pub(crate) type Stream = Box<dyn Read + Send>;
 pub(crate) type Block = Vec<u8>;
 
 pub(crate) struct Blocks<R> {

@@ -39,6 +39,14 @@ pub enum Error {
         /// What is wrong there.
         what: &'static str,
     },
+    /// A perf.data is not the one that a text was printed from.
+    #[error("{missing} of the text's {total} samples are not in it")]
+    OtherRecording {
+        /// How many samples were not found.
+        missing: usize,
+        /// How many the text has.
+        total: usize,
+    },
     /// A text format is past one of the stated limits.
     #[error("line {line}: {what}. Check that this is the right file, and that it is intact")]
     Limit {
@@ -56,4 +64,13 @@ impl Error {
             what: format!("a stack is deeper than the limit of {} frames", crate::MAX_DEPTH),
         }
     }
+}
+
+pub(crate) fn lost_warning(lost: u128) -> Option<String> {
+    (lost > 0).then(|| {
+        format!(
+            "perf lost {lost} samples, which the shares do not cover; \
+             give perf a larger -m, a smaller copy (`--call-graph dwarf,2048`) or a lower rate, or use `ocaml-callgraph record`"
+        )
+    })
 }

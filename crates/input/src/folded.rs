@@ -2,7 +2,9 @@
 
 use std::io::Read;
 
-use profile::{NodeId, Tree};
+use binary::SymbolName;
+use events::{FinalFrame, NamedFrames, NamedSample, NamedSamples};
+use profile::{Event, NodeId, Thread, Tree};
 
 use crate::lines::{Unreadable, for_each_line};
 use crate::perf_script::{starts_sample, symbol_text};
@@ -13,19 +15,6 @@ use crate::{Error, FxIndexSet, MAX_DEPTH, MAX_WEIGHT};
 const MAX_LINE: usize = 64 << 20;
 /// A title, a code fence and a total can outnumber the stacks of a short text.
 const FRAMING_LINES: usize = 4;
-
-/// Weighted stacks.
-#[derive(Debug, Default)]
-pub struct Folded {
-    /// The distinct frames, with any suffixes such as `_[k]`.
-    pub frames: Vec<String>,
-    /// Paths of indices into `frames`.
-    pub stacks: Tree<u32>,
-    /// Each line's stack and weight.
-    pub lines: Vec<(NodeId, u64)>,
-    /// What the user should know of the text.
-    pub warnings: Vec<String>,
-}
 
 fn split_weight(line: &[u8]) -> Option<(&[u8], u64)> {
     let (stack, weight) = line.split_at(line.iter().rposition(u8::is_ascii_whitespace)?);
@@ -58,48 +47,96 @@ pub(crate) fn recognise(lines: &[&[u8]]) -> bool {
         && !lines.iter().any(|line| line.starts_with(b"\t") && !is_stack(line))
 }
 
-impl Folded {
-    /// Reads a whole text.
-    pub fn read(source: impl Read + Send) -> Result<Folded, Error> {
-        let mut folded = Folded::default();
-        let mut frames: FxIndexSet<Box<[u8]>> = FxIndexSet::default();
-        let mut unreadable = Unreadable::default();
-        let mut is_differential = true;
-        for_each_line(source, MAX_LINE, |line| {
-            let text = line.text.trim_ascii();
-            if text.is_empty() || text.starts_with(b"# ") {
-                return Ok(());
-            }
-            let Some((stack, weight)) = split_weight(text) else {
-                unreadable.note(line.number, text);
-                return Ok(());
-            };
-            if memchr::memchr_iter(b';', stack).count() >= MAX_DEPTH {
-                return Err(Error::too_deep(line.number));
-            }
-            is_differential &= split_weight(stack).is_some();
-            let mut intern = |frame: &[u8]| {
-                frames.get_index_of(frame).unwrap_or_else(|| frames.insert_full(frame.into()).0)
-                    as u32
-            };
-            let node = folded.stacks.extend(
-                NodeId::ROOT,
-                stack.split(|&byte| byte == b';').map(|frame| intern(frame.trim_ascii())),
-            );
-            folded.lines.push((node, weight));
-            Ok(())
-        })?;
-        if folded.lines.is_empty() {
-            return Err(unreadable.into_error());
+/// Reads a whole text.
+pub(crate) fn read(source: impl Read + Send) -> Result<NamedSamples, Error> {
+    let (mut stacks, mut lines) = (Tree::default(), Vec::new());
+    let mut frames: FxIndexSet<Box<[u8]>> = FxIndexSet::default();
+    let mut unreadable = Unreadable::default();
+    let mut is_differential = true;
+    for_each_line(source, MAX_LINE, |line| {
+        let text = line.text.trim_ascii();
+        if text.is_empty() || text.starts_with(b"# ") {
+            return Ok(());
         }
-        if is_differential {
-            return Err(Error::Unusable(
-                "its lines have two weights each; give one of the two profiles that it compares"
-                    .into(),
-            ));
+        let Some((stack, weight)) = split_weight(text) else {
+            unreadable.note(line.number, text);
+            return Ok(());
+        };
+        if memchr::memchr_iter(b';', stack).count() >= MAX_DEPTH {
+            return Err(Error::too_deep(line.number));
         }
-        folded.frames = frames.iter().map(|frame| symbol_text(frame)).collect();
-        folded.warnings.extend(unreadable.warning());
-        Ok(folded)
+        is_differential &= split_weight(stack).is_some();
+        let mut intern = |frame: &[u8]| {
+            frames.get_index_of(frame).unwrap_or_else(|| frames.insert_full(frame.into()).0) as u32
+        };
+        let node = stacks.extend(
+            NodeId::ROOT,
+            stack.split(|&byte| byte == b';').map(|frame| intern(frame.trim_ascii())),
+        );
+        lines.push((node, weight));
+        Ok(())
+    })?;
+    if lines.is_empty() {
+        return Err(unreadable.into_error());
     }
+    if is_differential {
+        return Err(Error::Unusable(
+            "its lines have two weights each; give one of the two profiles that it compares".into(),
+        ));
+    }
+    let frames: Vec<String> = frames.iter().map(|frame| symbol_text(frame)).collect();
+    let warnings = unreadable.warning().into_iter().collect();
+    Ok(NamedSamples { warnings, ..to_samples(&frames, &stacks, &lines) })
+}
+
+/// Takes off the suffixes that say what kind of frame it is.
+fn parse_frame(frame: &str) -> FinalFrame {
+    let mut name = frame;
+    while let Some(shorter) =
+        ["_[k]", "_[i]", "_[e]", "_[j]"].iter().find_map(|suffix| name.strip_suffix(suffix))
+    {
+        name = shorter;
+    }
+    let has = |suffix: &str| frame[name.len()..].contains(suffix);
+    FinalFrame {
+        name: name.into(),
+        is_kernel: has("[k]"),
+        is_inlined: has("[i]"),
+        is_estimated: has("[e]"),
+    }
+}
+
+/// Most tools start each stack with the thread's name, which is then no frame.
+fn to_samples(texts: &[String], stacks: &Tree<u32>, lines: &[(NodeId, u64)]) -> NamedSamples {
+    let frames: Vec<FinalFrame> = texts.iter().map(|text| parse_frame(text)).collect();
+    let is_outermost = |node: NodeId| stacks.parent(node) == NodeId::ROOT;
+    let is_function = |node: NodeId| {
+        let name = &frames[stacks.label(node) as usize].name;
+        name.starts_with(['[', '_'])
+            || name.starts_with("caml")
+            || name == "main"
+            || SymbolName::parse(name).is_some()
+    };
+    let has_commands = !lines.iter().any(|&(stack, _)| is_outermost(stack))
+        && !stacks.nodes().any(|node| is_outermost(node) && is_function(node));
+    let mut threads = vec![Thread::default()];
+    let mut paths = Tree::default();
+    // For each node of `stacks`, this has its node in `paths` and its thread.
+    let mut moved = vec![(NodeId::ROOT, 0); stacks.node_count()];
+    for node in stacks.nodes() {
+        let (label, (parent, thread)) = (stacks.label(node), moved[stacks.parent(node).index()]);
+        moved[node.index()] = if has_commands && is_outermost(node) {
+            threads.push(Thread { command: texts[label as usize].clone(), ..Thread::default() });
+            (NodeId::ROOT, threads.len() as u32 - 1)
+        } else {
+            (paths.child(parent, label), thread)
+        };
+    }
+    let sample = |&(node, weight): &(NodeId, u64)| {
+        let (stack, thread) = moved[node.index()];
+        NamedSample { stack, address: None, measure: 0, thread, time: 0, weight, count: weight }
+    };
+    let samples = lines.iter().filter(|&&(_, weight)| weight > 0).map(sample).collect();
+    let (measures, frames) = (vec![Event::default()], NamedFrames::Final(frames));
+    NamedSamples { measures, threads, frames, paths, samples, warnings: Vec::new() }
 }

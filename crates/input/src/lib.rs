@@ -1,23 +1,25 @@
-//! Readers of profiler output, one module a format. The format is recognised by content.
+//! Readers of profiler output, one module a format, each of which gives events. The format is recognised by content.
 //!
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
 mod blocks;
 mod change;
 mod error;
-pub mod folded;
+mod folded;
 mod lines;
-pub mod opreport;
-pub mod perf_data;
-pub mod perf_script;
-mod source;
+mod open;
+mod opreport;
+mod perf_data;
+mod perf_script;
 mod split;
 mod tokens;
 mod unwrap;
 
 pub use change::FileWatch;
 pub use error::Error;
-pub use source::{Input, Source};
+pub use open::{Input, Unread};
+pub use perf_data::PerfData;
+pub use perf_script::PerfScript;
 
 /// The most frames in one stack of a text format.
 const MAX_DEPTH: usize = 1_000_000;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::source::Stream;
+use crate::blocks::Stream;
 
 /// The most memory that xz may use to decompress. Its largest preset needs 65 MiB.
 const MAX_XZ_MEMORY: u64 = 256 << 20;

@@ -28,6 +28,9 @@ pub(crate) struct Arguments {
     pub(crate) command: Option<Command>,
     #[command(flatten)]
     pub(crate) flamegraph: Flamegraph,
+    /// Say why a binary was refused or a stack stopped
+    #[arg(short, long, global = true, help_heading = None::<&str>)]
+    pub(crate) verbose: bool,
 }
 
 #[derive(Debug, Subcommand)]

@@ -5,11 +5,11 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use binary::BinaryFile;
-use input::perf_script::PerfScript;
-use input::{FileWatch, Input, Source};
+use input::{FileWatch, Input, PerfScript, Unread};
 use profile::Event;
 use stacks::{Loaded, Options};
 
@@ -151,7 +151,7 @@ pub(crate) fn options(reading: &Reading) -> Result<Options> {
         exact_only: reading.exact_only,
         no_inline: reading.no_inline,
         raw_names: reading.raw_names,
-        withheld: stacks::Withheld::default(),
+        withheld: Default::default(),
     })
 }
 
@@ -165,7 +165,7 @@ fn load_file(
     let file = file.map_err(explain)?;
     messages.progress.watch(&display(path), &file);
     let watch = FileWatch::start(&file).map_err(explain)?;
-    let loaded = match Source::from_file(file).and_then(Source::read) {
+    let loaded = match Unread::from_file(file).and_then(Unread::read) {
         Ok(input) => load(input),
         Err(input::Error::Io(error)) => Err(explain(error)),
         Err(error) => Err(error.into()),
@@ -190,23 +190,28 @@ fn explain(error: io::Error) -> anyhow::Error {
 }
 
 fn read(path: &Path, reading: &Reading, options: &Options, messages: &Messages) -> Result<Loaded> {
-    load_file(path, messages, |mut input| {
-        if let Input::PerfScript(script) = &input
-            && let Some(loaded) = with_recording(script, reading, options, messages)?
-        {
-            return Ok(loaded);
-        }
-        if let Input::Pprof(stream) = input {
-            let profile = saved::read(stream, options.event.as_deref(), options.raw_names)?;
-            return Ok(Loaded::finished(profile, Vec::new(), options)?);
-        }
-        Ok(stacks::load(&mut input, options)?)
+    load_file(path, messages, |input| {
+        let input = match input {
+            Input::Pprof(stream) => {
+                let profile = saved::read(stream, options.event.as_deref(), options.raw_names)?;
+                return Ok(Loaded::finished(profile, options)?);
+            }
+            Input::PerfScript(script) => {
+                let script = Arc::new(script);
+                if let Some(loaded) = with_recording(&script, reading, options, messages)? {
+                    return Ok(loaded);
+                }
+                Input::PerfScript(Arc::into_inner(script).context("the text is still in use")?)
+            }
+            other => other,
+        };
+        Ok(stacks::load(&mut *input.into_source().context("it has no events")?, options)?)
     })
 }
 
 /// The text has no stack bytes, but the recording that it was printed from has.
 fn with_recording(
-    script: &PerfScript,
+    script: &Arc<PerfScript>,
     reading: &Reading,
     options: &Options,
     messages: &Messages,
@@ -216,11 +221,12 @@ fn with_recording(
     if !reading.no_perf_data && (is_asked_for || recording.is_file()) {
         let name = recording.display();
         let load = |input| match input {
-            _ if script.samples.iter().all(|sample| sample.time == 0) => {
+            _ if !script.has_times() => {
                 bail!("the text has no times to find its samples by")
             }
             Input::PerfData(mut data) => {
-                Ok(stacks::from_perf_script_and_data(script, &mut data, options)?)
+                data.keep_samples_of(Arc::clone(script));
+                Ok(stacks::load(&mut *data, options)?)
             }
             _ => bail!("it is not a perf.data file"),
         };

@@ -14,6 +14,7 @@ mod progress;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod recorder;
 mod sources;
+mod verbose;
 
 use std::io;
 use std::process::ExitCode;
@@ -23,7 +24,11 @@ use clap::Parser;
 const FAILURE: u8 = 2;
 
 fn main() -> ExitCode {
-    match commands::run(arguments::Arguments::parse()) {
+    let arguments = arguments::Arguments::parse();
+    if arguments.verbose {
+        verbose::enable();
+    }
+    match commands::run(arguments) {
         Ok(status) => status,
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

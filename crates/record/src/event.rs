@@ -14,8 +14,6 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
-use stacks::Backing;
-
 use crate::thread::{EVENT_SIGNAL, Thread};
 
 /// From `fcntl.h`; the libc crate lacks them.
@@ -160,7 +158,7 @@ pub(crate) enum Entry {
         address: u64,
         bytes: u64,
     },
-    Mapped(Range<u64>, Backing),
+    Mapped(Range<u64>, Vec<u8>),
     /// The log was full for this many.
     Lost(u64),
 }
@@ -198,7 +196,7 @@ impl Log {
                         .flat_map(|at| field(at).to_ne_bytes())
                         .take_while(|&byte| byte != 0)
                         .collect();
-                    take(Entry::Mapped(field(2)..field(2) + field(3), Backing::of(&name)))
+                    take(Entry::Mapped(field(2)..field(2) + field(3), name))
                 }
                 bindings::PERF_RECORD_LOST => take(Entry::Lost(field(2))),
                 _ => {}

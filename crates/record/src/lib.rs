@@ -4,6 +4,8 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod attach_error;
+mod clock;
+mod code;
 mod command;
 mod event;
 mod excerpt;
@@ -123,7 +125,9 @@ pub fn record(target: &Target, settings: Settings) -> Result<Recording, Error> {
             let (launch, gate) = command::prepare(program, arguments, &signals)?;
             let trace = || {
                 let mut tracer = new_tracer();
-                gate.open_after(|pid| tracer.attach_to_child(pid))?;
+                let words = [program].into_iter().chain(arguments);
+                let command_line = words.map(|word| word.to_string_lossy().into_owned()).collect();
+                gate.open_after(|pid| tracer.attach_to_child(pid, command_line))?;
                 tracer.await_exec();
                 Ok::<_, Error>(tracer.run(settings.duration))
             };

@@ -1,7 +1,7 @@
 //! What `/proc` says of a process and its threads.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -10,10 +10,44 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use binary::{Image, OpenError};
-use stacks::{CodeMapping, FileVersion};
 
 use crate::memory;
 use crate::thread::{EVENT_SIGNAL, Thread};
+
+/// A range of a process's memory that holds code.
+#[derive(Clone, Debug)]
+pub(crate) struct CodeMapping {
+    /// Its addresses.
+    pub(crate) addresses: Range<u64>,
+    /// Where in the file they start.
+    pub(crate) offset: u64,
+    /// The file, or a name in brackets.
+    pub(crate) path: PathBuf,
+    /// The file's inode.
+    pub(crate) inode: u64,
+    /// Where we can open that very file, and its present version.
+    pub(crate) file: Option<(PathBuf, FileVersion)>,
+}
+
+/// What tells a file from another at the same path, and from itself before it was overwritten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FileVersion {
+    identity: (u64, u64),
+    length: u64,
+    /// Unlike the time of modification, this cannot be copied from another file.
+    changed_at: (i64, i64),
+}
+
+impl FileVersion {
+    /// That of a file with this metadata.
+    pub(crate) fn of(metadata: &Metadata) -> FileVersion {
+        FileVersion {
+            identity: (metadata.dev(), metadata.ino()),
+            length: metadata.len(),
+            changed_at: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+}
 
 /// One line of `maps`.
 pub(crate) struct Mapping {
@@ -94,6 +128,16 @@ impl Thread {
     pub(crate) fn name(self) -> Option<String> {
         let name = fs::read(self.file("comm")).ok()?;
         Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+    }
+
+    pub(crate) fn command_line(self) -> Vec<String> {
+        let words = fs::read(self.file("cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&words).split_terminator('\0').map(String::from).collect()
+    }
+
+    /// Nanoseconds on a processor so far. This can still be read after its end, until we take that.
+    pub(crate) fn processor_time(self) -> Option<u64> {
+        Some(Schedule::open(self).ok()?.usage()?.nanoseconds)
     }
 
     /// For a process's first thread, the stack pointer with which it began.

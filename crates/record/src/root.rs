@@ -17,6 +17,7 @@ pub(crate) struct Root {
     pub(crate) pid: u32,
     /// We started it.
     pub(crate) is_command: bool,
+    pub(crate) command_line: Vec<String>,
     pub(crate) status: Option<ExitStatus>,
     is_paused: bool,
     last_signal: Option<(i32, Instant)>,
@@ -26,8 +27,8 @@ pub(crate) struct Root {
 }
 
 impl Root {
-    pub(crate) fn new(pid: u32, is_command: bool) -> Root {
-        Root { pid, is_command, ..Root::default() }
+    pub(crate) fn new(pid: u32, is_command: bool, command_line: Vec<String>) -> Root {
+        Root { pid, is_command, command_line, ..Root::default() }
     }
 
     /// `signal` is one that the root is about to get and that we did not send, or 0.

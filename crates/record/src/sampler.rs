@@ -8,13 +8,16 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use binary::Image;
+use events::{Detail, Event, KernelStack, ThreadRef};
 use rustc_hash::FxHashMap;
-use stacks::{Backing, Charge, LiveProfile, Reach};
+use stacks::{ProfileBuilder, Unwound};
 
+use crate::clock;
+use crate::code::LoadedCode;
 use crate::excerpt::Excerpt;
 use crate::memory::Snapshot;
 use crate::stack_copy::Copier;
-use crate::thread::{Registers, Thread, general};
+use crate::thread::{GENERAL_MASK, Registers, Thread, general};
 
 /// Every stack up to this depth is taken. Of those up to twice as deep every second one is, with
 /// twice the weight, and so on: the mean pause stays short, and the shares stay true.
@@ -33,33 +36,52 @@ const STOPS_WITHOUT_COPIES: u64 = 1000;
 
 #[derive(Default)]
 pub(crate) struct Sampler {
-    profile: LiveProfile,
+    profile: ProfileBuilder,
+    code: LoadedCode,
     memory: Snapshot,
     /// A copy that has been unwound, for the next one to overwrite.
     spare: Excerpt,
     threads: FxHashMap<u32, Sampled>,
-    /// Oldest first. One that is not a copy is the stack that was unwound last.
+    /// The stacks that are not in the profile yet, oldest first.
     unfiled: VecDeque<Sample>,
     has_new_sample: bool,
     refreshed: Option<Instant>,
 }
 
 struct Sampled {
-    named: profile::Thread,
     copier: Copier,
     stops: u64,
     refreshed_at: Instant,
     copies_from: u64,
 }
 
+/// What a stack is charged for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Charge {
+    /// What its innermost frame did.
+    Own,
+    /// What the kernel did for it.
+    Kernel,
+    /// A block that it allocated. Of a merged allocation, it is the one that has the byte at this offset.
+    Allocation(u64),
+    /// A fault at this address.
+    Fault(u64),
+}
+
 /// A stack that was taken, and can be charged.
 pub(crate) struct Sample {
     thread: Thread,
-    copy: Option<(Registers, Excerpt)>,
+    time: u64,
+    stack: Taken,
     /// How many stacks it stands for.
     factor: u64,
-    /// With their weights and counts.
+    /// Each has its weight and its count.
     charges: Vec<(Charge, u64, u64)>,
+}
+
+enum Taken {
+    Copied(Registers, Excerpt),
+    Unwound(Unwound),
 }
 
 impl Sample {
@@ -72,10 +94,7 @@ impl Sample {
 
 impl Sampled {
     fn new(thread: Thread) -> Sampled {
-        let command = thread.name().unwrap_or_default();
-        let named = profile::Thread { command, pid: Some(thread.pid), tid: Some(thread.tid) };
         Sampled {
-            named,
             copier: Copier::new(thread),
             stops: 0,
             refreshed_at: Instant::now(),
@@ -86,30 +105,42 @@ impl Sampled {
 
 impl Sampler {
     fn read_code(&mut self, thread: Thread) {
-        self.profile.add_code(thread.pid, &thread.code(), |mapping| thread.open_code(mapping));
+        self.code.read(thread, &mut self.profile);
+    }
+
+    fn read_name(&mut self, thread: Thread) {
+        if let Some(name) = thread.name() {
+            self.profile.apply(Event::Name { tid: thread.tid, name: name.as_bytes() });
+        }
     }
 
     /// The binary that holds the OCaml runtime, and what to add to its addresses.
     pub(crate) fn runtime(&mut self, thread: Thread) -> Option<(&Image, u64)> {
-        if !self.profile.has_code(thread.pid) {
+        if !self.code.has_read(thread.pid) {
             self.read_code(thread);
         }
-        self.profile.runtime(thread.pid)
+        self.code.runtime(thread.pid)
     }
 
-    /// For page faults: notes a mapping that has just been made.
-    pub(crate) fn mapped(&mut self, pid: u32, addresses: Range<u64>, backing: Backing) {
+    /// For page faults, notes a mapping that has just been made.
+    pub(crate) fn mapped(&mut self, pid: u32, addresses: Range<u64>, name: &[u8]) {
         self.file_all();
-        self.profile.map(pid, addresses, backing, true);
+        self.profile.apply(Event::MapMemory { pid, addresses, name, is_new: true });
     }
 
-    /// For page faults: learns what is at the address, if it was mapped before we looked.
+    /// For page faults, learns what is at the address, if that was mapped before we looked.
     pub(crate) fn cover(&mut self, thread: Thread, address: u64) {
-        if !self.profile.is_mapped(thread.pid, address) {
+        if !self.profile.has_memory_at(thread.pid, address) {
             self.file_all();
             for mapping in thread.mappings() {
-                let backing = Backing::of(mapping.path.as_os_str().as_encoded_bytes());
-                self.profile.map(thread.pid, mapping.addresses, backing, false);
+                let (addresses, name) =
+                    (mapping.addresses, mapping.path.as_os_str().as_encoded_bytes());
+                self.profile.apply(Event::MapMemory {
+                    pid: thread.pid,
+                    addresses,
+                    name,
+                    is_new: false,
+                });
             }
         }
     }
@@ -119,25 +150,28 @@ impl Sampler {
         if !self.profile.has_code_at(thread.pid, registers.rip) {
             self.read_code(thread);
         }
+        if !self.threads.contains_key(&thread.tid) {
+            self.read_name(thread);
+        }
+        let time = clock::now();
         let sampled = self.threads.entry(thread.tid).or_insert_with(|| Sampled::new(thread));
         sampled.stops += 1;
         let doublings = sampled.stops.trailing_zeros().min(MAX_DOUBLINGS);
-        let state = self.profile.domain_state(thread.pid);
+        let state = self.code.domain_state(thread.pid);
         let is_copied = sampled.stops >= sampled.copies_from
             && sampled.copier.copy(&mut self.spare, registers, state);
-        let copy = is_copied.then(|| std::mem::take(&mut self.spare));
-        let factor = match copy {
-            Some(_) => 1,
-            None => {
-                self.file_all();
-                let reach = self.unwind(thread, registers, None, ALWAYS_TAKEN_DEPTH << doublings);
-                reach.depth.div_ceil(ALWAYS_TAKEN_DEPTH).next_power_of_two().min(1 << MAX_DOUBLINGS)
-            }
+        let (stack, factor) = if is_copied {
+            (Taken::Copied(*registers, std::mem::take(&mut self.spare)), 1)
+        } else {
+            let stack = self.unwind(thread, registers, None, ALWAYS_TAKEN_DEPTH << doublings);
+            let factor = stack.depth().div_ceil(ALWAYS_TAKEN_DEPTH).next_power_of_two();
+            (Taken::Unwound(stack), factor.min(1 << MAX_DOUBLINGS) as u64)
         };
-        (factor <= 1 << doublings).then_some(())?;
+        if factor > 1 << doublings {
+            return None;
+        }
         self.has_new_sample = true;
-        let copy = copy.map(|copy| (*registers, copy));
-        self.unfiled.push_back(Sample { thread, copy, factor: factor as u64, charges: Vec::new() });
+        self.unfiled.push_back(Sample { thread, time, stack, factor, charges: Vec::new() });
         self.unfiled.back_mut()
     }
 
@@ -148,27 +182,28 @@ impl Sampler {
         registers: &Registers,
         copy: Option<&Excerpt>,
         max_depth: usize,
-    ) -> Reach {
-        let start = (registers.rip, general(registers));
+    ) -> Unwound {
+        let values = general(registers).map(u64::to_le_bytes);
+        let start = events::Registers { mask: GENERAL_MASK, values: &values };
         let unwind = |Sampler { profile, memory, .. }: &mut Sampler| match copy {
             Some(copy) => profile.unwind(thread.pid, start, |at| copy.word(at), max_depth),
             None => profile.unwind(thread.pid, start, memory.of(thread), max_depth),
         };
-        let mut reach = unwind(self);
+        let mut stack = unwind(self);
         let may_refresh = self.refreshed.is_none_or(|at| at.elapsed() > CODE_REFRESH);
-        if !reach.is_whole && reach.depth <= max_depth && may_refresh {
+        if may_refresh && stack.depth() <= max_depth && !stack.is_whole() {
             self.read_code(thread);
-            reach = unwind(self);
-            self.refreshed = (!reach.is_whole).then(Instant::now);
+            stack = unwind(self);
+            self.refreshed = (!stack.is_whole()).then(Instant::now);
         }
-        reach
+        stack
     }
 
     /// Adds the stacks to the profile unless they must wait for tables. This is best done once
     /// their threads run again.
     pub(crate) fn file(&mut self) {
         let is_new = std::mem::take(&mut self.has_new_sample);
-        if self.unfiled.len() > MAX_WAITING || !self.profile.is_reading_tables() {
+        if self.unfiled.len() > MAX_WAITING || !self.code.is_reading_tables() {
             self.file_all();
         } else if let Some(last) = self.unfiled.back().filter(|_| is_new) {
             // By its turn, its process may be gone, and with it the list of what it has loaded.
@@ -177,24 +212,36 @@ impl Sampler {
     }
 
     fn file_all(&mut self) {
-        while let Some(Sample { thread, copy, charges, .. }) = self.unfiled.pop_front() {
-            let falls_short = copy.is_some_and(|(registers, copy)| {
-                let reach = self.unwind(thread, &registers, Some(&copy), MAX_DEPTH);
-                self.spare = copy;
-                !reach.is_whole && self.spare.has_missed()
-            });
+        while let Some(Sample { thread, time, stack, charges, .. }) = self.unfiled.pop_front() {
+            let (stack, falls_short) = match stack {
+                Taken::Unwound(stack) => (stack, false),
+                Taken::Copied(registers, copy) => {
+                    let stack = self.unwind(thread, &registers, Some(&copy), MAX_DEPTH);
+                    let falls_short = copy.has_missed() && !stack.is_whole();
+                    self.spare = copy;
+                    (stack, falls_short)
+                }
+            };
+            for (charge, weight, count) in charges {
+                let (kernel, detail) = match charge {
+                    Charge::Own => (None, Detail::None),
+                    Charge::Kernel => (Some(KernelStack::default()), Detail::None),
+                    Charge::Allocation(offset) => (None, Detail::Allocation(offset)),
+                    Charge::Fault(address) => (None, Detail::Fault { address, may_repeat: false }),
+                };
+                let thread = ThreadRef::Running { pid: thread.pid, tid: thread.tid };
+                self.profile.add(
+                    events::Sample { measure: 0, thread, time, weight, count, kernel, detail },
+                    &stack,
+                );
+            }
             let Some(sampled) = self.threads.get_mut(&thread.tid) else { continue };
             if falls_short {
                 sampled.copies_from = sampled.stops + STOPS_WITHOUT_COPIES;
             }
-            for (charge, weight, count) in charges {
-                self.profile.add(&sampled.named, charge, weight, count);
-            }
             if self.unfiled.is_empty() && sampled.refreshed_at.elapsed() > THREAD_REFRESH {
                 sampled.refreshed_at = Instant::now();
-                if let Some(name) = thread.name() {
-                    sampled.named.command = name;
-                }
+                self.read_name(thread);
                 self.read_code(thread);
             }
         }
@@ -209,10 +256,11 @@ impl Sampler {
     /// For a process that has ended, or runs another program.
     pub(crate) fn forget_process(&mut self, pid: u32) {
         self.file_all();
-        self.profile.forget(pid);
+        self.code.forget(pid);
+        self.profile.apply(Event::ExecOrExit { pid });
     }
 
-    pub(crate) fn into_profile(mut self) -> LiveProfile {
+    pub(crate) fn into_profile(mut self) -> ProfileBuilder {
         self.file_all();
         self.profile
     }

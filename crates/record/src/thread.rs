@@ -194,13 +194,16 @@ impl Thread {
     }
 }
 
-/// In DWARF's order.
-pub(crate) fn general(r: &Registers) -> [u64; 16] {
+/// The general registers. The order is that of their numbers for perf events.
+pub(crate) fn general(r: &Registers) -> [u64; 17] {
     [
-        r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
-        r.r13, r.r14, r.r15,
+        r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip, r.r8, r.r9, r.r10, r.r11,
+        r.r12, r.r13, r.r14, r.r15,
     ]
 }
+
+/// Which of those numbers [`general`] has. The flags and the segment registers lie in the gap.
+pub(crate) const GENERAL_MASK: u64 = 0xFF_01FF;
 
 /// The number of the system call that a stopped thread is in, or has just made.
 pub(crate) fn syscall(registers: &Registers) -> Option<i64> {

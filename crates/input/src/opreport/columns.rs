@@ -4,8 +4,8 @@
 //! [vma] { samples [cum. samples] % [cum. %] }... [linenr info] [image name] [app name] symbol name
 //! ```
 
-use super::Symbol;
 use crate::MAX_WEIGHT;
+use events::Symbol;
 
 const POSITION_WIDTH: usize = 28;
 const NAME_WIDTH: usize = 25;
@@ -171,8 +171,14 @@ impl Columns {
         let image = field(self.has_image, NAME_WIDTH)?;
         let application = field(self.has_application, NAME_WIDTH)?;
         let image = if self.has_image { image } else { application };
-        let symbol =
-            Symbol { image: image.into(), name: rest.into(), address, file: file.into(), line };
+        let symbol = Symbol {
+            image: image.into(),
+            name: rest.into(),
+            address,
+            file: file.into(),
+            line,
+            is_kernel: false,
+        };
         (!rest.is_empty()).then_some(Row { counts, symbol, application })
     }
 }

@@ -3,10 +3,11 @@
 
 use std::io::Read;
 
+use super::builder::{Builder, Class, summary_error};
 use super::columns::{Columns, Row};
-use super::{Builder, CallArc, Class, Opreport, summary_error};
 use crate::Error;
 use crate::lines::{MAX_LINE, Unreadable, for_each_line};
+use events::NamedSamples;
 
 /// How opreport's messages start, which `2>&1` mixes into the report.
 const MESSAGES: [&str; 6] =
@@ -52,34 +53,32 @@ struct Reader {
     unreadable: Unreadable,
 }
 
-impl Opreport {
-    /// Reads a report in text form.
-    pub fn read_text(source: impl Read + Send) -> Result<Opreport, Error> {
-        let mut reader = Reader::default();
-        for_each_line(source, MAX_LINE, |line| {
-            // A report copied from a web page keeps its columns with no-break spaces.
-            reader.accept(line.number, &String::from_utf8_lossy(line.text).replace('\u{a0}', " "))
-        })?;
-        reader.guess_columns();
-        reader.end_block();
-        reader.end_function();
-        if reader.builder.report.samples.is_empty() {
-            return Err(match reader.unreadable.into_error() {
-                Error::Empty => Error::Unusable(
-                    "it is an opreport without samples; check that operf recorded some".into(),
-                ),
-                error => error,
-            });
-        }
-        reader.builder.report.warnings.extend(reader.unreadable.warning());
-        Ok(reader.builder.finish())
+/// Reads a report in text form.
+pub(crate) fn read(source: impl Read + Send) -> Result<NamedSamples, Error> {
+    let mut reader = Reader::default();
+    for_each_line(source, MAX_LINE, |line| {
+        // A report copied from a web page keeps its columns with no-break spaces.
+        reader.accept(line.number, &String::from_utf8_lossy(line.text).replace('\u{a0}', " "))
+    })?;
+    reader.guess_columns();
+    reader.end_block();
+    reader.end_function();
+    if reader.builder.report.samples.is_empty() {
+        return Err(match reader.unreadable.into_error() {
+            Error::Empty => Error::Unusable(
+                "it is an opreport without samples; check that operf recorded some".into(),
+            ),
+            error => error,
+        });
     }
+    reader.builder.report.warnings.extend(reader.unreadable.warning());
+    Ok(reader.builder.finish())
 }
 
 impl Reader {
     fn accept(&mut self, number: u64, line: &str) -> Result<(), Error> {
         let text = line.trim();
-        let events = &mut self.builder.report.events;
+        let events = &mut self.builder.events;
         if let Some(columns) = Columns::from_header(text) {
             if text.contains("diff %") {
                 let why = "it is a differential report; run `opreport -d` on each session, and read them one at a time";
@@ -147,7 +146,7 @@ impl Reader {
     }
 
     fn function(&mut self, row: Row<'_>) -> Function {
-        let events = &mut self.builder.report.events;
+        let events = &mut self.builder.events;
         // Without a preamble the columns may be different events, so they are kept apart.
         if events.is_empty() && row.counts.len() > 1 && self.thread_ids.is_empty() {
             events.extend((1..=row.counts.len()).map(|column| format!("column-{column}")));
@@ -205,13 +204,9 @@ impl Reader {
         let Some(callee) = functions.pop() else { return };
         for caller in functions {
             let arcs = callee.classes.iter().zip(caller.counts).filter(|&(_, count)| count > 0);
-            let arc = |(&class, count)| CallArc {
-                caller: caller.symbol,
-                callee: callee.symbol,
-                class,
-                count,
-            };
-            self.builder.report.arcs.extend(arcs.map(arc));
+            let arc =
+                |(&class, count): (&Class, u64)| class.arc(caller.symbol, callee.symbol, count);
+            self.builder.arcs.extend(arcs.map(arc));
         }
         self.function = Some(callee);
         self.end_function();

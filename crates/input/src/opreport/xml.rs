@@ -5,8 +5,9 @@ use std::io::{BufReader, Read};
 use quick_xml::events::{BytesStart, Event};
 use rustc_hash::FxHashMap;
 
-use super::{Builder, CallArc, Class, Opreport, Symbol, summary_error};
+use super::builder::{Builder, Class, summary_error};
 use crate::{Error, MAX_WEIGHT};
+use events::{CallArc, NamedSamples, Symbol};
 
 /// Real reports nest 9 deep.
 const MAX_NESTING: usize = 64;
@@ -84,53 +85,51 @@ fn address(tag: &BytesStart<'_>, name: &str) -> Option<u64> {
     u64::from_str_radix(attribute(tag, name)?.trim(), 16).ok()
 }
 
-impl Opreport {
-    /// Reads a report in XML.
-    pub(crate) fn read_xml(source: impl Read) -> Result<Opreport, Error> {
-        let mut xml = quick_xml::Reader::from_reader(BufReader::new(source).take(MAX_ITEM));
-        xml.config_mut().expand_empty_elements = true;
-        let mut reader = Reader { names: vec![String::new()], ..Reader::default() };
-        let (mut buffer, mut open) = (Vec::new(), Vec::<Context>::new());
-        loop {
-            let offset = xml.buffer_position();
-            let damaged = |what| Error::Damaged { offset, what };
-            buffer.clear();
-            xml.get_mut().set_limit(MAX_ITEM);
-            let event = xml.read_event_into(&mut buffer);
-            match event {
-                _ if xml.get_ref().limit() == 0 => {
-                    return Err(damaged("a tag or text is longer than the limit of 16 MiB"));
-                }
-                Ok(Event::Start(_)) if open.len() == MAX_NESTING => {
-                    return Err(damaged("elements nest deeper than the limit of 64"));
-                }
-                Ok(Event::Start(tag)) if open.is_empty() && tag.name().as_ref() != b"profile" => {
-                    return Err(Error::Foreign { what: "it is XML, but not opreport's".into() });
-                }
-                Ok(Event::Start(tag)) => {
-                    let context = reader.enter(&tag, open.last().cloned().unwrap_or_default());
-                    open.push(context.ok_or(damaged("an element lacks its id"))?);
-                }
-                Ok(Event::End(_)) if open.len() == 1 => return reader.finish(),
-                Ok(Event::End(_)) => drop(open.pop()),
-                Ok(Event::Text(text)) => {
-                    if let [.., parent, count] = &open[..]
-                        && count.element == Element::Count
-                    {
-                        let value = crate::tokens::decimal(text.trim_ascii())
-                            .filter(|&value| value <= MAX_WEIGHT);
-                        reader.count(
-                            parent,
-                            count.event,
-                            value.ok_or(damaged("a count is not a number"))?,
-                        );
-                    }
-                }
-                Ok(Event::Eof) => return Err(damaged("the XML ends before its tables of symbols")),
-                Ok(_) => {}
-                Err(quick_xml::Error::Io(error)) => return Err(std::io::Error::other(error).into()),
-                Err(_) => return Err(damaged("the XML is not well-formed")),
+/// Reads a report in XML.
+pub(crate) fn read(source: impl Read) -> Result<NamedSamples, Error> {
+    let mut xml = quick_xml::Reader::from_reader(BufReader::new(source).take(MAX_ITEM));
+    xml.config_mut().expand_empty_elements = true;
+    let mut reader = Reader { names: vec![String::new()], ..Reader::default() };
+    let (mut buffer, mut open) = (Vec::new(), Vec::<Context>::new());
+    loop {
+        let offset = xml.buffer_position();
+        let damaged = |what| Error::Damaged { offset, what };
+        buffer.clear();
+        xml.get_mut().set_limit(MAX_ITEM);
+        let event = xml.read_event_into(&mut buffer);
+        match event {
+            _ if xml.get_ref().limit() == 0 => {
+                return Err(damaged("a tag or text is longer than the limit of 16 MiB"));
             }
+            Ok(Event::Start(_)) if open.len() == MAX_NESTING => {
+                return Err(damaged("elements nest deeper than the limit of 64"));
+            }
+            Ok(Event::Start(tag)) if open.is_empty() && tag.name().as_ref() != b"profile" => {
+                return Err(Error::Foreign { what: "it is XML, but not opreport's".into() });
+            }
+            Ok(Event::Start(tag)) => {
+                let context = reader.enter(&tag, open.last().cloned().unwrap_or_default());
+                open.push(context.ok_or(damaged("an element lacks its id"))?);
+            }
+            Ok(Event::End(_)) if open.len() == 1 => return reader.finish(),
+            Ok(Event::End(_)) => drop(open.pop()),
+            Ok(Event::Text(text)) => {
+                if let [.., parent, count] = &open[..]
+                    && count.element == Element::Count
+                {
+                    let value = crate::tokens::decimal(text.trim_ascii())
+                        .filter(|&value| value <= MAX_WEIGHT);
+                    reader.count(
+                        parent,
+                        count.event,
+                        value.ok_or(damaged("a count is not a number"))?,
+                    );
+                }
+            }
+            Ok(Event::Eof) => return Err(damaged("the XML ends before its tables of symbols")),
+            Ok(_) => {}
+            Err(quick_xml::Error::Io(error)) => return Err(std::io::Error::other(error).into()),
+            Err(_) => return Err(damaged("the XML is not well-formed")),
         }
     }
 }
@@ -145,9 +144,9 @@ impl Reader {
         let mut context = Context { element: Element::Other, ..outer };
         match tag.name().as_ref() {
             b"eventsetup" => {
-                self.builder.report.events.push(attribute(tag, "eventname").unwrap_or_default())
+                self.builder.events.push(attribute(tag, "eventname").unwrap_or_default())
             }
-            b"timersetup" => self.builder.report.events.push("TIMER".into()),
+            b"timersetup" => self.builder.events.push("TIMER".into()),
             b"class" => drop(
                 self.events_of_classes
                     .insert(attribute(tag, "name")?, number(tag, "event").unwrap_or(0)),
@@ -190,7 +189,7 @@ impl Reader {
                 let (name, address) = (attribute(tag, "name")?, address(tag, "startingaddr"));
                 self.symbols.insert(
                     number(tag, "id")?,
-                    Symbol { image: String::new(), name, address, file, line },
+                    Symbol { image: String::new(), name, address, file, line, is_kernel: false },
                 );
             }
             b"symboldetails" => context.function = Some(number(tag, "id")?),
@@ -201,9 +200,8 @@ impl Reader {
             b"count" => {
                 let event = attribute(tag, "class")
                     .and_then(|class| self.events_of_classes.get(&class).copied());
-                let is_declared = |&event: &u32| {
-                    event == 0 || (event as usize) < self.builder.report.events.len()
-                };
+                let is_declared =
+                    |&event: &u32| event == 0 || (event as usize) < self.builder.events.len();
                 (context.element, context.event) =
                     (Element::Count, Some(event.unwrap_or(0)).filter(is_declared)?);
             }
@@ -222,9 +220,7 @@ impl Reader {
             Element::Function { details } => {
                 self.counted.push(Counted { function, class: class(), count, details })
             }
-            Element::Caller(caller) => {
-                self.arcs.push(CallArc { caller, callee: function, class: class(), count })
-            }
+            Element::Caller(caller) => self.arcs.push(class().arc(caller, function, count)),
             Element::Detail { id, address } => {
                 self.details.entry(function).or_default().push((id, address, event, count))
             }
@@ -232,7 +228,7 @@ impl Reader {
         }
     }
 
-    fn finish(mut self) -> Result<Opreport, Error> {
+    fn finish(mut self) -> Result<NamedSamples, Error> {
         if self.counted.is_empty() {
             return Err(summary_error());
         }
@@ -264,7 +260,7 @@ impl Reader {
                 index_of(&mut self.builder, arc.caller)?,
                 index_of(&mut self.builder, arc.callee)?,
             );
-            self.builder.report.arcs.push(CallArc { caller, callee, ..arc });
+            self.builder.arcs.push(CallArc { caller, callee, ..arc });
         }
         Ok(self.builder.finish())
     }

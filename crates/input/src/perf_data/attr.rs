@@ -1,9 +1,10 @@
 //! `perf_event_attr`: which event was sampled, and which fields its records have.
 
+use profile::{Event, Unit};
 use rustc_hash::FxHashMap;
 
 use super::cursor::{Cursor, words};
-use super::record::kind;
+use super::kind;
 use super::split::Raw;
 
 /// The bits of `sample_type`.
@@ -30,17 +31,6 @@ const EXCLUDE_KERNEL: u64 = 1 << 5;
 const FREQUENCY: u64 = 1 << 10;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 
-/// What a sample says of its user-space callers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stacks {
-    /// Nothing.
-    None,
-    /// The kernel's walk of the frame pointers, of at most this many frames.
-    Chain(u16),
-    /// The registers, and a copy of at most this many bytes of the stack.
-    Copy(u32),
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Attr {
     pub(super) name: String,
@@ -51,8 +41,6 @@ pub(super) struct Attr {
     pub(super) branch_sample_type: u64,
     pub(super) user_registers: u64,
     flags: u64,
-    stack_bytes: u32,
-    max_frames: u16,
 }
 
 impl Attr {
@@ -69,8 +57,6 @@ impl Attr {
             flags,
             branch_sample_type: word(72),
             user_registers: word(80),
-            stack_bytes: word(88) as u32,
-            max_frames: (word(104) >> 32) as u16,
         })
     }
 
@@ -87,15 +73,20 @@ impl Attr {
         self.has(field::PERIOD) || self.fixed_period > 0
     }
 
-    pub(super) fn stacks(&self) -> Stacks {
-        const DEFAULT_MAX_FRAMES: u16 = 127;
-        if self.has(field::STACK_USER) && self.has(field::REGS_USER) {
-            Stacks::Copy(self.stack_bytes)
-        } else if self.has(field::CALLCHAIN) {
-            Stacks::Chain(if self.max_frames > 0 { self.max_frames } else { DEFAULT_MAX_FRAMES })
-        } else {
-            Stacks::None
-        }
+    pub(super) fn copies_stack(&self) -> bool {
+        self.has(field::STACK_USER) && self.has(field::REGS_USER)
+    }
+
+    /// The event as perf counts it.
+    pub(super) fn event(&self) -> Event {
+        Event::new(&self.name, self.has_periods())
+    }
+
+    /// Page faults that have their addresses are weighed in bytes.
+    pub(super) fn measure(&self) -> Event {
+        let event = self.event();
+        let is_growth = event.is_page_fault() && self.has(field::ADDR);
+        Event { unit: if is_growth { Unit::Bytes } else { event.unit }, ..event }
     }
 }
 

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use profile::Event;
 use rustc_hash::FxHashMap;
 
 use super::attr::{Attr, Attrs};
 use super::cursor::{Cursor, words};
-use super::record::kind;
+use super::kind;
 use super::split::Raw;
 use crate::Error;
 
@@ -19,25 +19,28 @@ const FILE_HEADER_SIZE: u64 = 104;
 const MAX_SECTION: u64 = 64 << 20;
 
 const BUILD_IDS: u64 = 2;
+const COMMAND_LINE: u64 = 11;
 const EVENT_NAMES: u64 = 12;
 const DIRECTORY: u64 = 24;
+const CLOCK: u64 = 29;
+
+/// The build id of each binary that perf found one in, by path.
+pub(super) type BuildIds = FxHashMap<Vec<u8>, Vec<u8>>;
 
 /// What a recording says of itself.
 #[derive(Debug, Default)]
-pub struct Header {
-    /// The build id of each binary that perf found one in, by path.
-    pub build_ids: FxHashMap<Vec<u8>, Vec<u8>>,
+pub(super) struct Header {
+    pub(super) build_ids: Arc<BuildIds>,
+    /// The command that perf ran. If no `--` sets that apart, this is perf's own command line.
+    pub(super) command_line: Vec<String>,
+    /// With `perf record -k`, one moment as the time of day and on the samples' clock.
+    pub(super) clock: Option<(SystemTime, u64)>,
     pub(super) attrs: Arc<Attrs>,
     pub(super) lost_records: u128,
     pub(super) lost_samples: u128,
 }
 
 impl Header {
-    /// The events, in the order that samples refer to them by.
-    pub fn events(&self) -> Vec<Event> {
-        self.attrs.all.iter().map(|attr| Event::new(&attr.name, attr.has_periods())).collect()
-    }
-
     /// Takes in one of the records that stand for the header in pipe mode; ignores any other.
     pub(super) fn accept(&mut self, raw: &Raw) -> Option<()> {
         const NAME_UPDATE: u64 = 2;
@@ -71,7 +74,8 @@ impl Header {
         const HAS_SIZE: u16 = 1 << 15;
         let field = body.skip(4)?.bytes(24)?;
         let size = if misc & HAS_SIZE != 0 { field[20].min(20) } else { 20 };
-        self.build_ids.insert(body.string().to_vec(), field[..size.into()].to_vec());
+        Arc::make_mut(&mut self.build_ids)
+            .insert(body.string().to_vec(), field[..size.into()].to_vec());
         Some(())
     }
 
@@ -83,6 +87,19 @@ impl Header {
                     let record = Cursor(body.bytes((head >> 48).checked_sub(8)?)?);
                     self.add_build_id((head >> 32) as u16, record)?;
                 }
+            }
+            // Damage to these two costs no sample, so it is no error.
+            COMMAND_LINE => {
+                let words = (0..body.u32().unwrap_or(0)).map_while(|_| body.counted_string());
+                self.command_line = words.collect();
+                let dashes = self.command_line.iter().position(|word| word == "--");
+                self.command_line.drain(..dashes.map_or(0, |at| at + 1));
+            }
+            CLOCK => {
+                let times = body.skip(8).and_then(|body| body.u64().zip(body.u64()));
+                self.clock = times.map(|(wall, clock)| {
+                    (SystemTime::UNIX_EPOCH + Duration::from_nanos(wall), clock)
+                });
             }
             EVENT_NAMES => {
                 let (count, attr_size) = (body.u32()?, body.u32()?);
@@ -163,6 +180,8 @@ fn read_features(file: &mut File, header: &mut Header, table: u64, features: u64
         let range = section(&mut table)?;
         if [BUILD_IDS, EVENT_NAMES].contains(&feature) {
             header.add_feature(feature, Cursor(&read_section(file, range)?))?;
+        } else if [COMMAND_LINE, CLOCK].contains(&feature) {
+            header.add_feature(feature, Cursor(&read_section(file, range).unwrap_or_default()));
         }
     }
     Some(())

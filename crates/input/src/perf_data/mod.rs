@@ -4,28 +4,33 @@
 //! cannot open a file whose end is missing.
 
 mod attr;
+mod batch;
 mod cursor;
 mod header;
+mod kind;
 mod order;
 mod record;
+mod script_match;
 mod split;
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use attr::Attrs;
-pub use attr::Stacks;
-pub use header::Header;
+use batch::Batch;
+use events::{Source, Summary};
+use header::Header;
 use order::Reorder;
-use record::kind;
-pub use record::{Mapping, Record, Sample, UserRegisters};
+use profile::{Event, Run};
+use record::Record;
+use script_match::ScriptMatch;
 use split::{Inflater, Raw, Splitter};
 
 use crate::Error;
-use crate::blocks::Blocks;
-use crate::source::Stream;
+use crate::blocks::{Blocks, Stream};
+use crate::error::lost_warning;
+use crate::perf_script::PerfScript;
 
 const MAGIC: &[u8] = b"PERFILE2";
 const PIPE_HEADER_SIZE: u64 = 16;
@@ -50,9 +55,17 @@ pub(crate) fn is_pipe_mode(head: &[u8]) -> bool {
 /// A recording being read.
 pub struct PerfData {
     /// What is known of the recording as a whole. In pipe mode it grows as records are read.
-    pub header: Header,
+    header: Header,
     /// When the file was last written, if it is a file.
-    pub modified: Option<SystemTime>,
+    modified: Option<SystemTime>,
+    /// The file is the user's, and not our copy of a stream.
+    is_original: bool,
+    /// The times of the first and the last record.
+    span: Option<(u64, u64)>,
+    /// Only the samples that a text has are wanted.
+    script_match: Option<ScriptMatch>,
+    /// No later sample can be one of the text's.
+    is_past_script: bool,
     outer: Splitter<Stream>,
     /// The records inside the compressed ones.
     inner: Splitter<Inflater>,
@@ -61,37 +74,20 @@ pub struct PerfData {
     is_cut: bool,
 }
 
-/// Records in the order of their times.
-pub struct Batch {
-    records: Vec<Raw>,
-    attrs: Arc<Attrs>,
-}
-
-impl Batch {
-    /// The records that matter to a profile.
-    pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, Error>> {
-        self.records.iter().map(|raw| {
-            record::parse(raw, &self.attrs).ok_or(Error::Damaged {
-                offset: raw.offset,
-                what: "a record is shorter than its fields, or names an event that is not declared",
-            })
-        })
-    }
-
-    /// What each sample of an event says of its user-space callers.
-    pub fn stacks(&self, event: usize) -> Stacks {
-        self.attrs.get(event).stacks()
-    }
-}
-
 impl PerfData {
-    pub(crate) fn from_file(mut file: File) -> Result<PerfData, Error> {
+    pub(crate) fn from_file(mut file: File, is_original: bool) -> Result<PerfData, Error> {
         let (header, data, is_cut) = header::read(&mut file)?;
         let modified = file.metadata()?.modified().ok();
         file.seek(SeekFrom::Start(data.start))?;
         let stream: Stream = Box::new(file.try_clone()?.take(data.end - data.start));
         let reorder = Reorder::of_file(file);
-        Ok(PerfData { modified, is_cut, reorder, ..PerfData::new(header, stream, data.start)? })
+        Ok(PerfData {
+            modified,
+            is_original,
+            is_cut,
+            reorder,
+            ..PerfData::new(header, stream, data.start)?
+        })
     }
 
     pub(crate) fn from_pipe(mut stream: Stream) -> Result<PerfData, Error> {
@@ -103,6 +99,10 @@ impl PerfData {
         Ok(PerfData {
             header,
             modified: None,
+            is_original: false,
+            span: None,
+            script_match: None,
+            is_past_script: false,
             outer: Splitter::new(Blocks::new(stream), offset),
             inner: Splitter::new(Blocks::new(Inflater::new()?), 0),
             reorder: Reorder::default(),
@@ -111,8 +111,12 @@ impl PerfData {
         })
     }
 
-    /// The next records, or `None` at the end.
-    pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
+    /// Leaves out the samples that the text lacks. Reading fails if the text has one that is not here.
+    pub fn keep_samples_of(&mut self, script: Arc<PerfScript>) {
+        self.script_match = Some(ScriptMatch::new(script));
+    }
+
+    fn next_records(&mut self) -> Result<Vec<Raw>, Error> {
         while !self.is_at_end && !self.reorder.has_ready(BATCH_BYTES, BATCH_RECORDS) {
             let raw = match self.inner.next()? {
                 Some(raw) => Some(raw.inflated_at(self.outer.offset())),
@@ -127,8 +131,17 @@ impl PerfData {
                 }
             }
         }
-        let records = self.reorder.take_ready(BATCH_BYTES, BATCH_RECORDS)?;
-        Ok((!records.is_empty()).then(|| Batch { records, attrs: Arc::clone(&self.header.attrs) }))
+        Ok(self.reorder.take_ready(BATCH_BYTES, BATCH_RECORDS)?)
+    }
+
+    fn match_script(&mut self, records: &mut Vec<Raw>) {
+        let (Some(script), attrs) = (&mut self.script_match, &self.header.attrs) else { return };
+        let events: Vec<Event> = attrs.all.iter().map(|attr| attr.event()).collect();
+        records.retain(|raw| {
+            let Some(Record::Sample(sample)) = record::parse(raw, attrs) else { return true };
+            self.is_past_script |= script.ends_before(sample.time);
+            script.take(&sample, &events[sample.event])
+        });
     }
 
     fn accept(&mut self, raw: Raw) -> Result<(), Error> {
@@ -137,6 +150,11 @@ impl PerfData {
         match raw.kind() {
             kind::SAMPLE | kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK | kind::EXIT => {
                 let time = self.header.attrs.time_of(&raw);
+                // The records that perf makes up for what was there before it started have the time 0.
+                if let Some(time @ 1..) = time {
+                    let (first, last) = self.span.unwrap_or((time, time));
+                    self.span = Some((first.min(time), last.max(time)));
+                }
                 self.reorder.push(time, raw);
             }
             kind::LOST => {
@@ -159,8 +177,29 @@ impl PerfData {
         Ok(())
     }
 
-    /// What the user should know of the recording, once all of it has been read.
-    pub fn warnings(&self) -> Vec<String> {
+    fn run(&self) -> Run {
+        let first = self.span.map(|(first, _)| first);
+        let elapsed = self
+            .span
+            .filter(|_| self.is_at_end)
+            .map(|(first, last)| Duration::from_nanos(last - first));
+        let by_clock = self.header.clock.zip(first).and_then(|((wall, clock), first)| {
+            wall.checked_add(Duration::from_nanos(first))?.checked_sub(Duration::from_nanos(clock))
+        });
+        // perf itself gives the time of the file as that of the recording.
+        let by_file = || self.modified.filter(|_| self.is_original)?.checked_sub(elapsed?);
+        let start = by_clock.or_else(by_file);
+        Run {
+            command_line: self.header.command_line.clone(),
+            start,
+            is_start_estimated: start.is_some() && by_clock.is_none(),
+            clock_at_start: first,
+            elapsed,
+            ..Run::default()
+        }
+    }
+
+    fn warnings(&self) -> Vec<String> {
         let cut = self.is_cut.then(|| {
             format!(
                 "the recording is cut short or damaged at byte {}; the records before that are used. \
@@ -171,8 +210,38 @@ impl PerfData {
         // perf reports the same losses in both ways where the kernel counts them for each event.
         let lost = self.header.lost_records.max(self.header.lost_samples);
         let disorder = self.reorder.is_disordered.then(|| {
-    "some records are too far out of order to sort in a stream, so their samples may lack names; read it as a plain file, or record with a smaller -m".to_owned()
+            "some records are too far out of order to sort in a stream, so their samples may lack names; \
+             read it as a plain file, or record with a smaller -m".to_owned()
 });
-        cut.into_iter().chain(disorder).chain(crate::perf_script::lost_warning(lost)).collect()
+        cut.into_iter().chain(disorder).chain(lost_warning(lost)).collect()
+    }
+}
+
+impl Source for PerfData {
+    fn next_batch(&mut self) -> Result<Option<Box<dyn events::Batch>>, events::Error> {
+        let mut records = if self.is_past_script { Vec::new() } else { self.next_records()? };
+        if records.is_empty() {
+            return Ok(None);
+        }
+        self.match_script(&mut records);
+        let (attrs, build_ids) =
+            (Arc::clone(&self.header.attrs), Arc::clone(&self.header.build_ids));
+        Ok(Some(Box::new(Batch { records, attrs, build_ids, recorded_at: self.modified })))
+    }
+
+    fn measures(&self) -> Vec<Event> {
+        self.header.attrs.all.iter().map(|attr| attr.measure()).collect()
+    }
+
+    fn summary(&self) -> Result<Summary, events::Error> {
+        let mut warnings = self.warnings();
+        if let Some(script_match) = &self.script_match {
+            let text = &script_match.script.samples;
+            if let missing @ 1.. = script_match.missing() {
+                return Err(Error::OtherRecording { missing, total: text.samples.len() }.into());
+            }
+            warnings.splice(0..0, text.warnings.iter().cloned());
+        }
+        Ok(Summary { run: self.run(), warnings })
     }
 }

@@ -1,28 +1,11 @@
 //! The records that a profile is made from. `perf_event_open(2)` gives their layouts.
 
-use super::attr::{Attr, Attrs, field};
-use super::cursor::{Cursor, words};
-use super::split::Raw;
+use events::{Addresses, KernelStack, Registers, Stack};
 
-pub(super) mod kind {
-    pub(crate) const MMAP: u32 = 1;
-    pub(crate) const LOST: u32 = 2;
-    pub(crate) const COMM: u32 = 3;
-    pub(crate) const EXIT: u32 = 4;
-    pub(crate) const FORK: u32 = 7;
-    pub(crate) const SAMPLE: u32 = 9;
-    pub(crate) const MMAP2: u32 = 10;
-    pub(crate) const LOST_SAMPLES: u32 = 13;
-    pub(crate) const ATTR: u32 = 64;
-    pub(crate) const TRACING_DATA: u32 = 66;
-    pub(crate) const BUILD_ID: u32 = 67;
-    pub(crate) const FINISHED_ROUND: u32 = 68;
-    pub(crate) const AUXTRACE: u32 = 71;
-    pub(crate) const EVENT_UPDATE: u32 = 78;
-    pub(crate) const FEATURE: u32 = 80;
-    pub(crate) const COMPRESSED: u32 = 81;
-    pub(crate) const COMPRESSED2: u32 = 83;
-}
+use super::attr::{Attr, Attrs, field};
+use super::cursor::Cursor;
+use super::kind;
+use super::split::Raw;
 
 const MODE_MASK: u16 = 7;
 const MODE_USER: u16 = 2;
@@ -37,119 +20,87 @@ const FIRST_CONTEXT: u64 = -4095_i64 as u64;
 const CONTEXT_KERNEL: u64 = -128_i64 as u64;
 const CONTEXT_USER: u64 = -512_i64 as u64;
 
-/// Something that happened during the recording.
-#[derive(Clone, Copy, Debug)]
-pub enum Record<'a> {
-    /// A sample.
+pub(super) enum Record<'a> {
     Sample(Sample<'a>),
-    /// Memory was mapped.
     Map(Mapping<'a>),
-    /// A thread got a name.
+    /// With `is_exec`, the process began to run another program.
     Name {
-        /// Its process.
         pid: u32,
-        /// The thread.
         tid: u32,
-        /// The name.
         name: &'a [u8],
-        /// The process began to run another program.
         is_exec: bool,
     },
-    /// A thread or a process began.
+    /// `parent_pid` is `None` where perf lists the new process's mappings itself.
     Fork {
-        /// The new thread's process.
         pid: u32,
-        /// The new thread.
         tid: u32,
-        /// The process whose mappings it starts with, unless perf lists them itself.
         parent_pid: Option<u32>,
-        /// The thread whose name it starts with.
         parent_tid: u32,
     },
-    /// A thread ended.
     Exit,
 }
 
-/// A range of memory and the file behind it.
-#[derive(Clone, Copy, Debug)]
-pub struct Mapping<'a> {
-    /// The process; `None` for the kernel.
-    pub pid: Option<u32>,
-    /// The first address.
-    pub start: u64,
-    /// One past the last.
-    pub end: u64,
-    /// Where in the file `start` is. For the kernel, the address of the symbol in the path.
-    pub offset: u64,
-    /// Whether it may hold code.
-    pub is_executable: bool,
+pub(super) struct Mapping<'a> {
+    /// `None` for the kernel.
+    pub(super) pid: Option<u32>,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    /// Where in the file `start` is. For the kernel, it is the address of the symbol in the path.
+    pub(super) offset: u64,
+    pub(super) is_executable: bool,
     /// The file, or a name in brackets.
-    pub path: &'a [u8],
-    /// The file's build id, where the kernel recorded it.
-    pub build_id: Option<&'a [u8]>,
+    pub(super) path: &'a [u8],
+    pub(super) build_id: Option<&'a [u8]>,
 }
 
-/// A sample.
-#[derive(Clone, Copy, Debug)]
-pub struct Sample<'a> {
+#[derive(Clone, Copy)]
+pub(super) struct Sample<'a> {
     /// The event's index in the header.
-    pub event: usize,
-    /// The process.
-    pub pid: u32,
-    /// The thread.
-    pub tid: u32,
+    pub(super) event: usize,
+    pub(super) pid: u32,
+    pub(super) tid: u32,
     /// Nanoseconds; 0 if not recorded.
-    pub time: u64,
+    pub(super) time: u64,
     /// How many events it stands for; 1 if that is not known.
-    pub period: u64,
-    /// The instruction.
-    pub address: u64,
-    /// The memory that it used, with `perf record -d`.
-    pub data_address: Option<u64>,
-    /// Whether the instruction is in user space.
-    pub is_user: bool,
-    /// The registers of user space.
-    pub registers: Option<UserRegisters<'a>>,
-    /// The stack from the stack pointer up.
-    pub stack: &'a [u8],
-    chain: &'a [u8],
+    pub(super) period: u64,
+    /// The sampled instruction.
+    pub(super) address: u64,
+    /// The memory that the instruction used, with `perf record -d`.
+    pub(super) data_address: Option<u64>,
+    pub(super) is_user: bool,
+    registers: Option<Registers<'a>>,
+    stack: &'a [u8],
+    chain: &'a [[u8; 8]],
 }
 
-/// Registers, by perf's numbers for the architecture.
-#[derive(Clone, Copy, Debug)]
-pub struct UserRegisters<'a> {
-    mask: u64,
-    values: &'a [u8],
-}
-
-impl UserRegisters<'_> {
-    /// Whether the register with this number was recorded.
-    pub fn has(self, number: u32) -> bool {
-        self.mask >> number & 1 != 0
+impl<'a> Sample<'a> {
+    /// The part of the chain that follows this context's mark.
+    fn chain_in(self, context: u64) -> &'a [[u8; 8]] {
+        let mark = self.chain.iter().position(|&entry| u64::from_le_bytes(entry) == context);
+        let rest = mark.map_or(&[][..], |mark| &self.chain[mark + 1..]);
+        rest.split(|&entry| u64::from_le_bytes(entry) >= FIRST_CONTEXT).next().unwrap_or_default()
     }
 
-    /// Each recorded register's number and value.
-    pub fn iter(self) -> impl Iterator<Item = (usize, u64)> {
-        let masks =
-            std::iter::successors(Some(self.mask), |mask| Some(mask & mask.wrapping_sub(1)));
-        masks.map(|mask| mask.trailing_zeros() as usize).zip(words(self.values))
-    }
-}
-
-impl Sample<'_> {
-    fn chain_in(self, context: u64) -> impl Iterator<Item = u64> {
-        let from_context = words(self.chain).skip_while(move |&entry| entry != context);
-        from_context.skip(1).take_while(|&entry| entry < FIRST_CONTEXT)
+    pub(super) fn has_kernel_chain(self) -> bool {
+        !self.chain_in(CONTEXT_KERNEL).is_empty()
     }
 
-    /// The kernel's frames, innermost first.
-    pub fn kernel_chain(self) -> impl Iterator<Item = u64> {
-        self.chain_in(CONTEXT_KERNEL)
+    pub(super) fn kernel_stack(self) -> Option<KernelStack<'a>> {
+        let callers = || Addresses(self.chain_in(CONTEXT_KERNEL).get(1..).unwrap_or_default());
+        (!self.is_user).then(|| KernelStack { address: self.address, callers: callers() })
     }
 
-    /// What the kernel found by following `rbp`, after the user-space instruction itself.
-    pub fn user_chain(self) -> impl Iterator<Item = u64> {
-        self.chain_in(CONTEXT_USER)
+    pub(super) fn user_stack(self, attr: &Attr) -> Stack<'a> {
+        let sampled = self.is_user.then_some(self.address);
+        if let Some(registers) = self.registers.filter(|_| attr.copies_stack()) {
+            return Stack::Copy { registers, bytes: self.stack, sampled };
+        }
+        match (self.chain_in(CONTEXT_USER), sampled) {
+            (chain @ [_, ..], _) => Stack::Chain(Addresses(chain)),
+            (_, Some(address)) => Stack::Instruction(address),
+            _ if attr.copies_stack() || attr.has(field::CALLCHAIN) => Stack::Absent,
+            _ => Stack::Unknown,
+        }
     }
 }
 
@@ -213,7 +164,7 @@ fn parse_sample<'a>(
         skip_counters(&mut body, attr.read_format)?;
     }
     let length = word(&mut body, field::CALLCHAIN)?;
-    let chain = body.words(length)?;
+    let chain = body.words(length)?.as_chunks().0;
     if attr.has(field::RAW) {
         let size = body.u32()?;
         body.skip(size.into())?;
@@ -240,7 +191,8 @@ fn parse_sample<'a>(
         address,
         data_address,
         is_user: misc & MODE_MASK == MODE_USER,
-        registers: (abi == ABI_64).then_some(UserRegisters { mask: attr.user_registers, values }),
+        registers: (abi == ABI_64)
+            .then_some(Registers { mask: attr.user_registers, values: values.as_chunks().0 }),
         stack,
         chain,
     })

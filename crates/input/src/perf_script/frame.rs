@@ -1,58 +1,36 @@
 //! A frame: `ADDRESS [SYMBOL[+0xOFFSET]] [(BINARY)]`.
 
+use events::ChainFrame;
 use memchr::memmem;
 
 use crate::tokens::{hexadecimal, tokens};
 
-/// A frame as perf printed it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Frame {
-    /// In a chain, an offset into the binary's file; otherwise, and in old versions, the address
-    /// in the process.
-    pub address: u64,
-    /// Empty if perf knew none.
-    pub symbol: String,
-    /// From the start of the function that holds the code.
-    pub offset: Option<u64>,
-    /// The binary's path; empty if perf knew none or did not print it.
-    pub binary: Vec<u8>,
-    /// perf took the name from debug information. It then prints no binary, and may print no
-    /// other line for this address.
-    pub is_inlined: bool,
+pub(super) fn parse(text: &[u8]) -> Option<ChainFrame> {
+    let first = tokens(text).next()?;
+    let address = hexadecimal(first.text.strip_prefix(b"0x").unwrap_or(first.text))?;
+    let rest = &text[first.end()..];
+    // Register dumps follow a frame on the same line.
+    let rest = memmem::find(rest, b" ABI:").map_or(rest, |registers| &rest[..registers]);
+    let (symbol, binary) = split_binary(rest.trim_ascii_end());
+    let (symbol, offset) = split_offset(symbol.trim_ascii());
+    let binary = split_offset(binary).0;
+    let binary = binary.strip_suffix(b" (deleted)").unwrap_or(binary);
+    let is_inlined = binary == b"inlined";
+    let is_known = |name: &&[u8]| !matches!(*name, b"[unknown]" | b"unknown" | b"inlined");
+    let symbol = if symbol == b"[unknown]" { String::new() } else { symbol_text(symbol) };
+    let binary = Some(binary).filter(is_known).unwrap_or_default();
+    let is_kernel = is_kernel(address, &symbol, binary);
+    Some(ChainFrame { address, symbol, offset, binary: binary.to_vec(), is_inlined, is_kernel })
 }
 
-impl Frame {
-    pub(super) fn parse(text: &[u8]) -> Option<Frame> {
-        let first = tokens(text).next()?;
-        let address = hexadecimal(first.text.strip_prefix(b"0x").unwrap_or(first.text))?;
-        let rest = &text[first.end()..];
-        // Register dumps follow a frame on the same line.
-        let rest = memmem::find(rest, b" ABI:").map_or(rest, |registers| &rest[..registers]);
-        let (symbol, binary) = split_binary(rest.trim_ascii_end());
-        let (symbol, offset) = split_offset(symbol.trim_ascii());
-        let binary = split_offset(binary).0;
-        let binary = binary.strip_suffix(b" (deleted)").unwrap_or(binary);
-        let is_inlined = binary == b"inlined";
-        let is_known = |name: &&[u8]| !matches!(*name, b"[unknown]" | b"unknown" | b"inlined");
-        Some(Frame {
-            address,
-            symbol: if symbol == b"[unknown]" { String::new() } else { symbol_text(symbol) },
-            offset,
-            binary: Some(binary).filter(is_known).unwrap_or_default().to_vec(),
-            is_inlined,
-        })
-    }
-
-    /// Whether it is the kernel's. Without a binary, that shows in the address.
-    pub fn is_kernel(&self) -> bool {
-        let name = self.binary.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        let is_named = !self.symbol.is_empty() || !self.binary.is_empty();
-        name.starts_with(b"[kernel")
-            || name.starts_with(b"vmlinux")
-            || memmem::find(name, b".ko")
-                .is_some_and(|at| matches!(name[at + 3..], [] | [b'.', ..]))
-            || (is_named && self.address >> 48 == 0xFFFF && name != b"[vsyscall]")
-    }
+/// Without a binary, a frame of the kernel shows by its address.
+fn is_kernel(address: u64, symbol: &str, binary: &[u8]) -> bool {
+    let name = binary.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let is_named = !symbol.is_empty() || !binary.is_empty();
+    name.starts_with(b"[kernel")
+        || name.starts_with(b"vmlinux")
+        || memmem::find(name, b".ko").is_some_and(|at| matches!(name[at + 3..], [] | [b'.', ..]))
+        || (is_named && address >> 48 == 0xFFFF && name != b"[vsyscall]")
 }
 
 /// Splits off the last parenthesis. Both symbols and paths can hold others.

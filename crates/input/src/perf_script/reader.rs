@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use events::{ChainFrame, NamedFrames, NamedSample, NamedSamples};
 use memchr::memmem;
 use profile::{Event, NodeId, Thread};
 use rustc_hash::FxHashMap;
 
 use super::chains::Chains;
+use super::frame;
 use super::header::Header;
-use super::{Frame, PerfScript, Sample, lost_warning};
+use crate::error::lost_warning;
 use crate::lines::{Line, Unreadable};
 use crate::tokens::{decimal, tokens};
 use crate::{Error, FxIndexSet, MAX_DEPTH};
@@ -30,11 +32,25 @@ const MESSAGES: [&str; 13] = [
     "ABI:",
 ];
 
+/// The output of `perf script`.
+pub struct PerfScript {
+    pub(crate) samples: NamedSamples,
+    /// Whether times are given to the nanosecond (`--ns`) and not the microsecond.
+    pub(crate) has_nanoseconds: bool,
+}
+
+impl PerfScript {
+    /// Whether the text gives its samples' times, without which they cannot be found in a recording.
+    pub fn has_times(&self) -> bool {
+        self.samples.samples.iter().any(|sample| sample.time > 0)
+    }
+}
+
 type FrameLines = FxHashMap<Arc<[u8]>, u32>;
 
 /// A sample whose last frame may be still to come.
 struct OpenSample {
-    sample: Sample,
+    sample: NamedSample,
     /// The frame on the header line. It is used only if no call chain follows.
     own_frame: Option<u32>,
     /// The number and text of a line that counts as a header only if a frame follows it.
@@ -43,8 +59,9 @@ struct OpenSample {
 
 #[derive(Default)]
 pub(super) struct Reader {
-    script: PerfScript,
-    frames: FxIndexSet<Frame>,
+    script: NamedSamples,
+    has_nanoseconds: bool,
+    frames: FxIndexSet<ChainFrame>,
     /// The frame of each line seen so far, so that equal lines are parsed only once.
     frame_lines: FrameLines,
     /// A recent copy of `frame_lines`, which other threads read.
@@ -138,7 +155,7 @@ impl Reader {
         if !is_indented && !is_squeezed() {
             return None;
         }
-        let frame = Frame::parse(line)?;
+        let frame = frame::parse(line)?;
         let header = Header::parse(line);
         if header.time.is_some() || (!is_indented && header.is_certain()) {
             return None;
@@ -148,7 +165,7 @@ impl Reader {
         Some(frame)
     }
 
-    fn intern(&mut self, frame: Frame) -> u32 {
+    fn intern(&mut self, frame: ChainFrame) -> u32 {
         self.names_binaries |= !frame.binary.is_empty();
         self.frames.insert_full(frame).0 as u32
     }
@@ -191,7 +208,7 @@ impl Reader {
             && text.ends_with(b" (inlined)")
             && let Some(last) = self.chain.pop()
         {
-            let frame = Frame { is_inlined: true, ..self.frames[last as usize].clone() };
+            let frame = ChainFrame { is_inlined: true, ..self.frames[last as usize].clone() };
             let frame = self.intern(frame);
             self.chain.push(frame);
         }
@@ -232,18 +249,20 @@ impl Reader {
             let event = Event::new(&String::from_utf8_lossy(header.event), header.period.is_some());
             self.last_event = self.events.insert_full(event).0 as u32;
         }
-        self.script.has_nanoseconds |= header.has_nanoseconds;
-        let sample = Sample {
+        self.has_nanoseconds |= header.has_nanoseconds;
+        let sample = NamedSample {
             stack: NodeId::ROOT,
-            event: self.last_event,
+            address: None,
+            measure: self.last_event,
             thread: self.last_thread,
             time: header.time.unwrap_or(0),
-            period: header.period.unwrap_or(1),
+            weight: header.period.unwrap_or(1),
+            count: 1,
         };
         let own_frame = header.frame.and_then(|text| match self.frame_lines.get(text) {
             Some(&frame) => Some(frame),
             None => {
-                let frame = self.intern(Frame::parse(text)?);
+                let frame = self.intern(frame::parse(text)?);
                 self.frame_lines.insert(text.into(), frame);
                 Some(frame)
             }
@@ -274,16 +293,16 @@ impl Reader {
                 "its samples have no frames; run `perf script` without -G, or add ip,sym,dso to -F";
             return Err(Error::Unusable(why.into()));
         }
-        let (stacks, leaves) = self.chains.finish();
-        let mut script = PerfScript { stacks, ..self.script };
+        let (paths, leaves) = self.chains.finish();
+        let mut script = NamedSamples { paths, ..self.script };
         script.samples.iter_mut().zip(leaves).for_each(|(sample, leaf)| sample.stack = leaf);
         script
             .warnings
             .extend(self.unreadable.warning().into_iter().chain(lost_warning(self.lost)));
-        script.frames = self.frames.into_iter().collect();
+        script.frames = NamedFrames::Chains(self.frames.into_iter().collect());
         script.threads = self.threads.into_iter().collect();
-        script.events = self.events.into_iter().collect();
-        Ok(script)
+        script.measures = self.events.into_iter().collect();
+        Ok(PerfScript { samples: script, has_nanoseconds: self.has_nanoseconds })
     }
 }
 

@@ -1,7 +1,7 @@
 use lab::Compiler::*;
+use lab::Withheld;
 use lab::measure::{self, Errors};
 use lab::{perf, samples};
-use stacks::Withheld;
 
 use crate::support::{Tool, scratch};
 use crate::{DWARF, record};
@@ -31,7 +31,7 @@ fn c_and_the_collector_get_the_callers_of_the_kernels_chain() {
     );
     let truth = samples::perfs(&recording, Some("truth"), 127);
     let ours =
-        samples::ours(&recording, &samples::options(&recording, Some("copy"), Withheld::default()));
+        samples::ours(&recording, &samples::options(&recording, Some("copy")), Withheld::default());
     let pairs = measure::same_moments(&ours, &truth);
     let errors = Errors::of(&pairs, 1.0);
     assert!(

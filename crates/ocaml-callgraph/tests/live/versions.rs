@@ -1,6 +1,7 @@
 use lab::Compiler::{self, *};
+use lab::Withheld;
 use lab::{measure, perf, samples};
-use stacks::{Options, Withheld};
+use stacks::Options;
 
 use crate::support::{Tool, scratch};
 use crate::{DWARF, assert_tour_is_right, record};
@@ -31,15 +32,16 @@ fn frames_are_perfs_with_or_without_cfi_and_libc() {
     let agreement = |withheld| {
         let ours = samples::ours(
             &recording,
-            &Options { exact_only: true, ..samples::options(&recording, None, withheld) },
+            &Options { exact_only: true, ..samples::options(&recording, None) },
+            withheld,
         );
         measure::agreement(&measure::whole(&measure::same_samples(&ours, &truth)))
     };
     assert!(agreement(Withheld::default()) >= 99.5);
     assert!(agreement(Withheld { ocaml_cfi: true, ..Withheld::default() }) >= 99.5);
-    let options =
-        samples::options(&recording, None, Withheld { libraries: true, ..Withheld::default() });
-    let ours = samples::ours(&recording, &options);
+    let options = samples::options(&recording, None);
+    let ours =
+        samples::ours(&recording, &options, Withheld { libraries: true, ..Withheld::default() });
     assert!(
         measure::Errors::of(&measure::whole(&measure::same_samples(&ours, &truth)), 0.0).worst()
             < 0.5

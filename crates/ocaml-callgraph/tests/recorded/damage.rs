@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use input::Source;
+use input::Unread;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -27,11 +27,18 @@ fn damaged(mut bytes: Vec<u8>, within: usize, edits: &[(Index, u8)]) -> Vec<u8> 
     bytes
 }
 
+fn load(input: Vec<u8>, options: &stacks::Options) -> Option<profile::Profile> {
+    Some(
+        lab::samples::load(Unread::from_reader(Cursor::new(input)), options, Default::default())
+            .ok()?
+            .profile,
+    )
+}
+
 /// The number of samples, if the input can be read.
 fn samples(input: Vec<u8>, binary: std::path::PathBuf) -> Option<u64> {
     let options = stacks::Options { binaries: vec![binary.into()], ..Default::default() };
-    let loaded = stacks::load(&mut Source::from_reader(Cursor::new(input)).read().ok()?, &options);
-    let profile = loaded.ok()?.profile;
+    let profile = load(input, &options)?;
     output::flamegraph::write(&profile, false, &mut Vec::new()).ok()?;
     Some(profile.sample_count())
 }
@@ -40,14 +47,60 @@ fn printed_samples(name: &str) -> u64 {
     String::from_utf8(read(name, "script.txt")).unwrap().matches("cpu-clock").count() as u64
 }
 
+/// Damages the first `within` bytes in many ways. Each copy must be refused or have a plausible number of
+/// samples, and at least a fifth must be read, so that a reader which refuses everything does not pass.
+#[track_caller]
+fn assert_read_or_refused(
+    intact: &[u8],
+    (within, most_edits): (usize, usize),
+    binary: &std::path::Path,
+    is_plausible: impl Fn(u64, usize) -> bool,
+) {
+    const CASES: u32 = 40;
+    assert!(samples(intact.into(), binary.into()).is_some_and(|found| is_plausible(found, 0)));
+    let read = std::cell::Cell::new(0);
+    let check = |edits: Vec<(Index, u8)>| {
+        let found = samples(damaged(intact.into(), within, &edits), binary.into());
+        read.set(read.get() + u32::from(found.is_some()));
+        prop_assert!(found.is_none_or(|found| is_plausible(found, edits.len())));
+        Ok(())
+    };
+    prop::test_runner::TestRunner::new(seeded(CASES)).run(&edits(most_edits), check).unwrap();
+    assert!(read.get() >= CASES / 5, "only {} of {CASES} were read", read.get());
+}
+
+#[test]
+fn a_damaged_recording_gains_no_samples() {
+    let (recording, most) = (read("tour-4.14", "perf.data"), printed_samples("tour-4.14"));
+    for damage in [(600, 6), (6000, 30), (usize::MAX, 30)] {
+        let is_plausible = |found, edits| (1..=most + edits as u64).contains(&found);
+        assert_read_or_refused(
+            &recording,
+            damage,
+            &fixture("tour-4.14").join("tour"),
+            is_plausible,
+        );
+    }
+}
+
+#[test]
+fn a_damaged_opreport_keeps_most_samples_or_is_refused() {
+    for name in ["fp53-c.txt", "events-d.txt", "threads-c.xml"] {
+        let report = crate::oprofile::report(name);
+        assert_read_or_refused(&report, (usize::MAX, 6), "absent".as_ref(), |found, _| found > 500);
+    }
+}
+
+#[test]
+fn a_damaged_saved_profile_is_read_or_refused() {
+    let mut bytes = Vec::new();
+    std::io::copy(&mut flate2::read::GzDecoder::new(&crate::saved::format_1()[..]), &mut bytes)
+        .unwrap();
+    assert_read_or_refused(&bytes, (usize::MAX, 4), "absent".as_ref(), |found, _| found > 0);
+}
+
 proptest! {
     #![proptest_config(seeded(48))]
-
-    #[test]
-    fn a_damaged_recording_gains_no_samples(edits in edits(30), within in prop_oneof![Just(600), Just(6000), Just(usize::MAX)]) {
-        let found = samples(damaged(read("tour-4.14", "perf.data"), within, &edits), fixture("tour-4.14").join("tour"));
-        prop_assert!(found.unwrap_or(0) <= printed_samples("tour-4.14") + edits.len() as u64);
-    }
 
     #[test]
     fn a_damaged_text_keeps_most_samples(edits in edits(30)) {
@@ -57,25 +110,12 @@ proptest! {
     }
 
     #[test]
-    fn a_damaged_opreport_keeps_most_samples_or_is_refused(edits in edits(6), name in prop_oneof![Just("fp53-c.txt"), Just("events-d.txt"), Just("threads-c.xml")]) {
-        let found = samples(damaged(crate::oprofile::report(name), usize::MAX, &edits), "absent".into());
-        prop_assert!(found.is_none_or(|found| found > 500));
-    }
-
-    #[test]
     fn folded_stacks_come_back_as_they_went_in(stacks in prop::collection::btree_map("prog(;[a-z][a-z<&( ]{0,4}[a-z](_\\[k\\])?){1,6}", 1..1000_u64, 1..20)) {
         let text: String = stacks.iter().map(|(stack, weight)| format!("{stack} {weight}\n")).collect();
-        let loaded = stacks::load(&mut Source::from_reader(Cursor::new(text.clone())).read().unwrap(), &Default::default());
+        let profile = load(text.clone().into(), &Default::default()).unwrap();
         let mut written = Vec::new();
-        output::export::folded::write(&loaded.unwrap().profile, &mut written).unwrap();
+        output::export::folded::write(&profile, &mut written).unwrap();
         prop_assert_eq!(String::from_utf8(written).unwrap(), text);
-    }
-
-    #[test]
-    fn a_damaged_saved_profile_is_read_or_refused(edits in edits(4)) {
-        let mut bytes = Vec::new();
-        std::io::Read::read_to_end(&mut flate2::read::GzDecoder::new(&crate::saved::format_1()[..]), &mut bytes).unwrap();
-        prop_assert!(samples(damaged(bytes, usize::MAX, &edits), "absent".into()).is_none_or(|found| found > 0));
     }
 
     #[test]

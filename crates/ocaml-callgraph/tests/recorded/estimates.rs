@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 
+use lab::Withheld;
 use lab::measure::{self, Errors};
 use lab::samples;
-use stacks::{Options, Withheld};
+use stacks::Options;
 
 use crate::outputs::titles;
 use crate::{fixture, on};
@@ -10,11 +11,11 @@ use crate::{fixture, on};
 /// The demo recording with only so many bytes of each stack.
 fn demo(stack_beyond: Option<usize>, exact_only: bool) -> Vec<samples::Sample> {
     let recording = fixture("demo").join("perf.data");
-    let options =
-        samples::options(&recording, None, Withheld { stack_beyond, ..Withheld::default() });
+    let options = samples::options(&recording, None);
     samples::ours(
         &recording,
         &Options { binaries: vec![fixture("demo").join("demo").into()], exact_only, ..options },
+        Withheld { stack_beyond, ..Withheld::default() },
     )
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use input::Source;
+use input::Unread;
 use profile::{Language, Profile};
 
 /// A caller: its name where the runtime knows it, the line of its call, and whether it is inlined.
@@ -24,7 +24,7 @@ fn printed_stacks(printed: &str) -> BTreeSet<Vec<Call>> {
 fn load(input: &Path, binaries: &[&Path]) -> Profile {
     let binaries = binaries.iter().map(|&path| path.into()).collect();
     let options = stacks::Options { binaries, exact_only: true, ..Default::default() };
-    let loaded = stacks::load(&mut Source::open(input).unwrap().read().unwrap(), &options);
+    let loaded = lab::samples::load(Unread::open(input).unwrap(), &options, Default::default());
     loaded.unwrap().profile
 }
 

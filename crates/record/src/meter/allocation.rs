@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use binary::{Allocator, MAX_SMALL_BYTES};
 use profile::Unit;
 use rustc_hash::FxHashMap;
-use stacks::Charge;
 
 use super::major_heap::Major;
 use super::minor_heap::Domain;
@@ -13,7 +12,7 @@ use super::pace::Pace;
 use super::{Cause, Measured, Meter};
 use crate::event::{Event, Scope, Trigger};
 use crate::memory;
-use crate::sampler::Sampler;
+use crate::sampler::{Charge, Sampler};
 use crate::thread::{Registers, Thread};
 use crate::warnings::Warnings;
 

@@ -5,11 +5,10 @@ use std::time::Duration;
 use binary::PAGE;
 use profile::Unit;
 use rustc_hash::FxHashMap;
-use stacks::Charge;
 
 use super::{Cause, Measured, Meter};
 use crate::event::{Entry, Event, Log, Scope, Trigger};
-use crate::sampler::Sampler;
+use crate::sampler::{Charge, Sampler};
 use crate::thread::{Registers, Thread};
 use crate::warnings::Warnings;
 
@@ -74,7 +73,7 @@ impl Meter for Faults {
         {
             log.drain(|entry| match entry {
                 Entry::Fault { address, bytes } => faults.push((address, bytes)),
-                Entry::Mapped(addresses, backing) => sampler.mapped(thread.pid, addresses, backing),
+                Entry::Mapped(addresses, name) => sampler.mapped(thread.pid, addresses, &name),
                 // Only one long system call can fill the log, and that goes through one buffer.
                 Entry::Lost(count) => {
                     faults.last_mut().into_iter().for_each(|last| last.1 += count * PAGE)

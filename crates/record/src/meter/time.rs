@@ -7,13 +7,12 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use stacks::Charge;
 
 use super::{Cause, Measured, Meter};
 use crate::event::{Entry, Event, Log, Scope, Trigger};
 use crate::memory;
 use crate::proc::{Schedule, Usage};
-use crate::sampler::Sampler;
+use crate::sampler::{Charge, Sampler};
 use crate::thread::{EVENT_SIGNAL, Registers, Thread, syscall};
 use crate::warnings::Warnings;
 

@@ -17,11 +17,15 @@ const SLOW_SEIZE: Duration = Duration::from_millis(5);
 
 impl Tracer<'_> {
     /// Traces our own child, which is sampled once it has begun its program.
-    pub(crate) fn attach_to_child(&mut self, pid: u32) -> Result<(), Error> {
+    pub(crate) fn attach_to_child(
+        &mut self,
+        pid: u32,
+        command_line: Vec<String>,
+    ) -> Result<(), Error> {
         let thread = Thread::first(pid);
         thread.seize().map_err(|error| attach_error(pid, error, true))?;
         self.threads.insert(pid, Traced::new(thread));
-        self.root = Root::new(pid, true);
+        self.root = Root::new(pid, true, command_line);
         Ok(())
     }
 
@@ -41,7 +45,7 @@ impl Tracer<'_> {
 
     pub(crate) fn attach(&mut self, pid: u32) -> Result<(), Error> {
         let given = Thread::find(pid).ok_or(Error::NoProcess(pid))?;
-        self.root = Root::new(given.pid, false);
+        self.root = Root::new(given.pid, false, given.command_line());
         raise_file_limit();
         // The tables are read now, so that no thread has to wait for that.
         self.sampler.runtime(given);
@@ -105,8 +109,20 @@ impl Tracer<'_> {
         }
     }
 
+    /// Adds what a traced thread has used since the last time to the run's total.
+    pub(super) fn count_processor_time(&mut self, tid: u32) {
+        if let Some(traced) = self.threads.get_mut(&tid)
+            && let Some(now) = traced.thread.processor_time()
+            && let Some(before) = traced.counted.replace(now)
+        {
+            *self.processor_time.get_or_insert_default() +=
+                Duration::from_nanos(now.saturating_sub(before));
+        }
+    }
+
     /// Ends the sampling of a thread, and keeps what we know of its process.
     pub(super) fn stop_sampling(&mut self, tid: u32) -> Option<Thread> {
+        self.count_processor_time(tid);
         let thread = self.threads.remove(&tid)?.thread;
         if let Some(meter) = &mut self.meter {
             meter.forget(thread);

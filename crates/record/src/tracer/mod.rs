@@ -5,15 +5,17 @@ mod detach;
 mod signal_race;
 mod stop;
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use detach::Detached;
+use events::Summary;
 use nix::errno::Errno;
+use profile::{Exit, Run};
 use rustc_hash::FxHashMap;
 use stacks::Loaded;
 
-use crate::Error;
 use crate::meter::{Measured, Meter};
 use crate::restart_syscall::Followed;
 use crate::root::{Root, SAME_SENDING};
@@ -22,6 +24,7 @@ use crate::signals::Signals;
 use crate::spin_wait::SpinWait;
 use crate::thread::Thread;
 use crate::warnings::Warnings;
+use crate::{Error, clock};
 
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
@@ -43,6 +46,8 @@ pub(crate) struct Tracer<'a> {
     to_detach: Option<Thread>,
     /// The processor time of threads while they were detached.
     unsampled: Duration,
+    /// That of threads while they were traced, if the kernel tells it.
+    processor_time: Option<Duration>,
     root: Root,
     warnings: Warnings,
 }
@@ -50,6 +55,8 @@ pub(crate) struct Tracer<'a> {
 struct Traced {
     thread: Thread,
     stops: u64,
+    /// Its processor time when we last counted that.
+    counted: Option<u64>,
     followed: Option<Followed>,
     /// We have interrupted it because an ignored signal may have woken it.
     is_interrupted_for_signal: bool,
@@ -64,6 +71,7 @@ impl Traced {
         Traced {
             thread,
             stops: 0,
+            counted: thread.processor_time(),
             followed: None,
             is_interrupted_for_signal: false,
             guarded_stops: 0,
@@ -82,6 +90,7 @@ pub(crate) struct Finished {
 pub(crate) struct Samples {
     sampler: Sampler,
     measured: Option<Measured>,
+    run: Run,
     warnings: Warnings,
 }
 
@@ -90,13 +99,17 @@ impl Samples {
         let Measured { event, warnings, if_empty } = self.measured.ok_or(Errno::ESRCH)?;
         let warnings = [self.warnings.0, warnings.0].concat();
         let why = if warnings.is_empty() { if_empty.into() } else { warnings.join("; ") };
-        self.sampler.into_profile().finish(event, warnings).map_err(|_| Error::NoSamples(why))
+        self.sampler
+            .into_profile()
+            .finish(vec![event], Summary { run: self.run, warnings })
+            .map_err(|_| Error::NoSamples(why))
     }
 }
 
 impl<'a> Tracer<'a> {
     pub(crate) fn new(meter: Box<dyn Meter>, signals: &'a Signals) -> Tracer<'a> {
-        let (sampler, threads, detached, to_detach, unsampled, root, warnings) = Default::default();
+        let (sampler, threads, detached, to_detach, unsampled, processor_time, root, warnings) =
+            Default::default();
         Tracer {
             spin_wait: meter.stops_in_bursts().then(SpinWait::new),
             meter: Some(meter),
@@ -106,13 +119,20 @@ impl<'a> Tracer<'a> {
             detached,
             to_detach,
             unsampled,
+            processor_time,
             root,
             warnings,
         }
     }
 
     pub(crate) fn run(mut self, duration: Option<Duration>) -> Finished {
+        let (start, clock_at_start) = (SystemTime::now(), clock::now());
+        let command_line = std::mem::take(&mut self.root.command_line);
         self.sample(duration.and_then(|duration| Instant::now().checked_add(duration)));
+        let elapsed = Duration::from_nanos(clock::now() - clock_at_start);
+        let tids: Vec<u32> = self.threads.keys().copied().collect();
+        tids.into_iter().for_each(|tid| self.count_processor_time(tid));
+        let processor_time = self.processor_time.map(|traced| traced + self.unsampled);
         let has_root_ended = !self.has_process(self.root.pid);
         let measured = self.meter.take().map(|meter| meter.finish());
         self.warn_of_unsampled_time();
@@ -123,7 +143,19 @@ impl<'a> Tracer<'a> {
         let survivors = if has_root_ended { self.running_processes() } else { Vec::new() };
         // Nothing slow may follow this, since nobody restarts a call that is interrupted from now on.
         self.take_changes_only();
-        let samples = Samples { sampler: self.sampler, measured, warnings: self.warnings };
+        let exit = self.root.status.and_then(|status| {
+            status.code().map(Exit::Status).or(status.signal().map(Exit::Signal))
+        });
+        let run = Run {
+            command_line,
+            start: Some(start),
+            clock_at_start: Some(clock_at_start),
+            elapsed: Some(elapsed),
+            processor_time,
+            exit,
+            ..Run::default()
+        };
+        let samples = Samples { sampler: self.sampler, measured, run, warnings: self.warnings };
         Finished { status: self.root.status, survivors, samples }
     }
 

@@ -22,7 +22,10 @@ impl Tracer<'_> {
         let change = match waiting {
             // To take this report would clear its signal, which would be lost if we were then killed.
             Change::Signal(_) => Some(waiting),
-            Change::Ended(_) => self.take_end(tid),
+            Change::Ended(_) => {
+                self.count_processor_time(tid);
+                self.take_end(tid)
+            }
             _ => thread::take_change(tid).ok().flatten(),
         };
         if let Some(change) = change {

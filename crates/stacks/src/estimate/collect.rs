@@ -1,7 +1,8 @@
 //! Gathering traces into a forest, in the order of their times.
 
+use indexmap::IndexMap;
 use profile::{Estimated, Marker, Memory, NodeId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Options;
 use crate::estimate::forest::Forest;
@@ -48,6 +49,8 @@ pub(crate) struct Collected {
     pub(crate) last_observed: NodeId,
     /// The first observed frame after them; the root if they go all the way out.
     pub(crate) observed_again: NodeId,
+    /// Even the sampled frame is an estimate. `last_observed` is then that frame.
+    pub(crate) is_leaf_estimated: bool,
     /// The fragment that it hangs under.
     pub(crate) fragment: Option<u32>,
 }
@@ -69,8 +72,10 @@ struct LastStack {
     fragment: Option<u32>,
 }
 
-/// A thread, a stack, and the kind of memory touched.
-type SumKey = (u32, NodeId, Option<Memory>);
+/// A live recording keeps so many samples with their own times. That is eight minutes of one busy thread.
+const MAX_TIMED_SAMPLES: usize = 250_000;
+/// The first span within which they are added up, in nanoseconds.
+const FINEST_RESOLUTION: u64 = 10_000_000;
 
 pub(crate) struct Collector {
     pub(crate) forest: Forest,
@@ -81,8 +86,10 @@ pub(crate) struct Collector {
     /// Whether neighbours in `samples` were neighbours in time.
     pub(crate) is_in_order: bool,
     estimates: bool,
-    /// Where samples are added up: the index of each sum.
-    sums: Option<FxHashMap<SumKey, usize>>,
+    /// At this many samples, those that are close in time are added up.
+    coarsen_at: usize,
+    /// Samples within a span of so many nanoseconds may have been added up; 0 if none were.
+    pub(crate) time_resolution: u64,
 }
 
 impl Collector {
@@ -95,13 +102,40 @@ impl Collector {
             last_stacks,
             is_in_order: true,
             estimates: !options.exact_only,
-            sums: None,
+            coarsen_at: usize::MAX,
+            time_resolution: 0,
         }
     }
 
-    /// One that adds up the samples of each stack, which leaves nothing to estimate from.
-    pub(crate) fn summing(options: &Options) -> Collector {
-        Collector { sums: Some(FxHashMap::default()), estimates: false, ..Collector::new(options) }
+    /// One whose memory is bounded however long the recording runs. It leaves nothing to estimate from.
+    pub(crate) fn bounded(options: &Options) -> Collector {
+        Collector { coarsen_at: MAX_TIMED_SAMPLES, estimates: false, ..Collector::new(options) }
+    }
+
+    /// Adds up the samples of each stack within ever longer spans of time, until half of the room is free.
+    fn coarsen(&mut self) {
+        let (start, end) =
+            (self.samples[0].tag.time, self.samples[self.samples.len() - 1].tag.time);
+        while self.samples.len() > self.coarsen_at / 2
+            && self.time_resolution <= end.saturating_sub(start)
+        {
+            self.time_resolution = (2 * self.time_resolution).max(FINEST_RESOLUTION);
+            let mut sums: IndexMap<_, Collected, FxBuildHasher> = IndexMap::default();
+            for sample in self.samples.drain(..) {
+                let Tag { thread, event, time, weight, count, memory } = sample.tag;
+                let span = time.saturating_sub(start) / self.time_resolution;
+                let add = |sum: &mut Collected| {
+                    (sum.tag.weight, sum.tag.count) =
+                        (sum.tag.weight + weight, sum.tag.count + count)
+                };
+                sums.entry((thread, event, memory, sample.leaf, span))
+                    .and_modify(add)
+                    .or_insert(sample);
+            }
+            self.samples.extend(sums.into_values());
+        }
+        // With more distinct stacks than that, even one span leaves no room.
+        self.coarsen_at = self.coarsen_at.max(2 * self.samples.len());
     }
 
     /// Adds a sample whose frames are innermost first.
@@ -154,14 +188,6 @@ impl Collector {
             leaf = self.forest.child(leaf, frame);
             last.frames.push((frame, leaf));
         }
-        if let Some(sums) = &mut self.sums
-            && let Some(sum) =
-                self.samples.get_mut(*sums.entry((tag.thread, leaf, tag.memory)).or_insert(index))
-        {
-            sum.tag.weight += tag.weight;
-            sum.tag.count += tag.count;
-            return;
-        }
         if let Some(fragment) = last.fragment {
             match self.fragments.get_mut(fragment as usize) {
                 Some(fragment) => fragment.last = index,
@@ -186,7 +212,7 @@ impl Collector {
         };
         let [last_observed, observed_again] = match estimated.is_empty() {
             true => [NodeId::ROOT; 2],
-            false => [node(estimated.start - 1), node(estimated.end)],
+            false => [node(estimated.start.saturating_sub(1)), node(estimated.end)],
         };
         self.samples.push(Collected {
             tag,
@@ -194,13 +220,17 @@ impl Collector {
             end,
             last_observed,
             observed_again,
+            is_leaf_estimated: estimated.contains(0),
             fragment: last.fragment,
         });
+        if self.samples.len() >= self.coarsen_at {
+            self.coarsen();
+        }
     }
 
-    pub(crate) fn shortfall(&self) -> Shortfall {
+    pub(crate) fn shortfall(&self, event: u32) -> Shortfall {
         let mut shortfall = Shortfall::default();
-        for sample in &self.samples {
+        for sample in self.samples.iter().filter(|sample| sample.tag.event == event) {
             match sample.end {
                 End::Whole | End::Lost => {}
                 End::Cut => shortfall.cut += sample.tag.weight,

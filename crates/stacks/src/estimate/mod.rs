@@ -1,5 +1,6 @@
 //! Estimating the callers that samples do not hold. `docs/estimates.md` says how, and how well.
 
+pub(crate) mod arcs;
 mod borrow;
 mod chances;
 pub(crate) mod collect;
@@ -14,30 +15,24 @@ use graph::Graph;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::Options;
 use crate::estimate::collect::Collector;
 use crate::replay::modules::Modules;
 
 /// The indices of each thread's samples, in order.
 type Timelines = IndexMap<u32, Vec<usize>, FxBuildHasher>;
 
-/// Gives the samples of `event` their estimated callers, and drops all other samples.
-pub(crate) fn complete(
-    collector: &mut Collector,
-    event: u32,
-    modules: &Modules,
-    options: &Options,
-) {
-    if !options.exact_only {
+/// Gives the samples of each of these measures their estimated callers.
+pub(crate) fn complete(collector: &mut Collector, measures: &[u32], modules: &Modules) {
+    // Every graph is made first, so that none takes another measure's estimates for observed calls.
+    let graphs: Vec<_> = measures.iter().map(|_| Graph::new(modules, &collector.forest)).collect();
+    for (&measure, mut graph) in measures.iter().zip(graphs) {
         let mut timelines = Timelines::default();
-        for (index, sample) in
-            collector.samples.iter().enumerate().filter(|(_, s)| s.tag.event == event)
-        {
-            timelines.entry(sample.tag.thread).or_default().push(index);
+        for (index, sample) in collector.samples.iter().enumerate() {
+            if sample.tag.event == measure {
+                timelines.entry(sample.tag.thread).or_default().push(index);
+            }
         }
-        let mut graph = Graph::new(modules, &collector.forest);
         borrow::graft_fragments(collector, &timelines, &mut graph);
         infer::add_callers(collector, &timelines, &graph);
     }
-    collector.samples.retain(|sample| sample.tag.event == event);
 }

@@ -1,5 +1,12 @@
-//! From places in code to named frames.
+//! From places in code to named frames, and for sources that have only names, from those to places.
 
+pub(crate) mod allocation;
+pub(crate) mod chains;
+mod final_frames;
 pub(crate) mod kernel;
+pub(crate) mod named;
+mod placement;
+mod printed;
 pub(crate) mod sites;
 pub(crate) mod symbolize;
+pub(crate) mod symbols;

@@ -1,27 +1,33 @@
 //! From a tree of sites to a profile of named frames. Each distinct site is named once.
 
-use profile::{Estimated, Event, Marker, NodeId, Profile, Sample};
+use profile::{Estimated, Event, Marker, Measure, NodeId, Profile, Sample};
 
-use crate::estimate::collect::Collector;
+use crate::estimate::collect::{Collected, Collector};
 use crate::estimate::forest::Forest;
 use crate::naming::sites::{SiteFrames, Sources};
 use crate::replay::modules::Modules;
 use crate::unwind::trace::Site;
 use crate::{Options, estimate};
 
-/// The profile of the samples of `events[chosen]`, with their estimates.
+/// The profile with a measure for each of the `kept` events, and its estimates.
 pub(crate) fn to_profile(
     collector: &mut Collector,
     events: &[Event],
-    chosen: u32,
+    kept: &[u32],
     sources: &Sources<'_>,
     options: &Options,
 ) -> Profile {
-    let mut profile = Profile::new(events[chosen as usize].clone());
+    let mut profile = Profile::new(events[kept[0] as usize].clone());
     let observed: Vec<Site> = collector.forest.sites.iter().copied().collect();
     let mut frames = SiteFrames::default();
     rayon::join(
-        || estimate::complete(collector, chosen, sources.modules, options),
+        || {
+            estimate::complete(
+                collector,
+                if options.exact_only { &[] } else { kept },
+                sources.modules,
+            )
+        },
         || frames.add(&mut profile, &observed, sources, options),
     );
     let branches = collector.forest.stop_growing();
@@ -32,8 +38,7 @@ pub(crate) fn to_profile(
     frames.add(&mut profile, &estimated, sources, options);
     let nodes = add_stacks(&mut profile, forest, &frames, sources.modules);
     let mut threads = vec![None; sources.threads.len()];
-    profile.samples_mut().reserve_exact(collector.samples.len());
-    for sample in &collector.samples {
+    let mut convert = |profile: &mut Profile, sample: &Collected| {
         let (mut stack, depth) = nodes[sample.leaf.index()];
         let distance = |node: NodeId| depth - nodes[node.index()].1;
         let mut estimated = match (sample.last_observed, sample.observed_again) {
@@ -44,6 +49,9 @@ pub(crate) fn to_profile(
                 Estimated { start: distance(forest.caller(last)), end: distance(again) }
             }
         };
+        if sample.is_leaf_estimated {
+            estimated.start = 0;
+        }
         let tag = sample.tag;
         if let Some(kind) = tag.memory {
             let marker = profile.add_marker(Marker::Memory(kind));
@@ -56,14 +64,17 @@ pub(crate) fn to_profile(
         let thread = *threads[tag.thread as usize].get_or_insert_with(|| {
             profile.add_thread(sources.threads[tag.thread as usize].clone())
         });
-        profile.samples_mut().push(Sample {
-            stack,
-            estimated,
-            thread,
-            weight: tag.weight,
-            count: tag.count,
-            time: tag.time,
-        });
+        Sample { stack, estimated, thread, weight: tag.weight, count: tag.count, time: tag.time }
+    };
+    for &event in kept {
+        let of_event = collector.samples.iter().filter(|sample| sample.tag.event == event);
+        let samples = of_event.map(|sample| convert(&mut profile, sample)).collect();
+        match event == kept[0] {
+            true => *profile.samples_mut() = samples,
+            false => {
+                profile.add_measure(Measure { event: events[event as usize].clone(), samples })
+            }
+        }
     }
     profile.directories = sources.modules.directories();
     profile

@@ -92,11 +92,6 @@ impl AddressSpace {
         self.region(address).map(|region| &*region.module).filter(|module| !module.was_sought())
     }
 
-    /// Every mapping, each loaded as it is reached.
-    pub(crate) fn all(&self) -> impl Iterator<Item = Mapped<'_>> {
-        self.0.iter().map(Region::load)
-    }
-
     /// The only mapping whose binary can have its data at the address: data follows code.
     pub(crate) fn owner_of_data(&self, address: u64) -> Option<Mapped<'_>> {
         let before = self.0[..self.0.partition_point(|region| region.start <= address)].last()?;

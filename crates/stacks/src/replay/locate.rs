@@ -84,7 +84,7 @@ fn candidates(
 }
 
 /// Looks for a stripped image's separate debug file, where gdb and perf do.
-pub(crate) fn with_debug_file(
+pub fn with_debug_file(
     mut image: Image,
     found_at: &Path,
     recorded_at: &Path,
@@ -121,18 +121,22 @@ pub(crate) fn find(
     let mut absence = Absence::NotFound;
     for (file, origin) in candidates(options, path, build_id) {
         let candidate = file.path();
-        let objection = match file
-            .image()
-            .map(|image| with_debug_file(image, candidate, path, options))
-        {
-            Ok(image) if options.withheld.libraries && image.tables().is_none() => continue,
-            Ok(image) => match check(&image, candidate, origin) {
-                Ok(()) => return Ok(image),
-                Err(objection) => objection,
-            },
-            Err(OpenError::Io(error)) if error.kind() == std::io::ErrorKind::NotFound => continue,
-            Err(error) => error.to_string(),
-        };
+        let objection =
+            match file.image().map(|image| with_debug_file(image, candidate, path, options)) {
+                Ok(image) => match check(&image, candidate, origin) {
+                    Ok(()) => {
+                        log::debug!("using {} for {}", candidate.display(), path.display());
+                        return Ok(image);
+                    }
+                    Err(objection) => objection,
+                },
+                Err(OpenError::Io(error)) if error.kind() == std::io::ErrorKind::NotFound => {
+                    log::debug!("there is no {}", candidate.display());
+                    continue;
+                }
+                Err(error) => error.to_string(),
+            };
+        log::debug!("not using {} for {}: {objection}", candidate.display(), path.display());
         if matches!((&absence, origin), (Absence::NotFound, Origin::Given | Origin::InPlace)) {
             absence = Absence::Refused(candidate.into(), objection);
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use binary::{Function, Image, PAGE, hex};
+use events::CodeFile;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -22,12 +23,12 @@ pub(crate) struct ModuleId(u32);
 
 /// What a recording tells of a binary, to know it again by.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Identity {
-    pub(crate) build_id: Option<Vec<u8>>,
+struct Identity {
+    build_id: Option<Vec<u8>>,
     /// The part of the file that was mapped as code.
-    pub(crate) mapped: Range<u64>,
+    mapped: Range<u64>,
     /// When the recording ended.
-    pub(crate) recorded_at: Option<SystemTime>,
+    recorded_at: Option<SystemTime>,
 }
 
 impl Identity {
@@ -62,7 +63,9 @@ pub(crate) struct Module {
     path: PathBuf,
     identity: Identity,
     options: Arc<Options>,
-    image: OnceLock<Result<Image, Absence>>,
+    image: OnceLock<Result<Arc<Image>, Absence>>,
+    /// The source read the very file that was mapped.
+    is_certain: bool,
     /// The samples showed that the image is of another build after all.
     is_disproved: AtomicBool,
 }
@@ -73,10 +76,11 @@ impl Module {
             let check =
                 |image: &Image, path: &Path, origin| self.identity.check(image, path, origin);
             locate::find(&self.options, &self.path, self.identity.build_id.as_deref(), check)
+                .map(Arc::new)
         };
         self.image
             .get_or_init(load)
-            .as_ref()
+            .as_deref()
             .ok()
             .filter(|_| !self.is_disproved.load(Ordering::Relaxed))
     }
@@ -109,10 +113,12 @@ pub(crate) fn prepare(image: &Image, needs_callers: bool) {
     rayon::join(|| needs_callers.then(|| image.prepare_callers()), tables);
 }
 
+#[derive(Clone)]
 pub(crate) struct Modules {
     options: Arc<Options>,
     all: Vec<Arc<Module>>,
-    by_file: FxHashMap<(PathBuf, Option<Vec<u8>>), ModuleId>,
+    /// The key is a path, and the build id or the address of the opened image.
+    by_file: FxHashMap<(PathBuf, Option<Vec<u8>>, usize), ModuleId>,
 }
 
 /// What sites refer to.
@@ -146,29 +152,45 @@ impl Modules {
         }
     }
 
-    /// The module for a mapped file, which is not looked for yet.
-    pub(crate) fn mapped(&mut self, path: &[u8], identity: Identity) -> &Arc<Module> {
-        let path = locate::path_of(path.strip_suffix(b" (deleted)").unwrap_or(path));
-        let key = (path.to_owned(), identity.build_id.clone());
-        let id = match self.by_file.get(&key) {
-            Some(&id) => id,
-            None => self.push(path, identity, OnceLock::new()),
+    /// The module for a file of which this range is mapped. One that must be looked for is not looked for yet.
+    pub(crate) fn mapped(
+        &mut self,
+        path: &Path,
+        mapped: Range<u64>,
+        file: CodeFile<'_>,
+    ) -> Arc<Module> {
+        let (identity, image) = match file {
+            CodeFile::Recorded { build_id, recorded_at } => {
+                (Identity { build_id: build_id.map(Vec::from), mapped, recorded_at }, None)
+            }
+            CodeFile::Opened(image) => {
+                (Identity::default(), Some(image.map_err(Absence::Unreadable)))
+            }
         };
+        let opened_at = image.iter().flatten().next().map_or(0, |image| Arc::as_ptr(image).addr());
+        let key = (path.to_owned(), identity.build_id.clone(), opened_at);
+        let id = self
+            .by_file
+            .get(&key)
+            .copied()
+            .unwrap_or_else(|| self.push(path, identity, image, opened_at != 0));
         self.by_file.insert(key, id);
-        &self.all[id.0 as usize]
+        Arc::clone(self.get(id))
     }
 
     /// A module for a file that the caller has looked for.
     pub(crate) fn found(&mut self, path: &Path, image: Result<Image, Absence>) -> ModuleId {
-        self.push(path, Identity::default(), image.into())
+        self.push(path, Identity::default(), Some(image.map(Arc::new)), false)
     }
 
     fn push(
         &mut self,
         path: &Path,
         identity: Identity,
-        image: OnceLock<Result<Image, Absence>>,
+        image: Option<Result<Arc<Image>, Absence>>,
+        is_certain: bool,
     ) -> ModuleId {
+        let image = image.map_or_else(OnceLock::new, OnceLock::from);
         let id = ModuleId(self.all.len() as u32);
         let (path, options) = (path.to_owned(), Arc::clone(&self.options));
         self.all.push(Arc::new(Module {
@@ -177,6 +199,7 @@ impl Modules {
             identity,
             options,
             image,
+            is_certain,
             is_disproved: false.into(),
         }));
         id
@@ -200,6 +223,7 @@ impl Modules {
             let (checked, wrong) = &mut tallies[id.0 as usize];
             if *checked < ENOUGH
                 && self.get(id).identity.build_id.is_none()
+                && !self.get(id).is_certain
                 && let Some((_, image, function)) = self.function_at(site)
             {
                 *checked += 1;
@@ -209,6 +233,11 @@ impl Modules {
         for (module, (checked, wrong)) in self.all.iter().zip(tallies) {
             module.is_disproved.store(wrong >= 2 && wrong * 20 >= checked, Ordering::Relaxed);
         }
+    }
+
+    /// Those that samples needed, and that we have.
+    pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
+        self.all.iter().filter(|module| module.was_sought()).filter_map(|module| module.image())
     }
 
     /// Where the OCaml binaries were when they were recorded.

@@ -1,14 +1,14 @@
 //! The processes and threads of a recording, as they fork, exec and map files.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use input::perf_data::Mapping;
 use profile::Thread;
 use rustc_hash::FxHashMap;
 
 use crate::FxIndexSet;
 use crate::replay::address_space::AddressSpace;
-use crate::replay::modules::{Identity, Modules};
+use crate::replay::modules::Module;
 
 #[derive(Default)]
 pub(crate) struct Processes {
@@ -21,16 +21,17 @@ pub(crate) struct Processes {
 }
 
 impl Processes {
-    pub(crate) fn rename(&mut self, pid: u32, tid: u32, name: &[u8], is_exec: bool) {
-        if is_exec {
-            self.spaces.remove(&pid);
-        }
+    pub(crate) fn forget(&mut self, pid: u32) {
+        self.spaces.remove(&pid);
+    }
+
+    pub(crate) fn rename(&mut self, tid: u32, name: &[u8]) {
         self.names.insert(tid, String::from_utf8_lossy(name).into_owned());
         self.current.remove(&tid);
     }
 
     pub(crate) fn fork(&mut self, pid: u32, tid: u32, parent_pid: Option<u32>, parent_tid: u32) {
-        if let Some(parent) = parent_pid.filter(|&parent| parent != pid) {
+        if let Some(parent) = parent_pid {
             let space = self.space(parent);
             self.spaces.insert(pid, space);
         }
@@ -41,24 +42,16 @@ impl Processes {
         self.current.remove(&tid);
     }
 
+    /// `code` is a binary and the offset in its file, or `None` for anything else.
     pub(crate) fn map(
         &mut self,
         pid: u32,
-        mapping: &Mapping<'_>,
-        identity: Identity,
-        modules: &mut Modules,
+        addresses: Range<u64>,
+        code: Option<(Arc<Module>, u64)>,
     ) {
-        let space = self.spaces.entry(pid).or_default();
-        if mapping.start < mapping.end
-            && (mapping.is_executable || space.overlaps(mapping.start, mapping.end))
-        {
-            let module =
-                mapping.is_executable.then(|| Arc::clone(modules.mapped(mapping.path, identity)));
-            Arc::make_mut(space).map(
-                mapping.start,
-                mapping.end,
-                module.map(|module| (module, mapping.offset)),
-            );
+        let (space, Range { start, end }) = (self.spaces.entry(pid).or_default(), addresses);
+        if start < end && (code.is_some() || space.overlaps(start, end)) {
+            Arc::make_mut(space).map(start, end, code);
         }
     }
 

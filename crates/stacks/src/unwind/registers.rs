@@ -1,7 +1,6 @@
 //! The registers of a frame, by their DWARF numbers, as far as we know them.
 
 use binary::{Rule, Saved, Value};
-use input::perf_data::UserRegisters;
 
 use super::abi::{AMD64, ARM64, Abi};
 
@@ -21,7 +20,7 @@ pub(crate) struct Registers {
 }
 
 impl Registers {
-    pub(crate) fn from_perf(recorded: UserRegisters<'_>) -> Option<Registers> {
+    pub(crate) fn from_perf(recorded: events::Registers<'_>) -> Option<Registers> {
         // Only arm64 has a user register with this number: its program counter.
         let abi = if recorded.has(32) { &ARM64 } else { &AMD64 };
         let mut registers = Registers { pc: 0, is_return: false, abi, values: [0; 32], known: 0 };
@@ -33,12 +32,6 @@ impl Registers {
             }
         }
         registers.get(abi.stack_pointer).map(|_| registers)
-    }
-
-    pub(crate) fn amd64(pc: u64, general: [u64; 16]) -> Registers {
-        let mut values = [0; 32];
-        values[..16].copy_from_slice(&general);
-        Registers { pc, is_return: false, abi: &AMD64, values, known: 0xFFFF }
     }
 
     pub(crate) fn sp(&self) -> u64 {

@@ -1,8 +1,8 @@
 //! Functions as the text names them, for the frames whose binaries we lack.
 
 use binary::{SymbolName, readable_names};
-use input::perf_script::PerfScript;
-use profile::{Function, Language};
+use events::ChainFrame;
+use profile::{Function, Language, Tree};
 use rustc_hash::FxHashSet;
 
 use crate::Options;
@@ -11,13 +11,14 @@ use crate::replay::locate::path_of;
 
 /// The function of each frame, and whether it is inlined into a function that the text also has.
 pub(super) fn functions(
-    script: &PerfScript,
+    all: &[ChainFrame],
+    paths: &Tree<u32>,
     is_needed: impl Fn(usize) -> bool,
     options: &Options,
 ) -> Vec<(Function, bool)> {
     // One OCaml symbol of a binary that we have is enough to show that it is no library.
     let mut shown: FxHashSet<&[u8]> = FxHashSet::default();
-    let symbols = script.frames.iter().enumerate().map(|(index, frame)| {
+    let symbols = all.iter().enumerate().map(|(index, frame)| {
         let is_kept = is_needed(index)
             || !shown.contains(&frame.binary[..])
                 && SymbolName::parse(&frame.symbol).is_some()
@@ -32,25 +33,21 @@ pub(super) fn functions(
     };
     let is_ocaml: Vec<bool> =
         symbols.iter().map(|symbol| SymbolName::parse(symbol).is_some()).collect();
-    let frames = || script.frames.iter().zip(&is_ocaml);
+    let frames = || all.iter().zip(&is_ocaml);
     let ocaml_binaries: FxHashSet<&[u8]> =
         frames().filter(|&(_, &ocaml)| ocaml).map(|(f, _)| &f.binary[..]).collect();
-    let has_inlined = script.frames.iter().any(|frame| frame.is_inlined);
-    let mut is_inlined = vec![false; script.frames.len()];
-    for node in script
-        .stacks
-        .nodes()
-        .filter(|&node| has_inlined && script.stacks.parent(node) != profile::NodeId::ROOT)
+    let has_inlined = all.iter().any(|frame| frame.is_inlined);
+    let mut is_inlined = vec![false; all.len()];
+    for node in
+        paths.nodes().filter(|&node| has_inlined && paths.parent(node) != profile::NodeId::ROOT)
     {
-        let [frame, caller] =
-            [node, script.stacks.parent(node)].map(|node| script.stacks.label(node) as usize);
-        let is_same_code =
-            frame != caller && script.frames[frame].address == script.frames[caller].address;
-        is_inlined[frame] |= script.frames[frame].is_inlined && is_same_code;
+        let [frame, caller] = [node, paths.parent(node)].map(|node| paths.label(node) as usize);
+        let is_same_code = frame != caller && all[frame].address == all[caller].address;
+        is_inlined[frame] |= all[frame].is_inlined && is_same_code;
     }
-    let function = |((frame, &is_ocaml), name): ((&input::perf_script::Frame, &bool), String)| {
+    let function = |((frame, &is_ocaml), name): ((&ChainFrame, &bool), String)| {
         let binary = path_of(&frame.binary).file_name().unwrap_or_default().to_string_lossy();
-        let language = match (frame.is_kernel(), is_ocaml) {
+        let language = match (frame.is_kernel, is_ocaml) {
             (true, _) => Language::Kernel,
             (_, true) => Language::Ocaml,
             _ => Language::Native,

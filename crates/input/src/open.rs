@@ -4,15 +4,15 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
 
+use events::{NamedSamples, NamedSource, Source};
+
 use crate::Error;
-use crate::folded::{self, Folded};
-use crate::opreport::{self, Opreport};
+use crate::blocks::Stream;
 use crate::perf_data::{self, PerfData};
-use crate::perf_script::PerfScript;
+use crate::perf_script::{self, PerfScript};
 use crate::split::BYTE_ORDER_MARK;
 use crate::unwrap::Wrapping;
-
-pub(crate) type Stream = Box<dyn Read + Send>;
+use crate::{folded, opreport};
 
 /// Enough to recognise any format.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -21,7 +21,7 @@ const LINES_TO_RECOGNISE_BY: usize = 60;
 const MAX_WRAPPINGS: usize = 4;
 
 /// Bytes to read a profile from.
-pub struct Source {
+pub struct Unread {
     stream: Stream,
     /// The same bytes, if they can be read out of order.
     file: Option<File>,
@@ -33,30 +33,40 @@ pub enum Input {
     PerfData(Box<PerfData>),
     /// The output of `perf script`.
     PerfScript(PerfScript),
-    /// The output of `opreport`.
-    Opreport(Opreport),
-    /// Folded stacks.
-    Folded(Folded),
+    /// The output of `opreport`, or folded stacks.
+    Named(NamedSamples),
     /// A saved profile, or another tool's pprof file, decompressed. The `saved` crate reads it.
     Pprof(Box<dyn Read + Send>),
 }
 
-impl Source {
+impl Input {
+    /// Its events; `None` for a pprof file, which holds a finished profile.
+    pub fn into_source(self) -> Option<Box<dyn Source>> {
+        match self {
+            Input::PerfData(data) => Some(data),
+            Input::PerfScript(script) => Some(Box::new(NamedSource::from(script.samples))),
+            Input::Named(samples) => Some(Box::new(NamedSource::from(samples))),
+            Input::Pprof(_) => None,
+        }
+    }
+}
+
+impl Unread {
     /// The file at `path`.
-    pub fn open(path: &Path) -> Result<Source, Error> {
-        Source::from_file(File::open(path)?)
+    pub fn open(path: &Path) -> Result<Unread, Error> {
+        Unread::from_file(File::open(path)?)
     }
 
     /// An open file, which may be a pipe.
-    pub fn from_file(mut file: File) -> Result<Source, Error> {
+    pub fn from_file(mut file: File) -> Result<Unread, Error> {
         let is_seekable = file.metadata()?.is_file() && file.stream_position()? == 0;
         let seekable = is_seekable.then(|| file.try_clone()).transpose()?;
-        Ok(Source { stream: Box::new(file), file: seekable })
+        Ok(Unread { stream: Box::new(file), file: seekable })
     }
 
     /// Any stream.
-    pub fn from_reader(reader: impl Read + Send + 'static) -> Source {
-        Source { stream: Box::new(reader), file: None }
+    pub fn from_reader(reader: impl Read + Send + 'static) -> Unread {
+        Unread { stream: Box::new(reader), file: None }
     }
 
     /// Recognises the format and starts reading.
@@ -68,7 +78,7 @@ impl Source {
             self.stream = Box::new(Cursor::new(head.clone()).chain(self.stream));
             match Wrapping::of(&head) {
                 Some(wrapping) if wrappings < MAX_WRAPPINGS => {
-                    self = Source { stream: wrapping.remove(self.stream)?, file: None }
+                    self = Unread { stream: wrapping.remove(self.stream)?, file: None }
                 }
                 _ => break head,
             }
@@ -83,12 +93,12 @@ impl Source {
         let is_pipe_mode = perf_data::is_pipe_mode(&head);
         let data = match self.file {
             _ if is_pipe_mode => PerfData::from_pipe(stream)?,
-            Some(file) => PerfData::from_file(file)?,
+            Some(file) => PerfData::from_file(file, true)?,
             // The build ids, which we need first, are at the end.
             None => {
                 let mut spool = tempfile::tempfile()?;
                 io::copy(&mut stream, &mut spool)?;
-                PerfData::from_file(spool)?
+                PerfData::from_file(spool, false)?
             }
         };
         Ok(Input::PerfData(Box::new(data)))
@@ -111,12 +121,12 @@ fn read_text(head: &[u8], stream: Stream) -> Result<Input, Error> {
         [&b"<?xml"[..], b"<profile"].iter().any(|start| line.trim_ascii().starts_with(start))
     };
     if lines.iter().take(10).any(is_xml) {
-        Opreport::read_xml(stream).map(Input::Opreport)
+        opreport::read_xml(stream).map(Input::Named)
     } else if opreport::recognise(&lines) {
-        Opreport::read_text(stream).map(Input::Opreport)
+        opreport::read_text(stream).map(Input::Named)
     } else if folded::recognise(&lines) {
-        Folded::read(stream).map(Input::Folded)
+        folded::read(stream).map(Input::Named)
     } else {
-        PerfScript::read(stream).map(Input::PerfScript)
+        perf_script::read(stream).map(Input::PerfScript)
     }
 }

@@ -10,8 +10,8 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use binary::{Function, Image, PAGE, SymbolName, same_symbol};
+use events::ChainFrame as Frame;
 use indexmap::IndexMap;
-use input::perf_script::{Frame, PerfScript};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -29,27 +29,21 @@ pub(super) struct Placements {
 }
 
 impl Placements {
-    pub(super) fn find(
-        script: &PerfScript,
-        modules: &mut Modules,
-        options: &Options,
-    ) -> Placements {
+    pub(super) fn find(frames: &[Frame], modules: &mut Modules, options: &Options) -> Placements {
         let mut by_binary: IndexMap<&[u8], Vec<usize>, FxBuildHasher> = IndexMap::default();
-        for (index, frame) in
-            script.frames.iter().enumerate().filter(|(_, frame)| !frame.is_kernel())
-        {
+        for (index, frame) in frames.iter().enumerate().filter(|(_, frame)| !frame.is_kernel) {
             by_binary.entry(&frame.binary).or_default().push(index);
         }
         let text_has_names =
-            script.frames.iter().any(|frame| !frame.symbol.is_empty() || !frame.binary.is_empty());
-        let mut places = vec![None; script.frames.len()];
+            frames.iter().any(|frame| !frame.symbol.is_empty() || !frame.binary.is_empty());
+        let mut places = vec![None; frames.len()];
         // Inlined frames name no binary, and with some choices of fields no frame does.
         let mut homeless = by_binary.shift_remove(&[][..]).unwrap_or_default();
         if by_binary.is_empty() && !options.binaries.is_empty() {
             by_binary.insert(&[], std::mem::take(&mut homeless));
         }
         let frames_at = |indices: &[usize]| {
-            indices.iter().map(|&index| &script.frames[index]).collect::<Vec<&Frame>>()
+            indices.iter().map(|&index| &frames[index]).collect::<Vec<&Frame>>()
         };
         let by_binary: Vec<_> =
             by_binary.into_iter().map(|(path, indices)| (locate::path_of(path), indices)).collect();
@@ -75,7 +69,7 @@ impl Placements {
                 places[index] = address.map(|address| (module, address));
             }
             homeless.retain(|&index| {
-                let frame = &script.frames[index];
+                let frame = &frames[index];
                 let address = frame.offset.and_then(|_| fitter.by_shift(frame, &shifts));
                 places[index] = address.map(|address| (module, address));
                 address.is_none()

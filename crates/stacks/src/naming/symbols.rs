@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use binary::{Function, Image, SymbolName, readable_names};
+use events::{NamedSamples, Symbol};
 use indexmap::IndexMap;
-use input::opreport::{Opreport, Samples, Symbol};
 use profile::Language;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,11 +14,12 @@ use crate::replay::locate::{self, Origin};
 use crate::replay::modules::{ModuleId, Modules};
 use crate::unwind::trace::Site;
 
-pub(super) struct Placed {
+pub(crate) struct Placed {
+    modules: Modules,
     /// For each symbol, its binary and its code there. A binary without symbols has no one function.
     code: Vec<Option<(ModuleId, Option<Function>)>>,
     /// For each symbol, the function as the report has it. The last one is `caml_start_program`.
-    pub(super) printed: Vec<(profile::Function, bool)>,
+    pub(crate) printed: Vec<(profile::Function, bool)>,
 }
 
 fn is_ocaml(symbol: &Symbol) -> bool {
@@ -73,27 +74,28 @@ fn check(image: &Image, symbols: &[&Symbol], origin: Origin) -> Result<(), Strin
 }
 
 impl Placed {
-    pub(super) fn find(report: &Opreport, modules: &mut Modules, options: &Options) -> Placed {
+    pub(crate) fn find(
+        all: &[Symbol],
+        samples: &NamedSamples,
+        modules: &mut Modules,
+        options: &Options,
+    ) -> Placed {
         let mut by_image: IndexMap<&str, Vec<usize>> = IndexMap::new();
-        for (index, symbol) in
-            report.symbols.iter().enumerate().filter(|(_, symbol)| !symbol.is_kernel())
-        {
+        for (index, symbol) in all.iter().enumerate().filter(|(_, symbol)| !symbol.is_kernel) {
             by_image.entry(&symbol.image).or_default().push(index);
         }
-        let detailed: FxHashSet<usize> = report
+        let detailed: FxHashSet<usize> = samples
             .samples
             .iter()
             .filter(|s| s.address.is_some())
-            .map(|s| s.symbol as usize)
+            .map(|s| samples.paths.label(s.stack) as usize)
             .collect();
-        let mut code = vec![None; report.symbols.len()];
+        let mut code = vec![None; all.len()];
         let mut ocaml_images = FxHashSet::default();
         for (&path, indices) in &by_image {
-            let symbols: Vec<&Symbol> =
-                indices.iter().map(|&index| &report.symbols[index]).collect();
-            let is_stripped = indices
-                .iter()
-                .any(|index| report.symbols[*index].name.is_empty() && detailed.contains(index));
+            let symbols: Vec<&Symbol> = indices.iter().map(|&index| &all[index]).collect();
+            let is_stripped =
+                indices.iter().any(|index| all[*index].name.is_empty() && detailed.contains(index));
             if symbols.iter().any(|symbol| is_ocaml(symbol)) {
                 ocaml_images.insert(path);
             } else if !is_stripped {
@@ -115,7 +117,7 @@ impl Placed {
                     (function.is_some() || symbol.name.is_empty()).then_some((module, function));
             }
         }
-        let symbols: Vec<&str> = report.symbols.iter().map(|symbol| symbol.name.as_str()).collect();
+        let symbols: Vec<&str> = all.iter().map(|symbol| symbol.name.as_str()).collect();
         let names = if options.raw_names {
             symbols.iter().map(|&name| name.into()).collect()
         } else {
@@ -123,7 +125,7 @@ impl Placed {
         };
         let function = |(symbol, name): (&Symbol, String)| {
             let binary = symbol.image.rsplit('/').next().unwrap_or_default();
-            let language = if symbol.is_kernel() {
+            let language = if symbol.is_kernel {
                 Language::Kernel
             } else if is_ocaml(symbol) {
                 Language::Ocaml
@@ -148,50 +150,43 @@ impl Placed {
             )
         };
         let root = profile::Function { name: "caml_start_program".into(), ..Default::default() };
-        Placed {
+        let placed = Placed {
+            modules: modules.clone(),
             code,
-            printed: report
-                .symbols
-                .iter()
-                .zip(names)
-                .map(function)
-                .chain([(root, false)])
-                .collect(),
-        }
+            printed: all.iter().zip(names).map(function).chain([(root, false)]).collect(),
+        };
+        let detailed = samples.samples.iter().filter(|sample| sample.address.is_some());
+        modules.disprove(detailed.map(|s| placed.sampled(samples.paths.label(s.stack), s.address)));
+        placed
     }
 
-    pub(super) fn root(&self) -> Site {
+    pub(crate) fn root(&self) -> Site {
         Site::Printed(self.printed.len() as u32 - 1)
     }
 
-    pub(super) fn function<'a>(
-        &self,
-        symbol: u32,
-        modules: &'a Modules,
-    ) -> Option<(ModuleId, &'a Image, Function)> {
+    pub(crate) fn function(&self, symbol: u32) -> Option<(ModuleId, &Image, Function)> {
         let (module, function) = self.code[symbol as usize]?;
-        Some((module, modules.get(module).image()?, function?))
+        Some((module, self.modules.get(module).image()?, function?))
     }
 
     /// The function's first instruction.
-    pub(super) fn start(&self, symbol: u32, modules: &Modules) -> Site {
-        let function = self.function(symbol, modules);
+    pub(crate) fn start(&self, symbol: u32) -> Site {
+        let function = self.function(symbol);
         function.map_or(Site::Printed(symbol), |(module, _, function)| {
             Site::Instruction(module, function.start)
         })
     }
 
-    pub(super) fn sampled(&self, samples: &Samples, modules: &Modules) -> Site {
+    pub(crate) fn sampled(&self, symbol: u32, address: Option<u64>) -> Site {
         let instruction = || {
-            let ((module, function), address) =
-                self.code[samples.symbol as usize].zip(samples.address)?;
-            let image = modules.get(module).image()?;
+            let ((module, function), address) = self.code[symbol as usize].zip(address)?;
+            let image = self.modules.get(module).image()?;
             let address = match function {
                 Some(function) => Some(address).filter(|&address| function.contains(address))?,
                 None => image.code_segment(address..address.checked_add(1)?)?.address_of(address),
             };
             Some(Site::Instruction(module, address))
         };
-        instruction().unwrap_or_else(|| self.start(samples.symbol, modules))
+        instruction().unwrap_or_else(|| self.start(symbol))
     }
 }

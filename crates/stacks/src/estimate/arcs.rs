@@ -3,15 +3,17 @@
 //! An arc counts each time that two functions were next to each other, so the arcs within a
 //! recursion say nothing of time. Only those that enter it from outside do.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
+use events::{CallArc, NamedSamples, Symbol};
 use indexmap::IndexMap;
-use input::opreport::{Class, Opreport, Samples};
 use petgraph::graphmap::DiGraphMap;
-use profile::Language;
+use profile::{Language, NodeId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::symbols::Placed;
+use super::collect::Tag;
 use crate::Options;
-use crate::replay::modules::Modules;
+use crate::naming::symbols::Placed;
 use crate::unwind::chain::NATIVE_ROOTS;
 use crate::unwind::edges::{self, Code};
 use crate::unwind::trace::{End, Site};
@@ -22,10 +24,6 @@ const MAX_CALLERS: usize = 1000;
 
 /// A symbol, in one event and thread.
 type Node = (u32, u32, u32);
-
-fn node(symbol: u32, class: Class) -> Node {
-    (symbol, class.event, class.thread)
-}
 
 fn is_program(symbol: &str) -> bool {
     symbol.starts_with("caml_") && binary::readable_names(&[symbol]) == ["caml_program"]
@@ -40,45 +38,48 @@ struct Entry {
     given: u64,
 }
 
-pub(super) struct Arcs<'a> {
-    report: &'a Opreport,
-    root: Site,
+pub(crate) struct Arcs {
+    samples: Arc<NamedSamples>,
+    pub(crate) placed: Placed,
+    /// The name of each symbol.
+    names: Vec<String>,
     /// For each arc that may be true, from callee to caller: the call.
     graph: DiGraphMap<Node, Site, FxBuildHasher>,
     group_of: FxHashMap<Node, usize>,
-    /// By group.
-    entries: Vec<Vec<Entry>>,
+    /// The ways into each group of functions that call each other.
+    entries: Mutex<Vec<Vec<Entry>>>,
     smallest_split: u64,
 }
 
-impl<'a> Arcs<'a> {
-    pub(super) fn new(
-        report: &'a Opreport,
-        placed: &Placed,
-        modules: &Modules,
+impl Arcs {
+    pub(crate) fn new(
+        all: &Arc<NamedSamples>,
+        symbols: &[Symbol],
+        arcs: &[CallArc],
+        placed: Placed,
         options: &Options,
-    ) -> Arcs<'a> {
+    ) -> Arcs {
         let language = |symbol: u32| placed.printed[symbol as usize].0.language;
         // OCaml code without frame pointers gets no callers, and what C then gets is junk.
-        let is_junk =
-            report.samples.iter().any(|samples| language(samples.symbol) == Language::Ocaml)
-                && !report.arcs.iter().any(|arc| {
-                    language(arc.callee) == Language::Ocaml
-                        && language(arc.caller) == Language::Ocaml
-                });
+        let is_junk = all
+            .samples
+            .iter()
+            .any(|sample| language(all.paths.label(sample.stack)) == Language::Ocaml)
+            && !arcs.iter().any(|arc| {
+                language(arc.callee) == Language::Ocaml && language(arc.caller) == Language::Ocaml
+            });
         let mut graph = DiGraphMap::default();
         let mut counts: IndexMap<(Node, Node), u64, FxBuildHasher> = IndexMap::default();
-        for arc in report.arcs.iter().filter(|_| !options.exact_only) {
+        for arc in arcs.iter().filter(|_| !options.exact_only) {
             let call = match language(arc.callee) {
-                Language::Kernel => Some(placed.start(arc.caller, modules)),
+                Language::Kernel => Some(placed.start(arc.caller)),
                 _ if is_junk || language(arc.caller) == Language::Kernel => None,
-                _ => call_site(arc.caller, arc.callee, placed, modules),
+                _ => call_site(arc.caller, arc.callee, &placed),
             };
-            let (callee, caller) = (node(arc.callee, arc.class), node(arc.caller, arc.class));
+            let (callee, caller) =
+                ((arc.callee, arc.measure, arc.thread), (arc.caller, arc.measure, arc.thread));
             // Stacks end at `caml_program`.
-            if let Some(call) =
-                call.filter(|_| !is_program(&report.symbols[arc.callee as usize].name))
-            {
+            if let Some(call) = call.filter(|_| !is_program(&symbols[arc.callee as usize].name)) {
                 graph.add_edge(callee, caller, call);
                 *counts.entry((caller, callee)).or_default() += arc.count;
             }
@@ -89,9 +90,9 @@ impl<'a> Arcs<'a> {
             .collect();
         let mut entries: Vec<Vec<Entry>> = groups.iter().map(|_| Vec::new()).collect();
         let mut passing = vec![0_u64; groups.len()];
-        for samples in &report.samples {
+        for samples in &all.samples {
             group_of
-                .get(&node(samples.symbol, samples.class))
+                .get(&(all.paths.label(samples.stack), samples.measure, samples.thread))
                 .inspect(|&&group| passing[group] += samples.count);
         }
         for (&(caller, callee), &count) in
@@ -110,20 +111,41 @@ impl<'a> Arcs<'a> {
             }));
         }
         let smallest_split =
-            report.samples.iter().map(|samples| samples.count).sum::<u64>() / FINEST_SPLIT;
-        Arcs { report, root: placed.root(), graph, group_of, entries, smallest_split }
+            all.samples.iter().map(|samples| samples.count).sum::<u64>() / FINEST_SPLIT;
+        let names = symbols.iter().map(|symbol| symbol.name.clone()).collect();
+        Arcs {
+            samples: Arc::clone(all),
+            placed,
+            names,
+            graph,
+            group_of,
+            entries: entries.into(),
+            smallest_split,
+        }
     }
 
-    /// Calls `emit` with each list of callers, innermost first, that some of the samples get.
-    pub(super) fn spread(&mut self, samples: &Samples, mut emit: impl FnMut(&[Site], End, u64)) {
-        let mut pending = vec![(node(samples.symbol, samples.class), Vec::new(), samples.count)];
+    /// Shares a function's samples out. `emit` gets each stack, innermost first, with its part of the count.
+    pub(crate) fn spread(
+        &self,
+        stack: NodeId,
+        address: Option<u64>,
+        tag: Tag,
+        mut emit: impl FnMut(Vec<Site>, End, u64),
+    ) {
+        let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        let symbol = self.samples.paths.label(stack);
+        let sampled = [self.placed.sampled(symbol, address)];
+        let mut emit = |callers: &[Site], end, part| emit([&sampled, callers].concat(), end, part);
+        let mut pending = vec![((symbol, tag.event, tag.thread), Vec::new(), tag.count)];
         while let Some((at, mut callers, count)) = pending.pop() {
-            let name = self.report.symbols[at.0 as usize].name.as_str();
-            let group =
-                self.group_of.get(&at).copied().filter(|&group| {
-                    !self.entries[group].is_empty() && callers.len() < MAX_CALLERS
-                });
-            let parts = group.map_or(vec![(None, count)], |group| self.split(group, count));
+            let name = self.names[at.0 as usize].as_str();
+            let group = self
+                .group_of
+                .get(&at)
+                .copied()
+                .filter(|&group| !entries[group].is_empty() && callers.len() < MAX_CALLERS);
+            let parts =
+                group.map_or(vec![(None, count)], |group| self.split(&mut entries[group], count));
             for (arc, part) in parts {
                 match arc {
                     Some((caller, entered)) => {
@@ -150,7 +172,7 @@ impl<'a> Arcs<'a> {
                         ));
                     }
                     None if is_program(name) && !callers.is_empty() => {
-                        callers.push(self.root);
+                        callers.push(self.placed.root());
                         emit(&callers, End::Whole, part);
                         callers.pop();
                     }
@@ -164,8 +186,7 @@ impl<'a> Arcs<'a> {
     }
 
     /// Shares the samples out so that each entry stays close to its due.
-    fn split(&mut self, group: usize, count: u64) -> Vec<(Option<(Node, Node)>, u64)> {
-        let entries = &mut self.entries[group];
+    fn split(&self, entries: &mut [Entry], count: u64) -> Vec<(Option<(Node, Node)>, u64)> {
         let total: f64 = entries.iter().map(|entry| entry.count as f64).sum();
         let given: u64 = entries.iter().map(|entry| entry.given).sum::<u64>() + count;
         let due =
@@ -186,11 +207,11 @@ impl<'a> Arcs<'a> {
 }
 
 /// The call that the arc stands for; `None` if the binary shows that there is none.
-fn call_site(caller: u32, callee: u32, placed: &Placed, modules: &Modules) -> Option<Site> {
-    let Some((module, image, function)) = placed.function(caller, modules) else {
+fn call_site(caller: u32, callee: u32, placed: &Placed) -> Option<Site> {
+    let Some((module, image, function)) = placed.function(caller) else {
         return Some(Site::Printed(caller));
     };
-    let callee = placed.function(callee, modules);
+    let callee = placed.function(callee);
     let exits = image.exits(function);
     let possible = exits
         .calls

@@ -1,0 +1,107 @@
+//! Records as events.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use binary::PAGE;
+use events::{CodeFile, Detail, Event, ThreadRef};
+
+use super::attr::Attrs;
+use super::header::BuildIds;
+use super::record::{self, Mapping, Record, Sample};
+use super::split::Raw;
+use crate::Error;
+
+const KERNEL: &[u8] = b"[kernel.kallsyms]";
+
+/// Records in the order of their times, with what the header said by then.
+pub(super) struct Batch {
+    pub(super) records: Vec<Raw>,
+    pub(super) attrs: Arc<Attrs>,
+    pub(super) build_ids: Arc<BuildIds>,
+    pub(super) recorded_at: Option<SystemTime>,
+}
+
+impl events::Batch for Batch {
+    fn visit<'a>(&'a self, accept: &mut dyn FnMut(Event<'a>)) -> Result<(), events::Error> {
+        let is_fault: Vec<bool> =
+            self.attrs.all.iter().map(|attr| attr.event().is_page_fault()).collect();
+        // In a pipe, the kernel's build id can come long after its mapping.
+        accept(Event::Kernel { build_id: self.build_id(KERNEL), anchor: None });
+        for raw in &self.records {
+            let damaged = Error::Damaged {
+                offset: raw.offset,
+                what: "a record is shorter than its fields, or names an event that is not declared",
+            };
+            match record::parse(raw, &self.attrs).ok_or(damaged)? {
+                Record::Sample(sample) => accept(self.sample(sample, is_fault[sample.event])),
+                Record::Map(mapping) => self.map(mapping, is_fault.contains(&true), accept),
+                Record::Name { pid, tid, name, is_exec } => {
+                    if is_exec {
+                        accept(Event::ExecOrExit { pid });
+                    }
+                    accept(Event::Name { tid, name });
+                }
+                Record::Fork { pid, tid, parent_pid, parent_tid } => {
+                    accept(Event::Fork { pid, tid, parent_pid, parent_tid })
+                }
+                // A process is still sampled for a moment after this record.
+                Record::Exit => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Batch {
+    fn build_id(&self, path: &[u8]) -> Option<&[u8]> {
+        self.build_ids.get(path).map(Vec::as_slice)
+    }
+
+    fn sample<'a>(&self, sample: Sample<'a>, is_fault: bool) -> Event<'a> {
+        let Sample { event, pid, tid, time, period, .. } = sample;
+        let (detail, weight) = match sample.data_address.filter(|_| is_fault) {
+            Some(address) => (
+                Detail::Fault { address, may_repeat: period > 1 },
+                period.min(u32::MAX.into()) * PAGE,
+            ),
+            None => (Detail::None, period),
+        };
+        let (measure, thread) = (event as u32, ThreadRef::Running { pid, tid });
+        let kernel = sample.kernel_stack();
+        Event::Sample(
+            events::Sample { measure, thread, time, weight, count: 1, kernel, detail },
+            sample.user_stack(self.attrs.get(event)),
+        )
+    }
+
+    fn map<'a>(
+        &'a self,
+        mapping: Mapping<'a>,
+        has_faults: bool,
+        accept: &mut dyn FnMut(Event<'a>),
+    ) {
+        let Mapping { start, end, offset, path, .. } = mapping;
+        let build_id = mapping.build_id.or_else(|| self.build_id(path));
+        let Some(pid) = mapping.pid else {
+            if let Some(symbol) = path.strip_prefix(KERNEL) {
+                let build_id = self.build_id(KERNEL).or(build_id);
+                accept(Event::Kernel { build_id, anchor: Some((symbol, offset)) });
+            }
+            return;
+        };
+        if has_faults {
+            accept(Event::MapMemory { pid, addresses: start..end, name: path, is_new: true });
+        }
+        let path = Path::new(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)));
+        let file = (path, offset, CodeFile::Recorded { build_id, recorded_at: self.recorded_at });
+        accept(Event::MapCode {
+            pid,
+            addresses: start..end,
+            file: mapping.is_executable.then_some(file),
+        });
+    }
+}

@@ -1,0 +1,241 @@
+//! The one path from events to a profile: replay, trace, collect, estimate, and name.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use binary::Image;
+use events::{Detail, Event, Registers, Sample, Source, Summary};
+use profile::{Estimated, Run};
+
+use crate::estimate::collect::{Collector, Tag};
+use crate::naming::allocation::allocating_site;
+use crate::naming::named::Named;
+use crate::naming::sites::Sources;
+use crate::naming::symbolize;
+use crate::replay::address_space::AddressSpace;
+use crate::replay::batch::{Traces, Workers};
+use crate::replay::faults::Owners;
+use crate::replay::job::{Fault, Tracer, kernel_sites};
+use crate::replay::state::Replay;
+use crate::unwind::trace::{End, Frame, Site, Trace};
+use crate::{Error, Loaded, Options, measures, pipeline, unwind};
+
+/// The profile of all the events of a source.
+pub fn load(source: &mut dyn Source, options: &Options) -> Result<Loaded, Error> {
+    let mut replay = Replay::new(options);
+    let named = source.named().map(|samples| Named::new(samples, &mut replay.modules, options));
+    let options = &named.as_ref().map_or(options.clone(), |named| named.adapt(options));
+    let mut sink = Sink::new(Collector::new(options));
+    sink.collector.is_in_order = named.as_ref().is_none_or(Named::is_in_order);
+    let (printed, outcome) = rayon::join(
+        || named.as_ref().map(|named| named.functions(options)).unwrap_or_default(),
+        || trace_all(source, &mut replay, named.as_ref(), &mut sink, options),
+    );
+    outcome?;
+    let described =
+        Described { measures: source.measures(), summary: source.summary()?, named, printed };
+    finish(replay, sink.collector, described, options)
+}
+
+/// Batches are traced side by side, and collected in order.
+fn trace_all<'a>(
+    source: &'a mut dyn Source,
+    replay: &'a mut Replay,
+    named: Option<&Named>,
+    sink: &mut Sink,
+    options: &Options,
+) -> Result<(), Error> {
+    let workers = Workers::new(|| Tracer::new(options));
+    let trace = |(source, replay): (&'a mut dyn Source, &'a mut Replay), pass_on: &dyn Fn(_)| {
+        let Some(batch) = source.next_batch()? else { return Ok(None) };
+        let is_wanted = |measure| measures::is_wanted(measure, options.event.as_deref());
+        let wanted: Vec<bool> = source.measures().iter().map(is_wanted).collect();
+        let mut jobs = Vec::new();
+        batch.visit(&mut |event| match event {
+            Event::Sample(sample, _) if !wanted[sample.measure as usize] => {}
+            Event::Sample(sample, stack) => replay.add_jobs(sample, stack, named, &mut jobs),
+            other => replay.apply(other),
+        })?;
+        replay.prepare_for(&jobs);
+        pass_on((source, replay));
+        Ok(Some(workers.trace(jobs, |tracer, job, trace| tracer.trace(job, named, trace))))
+    };
+    let mut outcome = Ok(());
+    let collect = |traced: Result<Option<Traces<Fault>>, Error>| match traced {
+        Ok(traced) => {
+            for (tag, fault, frames, end, estimated) in traced.iter().flat_map(Traces::iter) {
+                sink.add(tag, fault, frames, end, estimated);
+            }
+        }
+        Err(error) => outcome = Err(error),
+    };
+    pipeline::run((source, replay), trace, collect);
+    outcome
+}
+
+/// The same path for a live process, whose stacks are unwound while it is stopped or just after.
+pub struct ProfileBuilder {
+    options: Options,
+    replay: Replay,
+    unwinder: unwind::Unwinder,
+    sink: Sink,
+}
+
+/// A stack that has been unwound, and can be charged with any number of samples.
+pub struct Unwound {
+    trace: Trace,
+    registers: Option<unwind::Registers>,
+    space: Arc<AddressSpace>,
+}
+
+impl Unwound {
+    /// The number of its frames.
+    pub fn depth(&self) -> usize {
+        self.trace.frames.len()
+    }
+
+    /// Whether it has all its frames, and each is in code that was mapped.
+    pub fn is_whole(&self) -> bool {
+        let is_known = |frame: &Frame| !matches!(frame.site, Site::Unmapped | Site::Marker(_));
+        self.trace.end == End::Whole && self.trace.frames.iter().all(is_known)
+    }
+}
+
+impl Default for ProfileBuilder {
+    fn default() -> ProfileBuilder {
+        let options = Options { exact_only: true, ..Options::default() };
+        ProfileBuilder {
+            replay: Replay::new(&options),
+            unwinder: unwind::Unwinder::new(&options),
+            sink: Sink::new(Collector::bounded(&options)),
+            options,
+        }
+    }
+}
+
+impl ProfileBuilder {
+    /// Takes any event but a sample, which goes through [`unwind`](Self::unwind) and [`add`](Self::add).
+    pub fn apply(&mut self, event: Event<'_>) {
+        if let Event::ExecOrExit { pid } = event {
+            self.sink.owners.forget(pid);
+        }
+        self.replay.apply(event);
+    }
+
+    /// Whether an event has said that the process has code at the address.
+    pub fn has_code_at(&mut self, pid: u32, address: u64) -> bool {
+        self.replay.processes.space(pid).overlaps(address, address.saturating_add(1))
+    }
+
+    /// Whether an event has said what memory the process has at the address.
+    pub fn has_memory_at(&self, pid: u32, address: u64) -> bool {
+        self.replay.pages.is_mapped(pid, address)
+    }
+
+    /// Follows a stack for at most `max_depth` frames. `memory` reads a word of the process.
+    pub fn unwind(
+        &mut self,
+        pid: u32,
+        registers: Registers<'_>,
+        memory: impl Fn(u64) -> Option<u64>,
+        max_depth: usize,
+    ) -> Unwound {
+        let (space, mut trace) = (self.replay.processes.space(pid), Trace::new());
+        let registers = unwind::Registers::from_perf(registers);
+        self.unwinder.max_frames = max_depth;
+        match registers {
+            Some(registers) => self.unwinder.unwind(&space, registers, memory, &mut trace),
+            None => trace.push(Site::Unmapped),
+        }
+        // Stack addresses only serve estimates, and would keep equal stacks apart.
+        trace.frames.iter_mut().for_each(|frame| frame.address = 0);
+        Unwound { trace, registers, space }
+    }
+
+    /// Adds a sample that has this stack in user space.
+    pub fn add(&mut self, sample: Sample<'_>, stack: &Unwound) {
+        let Some((tag, touch)) = self.replay.accept(&sample) else { return };
+        let mut frames = Cow::Borrowed(&stack.trace.frames[..]);
+        if let Detail::Allocation(offset) = sample.detail {
+            let (inner, site) = allocating_site(&frames, offset, &*stack.space);
+            frames.to_mut().splice(..inner, site.map(Frame::from));
+        }
+        if let Some(kernel) = sample.kernel {
+            frames.to_mut().splice(..0, kernel_sites(kernel).map(Frame::from));
+        }
+        let fault = touch.map(|touch| Box::new((touch, stack.registers, Arc::clone(&stack.space))));
+        self.sink.add(tag, &fault, &frames, stack.trace.end, Estimated::NONE);
+    }
+
+    /// Names the frames. Each sample's measure was an index into `measures`.
+    pub fn finish(self, measures: Vec<profile::Event>, summary: Summary) -> Result<Loaded, Error> {
+        let described = Described { measures, summary, named: None, printed: Vec::new() };
+        finish(self.replay, self.sink.collector, described, &self.options)
+    }
+}
+
+/// The stage that needs the traced samples in the order of their times.
+struct Sink {
+    collector: Collector,
+    owners: Owners,
+}
+
+impl Sink {
+    fn new(collector: Collector) -> Sink {
+        Sink { collector, owners: Owners::default() }
+    }
+
+    fn add(&mut self, tag: Tag, fault: &Fault, frames: &[Frame], end: End, estimated: Estimated) {
+        let memory = fault.as_deref().map(|(touch, registers, space)| {
+            self.owners.kind(touch, frames, registers.as_ref(), space)
+        });
+        self.collector.add(Tag { memory, ..tag }, frames, end, estimated);
+    }
+}
+
+/// What a source has said beside its events.
+struct Described {
+    measures: Vec<profile::Event>,
+    summary: Summary,
+    named: Option<Named>,
+    /// The function of each named frame, and whether it is inlined.
+    printed: Vec<(profile::Function, bool)>,
+}
+
+fn finish(
+    replay: Replay,
+    mut collector: Collector,
+    described: Described,
+    options: &Options,
+) -> Result<Loaded, Error> {
+    let Described { measures, summary, named, printed } = described;
+    let Replay { modules, processes, kernel_symbols, .. } = &replay;
+    let (kept, choice) = measures::choose(&measures, options.event.as_deref(), &mut collector)?;
+    if named.is_none() {
+        modules.disprove(collector.forest.sites.iter().copied());
+    }
+    let running: Vec<profile::Thread> = processes.threads.iter().cloned().collect();
+    let threads = named.as_ref().map_or(&running[..], Named::threads);
+    let sources =
+        Sources { modules, kernel: kernel_symbols.as_deref(), printed: &printed, threads };
+    let mut profile = symbolize::to_profile(&mut collector, &measures, &kept, &sources, options);
+    let compilers = modules.images().filter(|image| image.runtime().is_some());
+    let compilers: indexmap::IndexSet<String> =
+        compilers.filter_map(Image::ocaml_version).collect();
+    let compiler = (!compilers.is_empty()).then(|| Vec::from_iter(compilers).join(", "));
+    profile.runs.extend(Some(Run { compiler, ..summary.run }).filter(|run| *run != Run::default()));
+    let mut loaded = Loaded {
+        profile,
+        shortfall: collector.shortfall(kept[0]),
+        lacks_program: modules.lacks_program(),
+        warnings: summary.warnings.into_iter().chain(choice).chain(modules.warnings()).collect(),
+    };
+    if let Some(named) = &named {
+        named.correct(&mut loaded);
+    }
+    // These are millions of small blocks, which another thread can free while the output is written.
+    if rayon::current_num_threads() > 1 {
+        rayon::spawn(move || drop((collector, replay, named, printed)));
+    }
+    Ok(loaded)
+}

@@ -1,0 +1,61 @@
+//! What comes of a source: a profile, or the reason why there is none.
+
+use profile::Profile;
+
+use crate::Options;
+use crate::estimate::collect::Shortfall;
+
+/// A profile, and what to tell the user about it.
+#[derive(Debug)]
+pub struct Loaded {
+    /// The profile.
+    pub profile: Profile,
+    /// Why stacks were not whole as recorded.
+    pub shortfall: Shortfall,
+    /// A binary was missing or refused, and no OCaml binary was found.
+    pub lacks_program: bool,
+    /// What was missing or wrong, each with its remedy.
+    pub warnings: Vec<String>,
+}
+
+impl Loaded {
+    /// For a profile whose stacks were complete as they came. It is an error if it has no samples.
+    pub fn finished(mut profile: Profile, options: &Options) -> Result<Loaded, Error> {
+        if profile.samples().is_empty() {
+            return Err(Error::NoSamples);
+        }
+        if options.no_inline {
+            profile.hide_inlined();
+        }
+        if options.exact_only {
+            profile.remove_estimates();
+        }
+        Ok(Loaded {
+            profile,
+            shortfall: Shortfall::default(),
+            lacks_program: false,
+            warnings: Vec::new(),
+        })
+    }
+}
+
+/// Why there is no profile.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The source cannot be read.
+    #[error(transparent)]
+    Source(#[from] events::Error),
+    /// The input is sound, but no sample is in it.
+    #[error(
+        "it holds no samples; let the program run longer, or raise the rate with `perf record -F`"
+    )]
+    NoSamples,
+    /// `--event` names no event with samples.
+    #[error("--event {wanted} is no event with samples; choose from {}", .present.join(", "))]
+    Event {
+        /// The option's value.
+        wanted: String,
+        /// The events that the input has.
+        present: Vec<String>,
+    },
+}

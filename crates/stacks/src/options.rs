@@ -1,0 +1,33 @@
+//! The user's choices.
+
+use std::path::PathBuf;
+
+use binary::BinaryFile;
+
+/// How to turn samples into a profile.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Binaries to try before any other.
+    pub binaries: Vec<BinaryFile>,
+    /// A directory that stands for the recording machine's root.
+    pub symfs: Option<PathBuf>,
+    /// perf's build-id cache.
+    pub build_id_cache: Option<PathBuf>,
+    /// The event to keep; otherwise the first that has samples.
+    pub event: Option<String>,
+    /// Make no estimates.
+    pub exact_only: bool,
+    /// Leave out inlined frames.
+    pub no_inline: bool,
+    /// Name functions by their symbols.
+    pub raw_names: bool,
+    /// What to hide from the unwinder.
+    pub withheld: Withheld,
+}
+
+/// Evidence that tests and benchmarks take away, to measure how well we do without it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Withheld {
+    /// The call frame information of OCaml functions.
+    pub ocaml_cfi: bool,
+}
