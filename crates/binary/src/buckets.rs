@@ -5,7 +5,7 @@
 #[derive(Debug, Default)]
 pub(crate) struct Buckets {
     first: u64,
-    /// A stretch has two to this power of addresses.
+    /// A stretch is `1 << shift` addresses long.
     shift: u32,
     /// For each stretch, the index of its first entry; then the number of entries.
     starts: Vec<u32>,

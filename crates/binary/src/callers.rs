@@ -1,7 +1,14 @@
 //! The static call graph, from callee to caller.
 
+use std::ops::Range;
+
+use crate::call::Callee;
+use crate::image::Image;
+use crate::names::parts::SymbolName;
 use crate::references::{Reference, References, Use};
-use crate::{Callee, Function, Image, OcamlFrame, SymbolName};
+use crate::rule::OcamlFrame;
+use crate::runtime::names;
+use crate::symbols::Function;
 
 /// The most functions followed back through tail calls.
 const MAX_TAIL_CALLERS: usize = 64;
@@ -16,7 +23,7 @@ pub struct Callers {
     pub calls: Vec<u64>,
     /// The address after each load of its code or its closure.
     pub loads: Vec<u64>,
-    /// Some way in is neither of those: a function that nothing refers to leads here.
+    /// It has a caller that neither list shows: nothing refers to it, or to one that jumps to it.
     pub has_hidden: bool,
     /// It is in its unit's module and no other unit calls it by name. Under `-opaque`, as in
     /// dune's default profile, other units call it through the module.
@@ -26,22 +33,31 @@ pub struct Callers {
 impl Image {
     /// Scans the code now, if this is plainly an OCaml program, and not at the first search for callers.
     pub fn prepare_callers(&self) {
-        self.elf.label("caml_frametable").inspect(|_| _ = self.references());
+        if self.elf.label(names::FRAME_TABLES).is_some() {
+            self.references();
+        }
     }
 
     fn references(&self) -> &References {
-        self.references.get_or_init(|| References::scan(self))
+        self.references.get_or_init(|| {
+            let mut all = References::new();
+            let mut add = |target, reference| all.add(target, self.is_code(target), reference);
+            for &Range { start, end } in self.elf.code_ranges() {
+                self.isa().references(self, Function { start, end }, true, &mut add);
+            }
+            all
+        })
     }
 
     /// What can call the function.
     pub fn callers(&self, function: Function) -> Callers {
         let references = self.references();
         self.follow_back(function, |code| {
-            references.to(code).chain(references.to_closures(self, code))
+            references.to(code).chain(references.to_closures(code, |at| self.closure_code(at)))
         })
     }
 
-    /// The [`Callers::calls`] alone, which take less finding.
+    /// The [`Callers::calls`] alone, which are quicker to find.
     pub fn direct_callers(&self, function: Function) -> Vec<u64> {
         self.follow_back(function, |code| self.references().to(code)).calls
     }

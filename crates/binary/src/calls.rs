@@ -2,50 +2,28 @@
 
 use std::sync::Arc;
 
-use crate::names::is_compiled_symbol;
-use crate::{Function, Image, OcamlFrame};
+use crate::amd64::Amd64;
+use crate::arm64::Arm64;
+use crate::call::{Call, Callee, Exits};
+use crate::elf::Arch;
+use crate::image::Image;
+use crate::isa::Isa;
+use crate::rule::OcamlFrame;
+use crate::runtime::names::{is_apply, is_compiled_symbol};
+use crate::runtime::values::{CLOSURE_TAG, INFIX_TAG};
+use crate::symbols::Function;
 
 /// The most functions followed through tail calls before we assume that any can be reached.
 const MAX_TAIL_CALLS: usize = 200;
 
-/// The target of a call or a jump.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Callee {
-    /// Code of this image.
-    Direct(u64),
-    /// A C function of another image.
-    Foreign,
-    /// A closure, a function pointer, or OCaml's code in another image.
-    Indirect,
-}
-
-impl Callee {
-    pub(crate) fn address(self) -> Option<u64> {
-        if let Callee::Direct(address) = self { Some(address) } else { None }
-    }
-}
-
-/// A call instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
-    /// What it calls.
-    pub callee: Callee,
-    /// The `external`, when the callee is the runtime's `caml_c_call`.
-    pub primitive: Option<Callee>,
-}
-
-/// Everything in a function's code that leads out of it.
-#[derive(Debug, Default)]
-pub struct Exits {
-    /// The return address of each call.
-    pub calls: Vec<u64>,
-    /// The targets of jumps that leave the function.
-    pub tail_calls: Vec<Callee>,
-    /// The addresses that it loads: code for closures, or static data.
-    pub addresses: Vec<u64>,
-}
-
 impl Image {
+    pub(crate) fn isa(&self) -> &'static dyn Isa {
+        match self.elf.arch {
+            Arch::Amd64 => &Amd64,
+            Arch::Arm64 => &Arm64,
+        }
+    }
+
     /// The call that returns to this address; `None` if no call instruction ends there.
     pub fn call_before(&self, return_address: u64) -> Option<Call> {
         self.isa().call_before(self, return_address)
@@ -59,8 +37,6 @@ impl Image {
     /// The code of the closure that a function makes when it loads `address`: the code itself,
     /// or a static closure's last code pointer, which follows its currying stub.
     pub(crate) fn closure_code(&self, address: u64) -> Option<u64> {
-        const CLOSURE_TAG: u8 = 247;
-        const INFIX_TAG: u8 = 249;
         if self.is_code(address) {
             return Some(address);
         }
@@ -100,7 +76,7 @@ impl Image {
         call.is_some_and(|call| match call.callee {
             Callee::Direct(target) => {
                 let symbol = self.function_at(target).and_then(|function| self.symbol(function));
-                symbol.is_some_and(|symbol| symbol.starts_with("caml_apply"))
+                symbol.is_some_and(|symbol| is_apply(&symbol))
             }
             other => other == Callee::Indirect,
         })

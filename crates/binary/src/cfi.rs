@@ -5,8 +5,9 @@ use gimli::{
     Reader as _, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
 };
 
-use crate::elf::{Elf, Reader};
-use crate::{Arch, Function, Rule, Saved, Value};
+use crate::elf::{Arch, Elf, Reader};
+use crate::rule::{Rule, Saved, Value};
+use crate::symbols::Function;
 
 const AMD64_PROGRAM_COUNTER: u16 = 16;
 
@@ -15,7 +16,8 @@ pub(crate) struct Cfi {
     arch: Arch,
     section: EhFrame<Reader>,
     bases: BaseAddresses,
-    /// Sorted. A static executable has no `.eh_frame_hdr` to search instead.
+    /// Each function, in order, with the offset of its entry. We cannot search `.eh_frame_hdr`
+    /// instead, since a static executable has none.
     entries: Vec<(Function, usize)>,
 }
 
@@ -27,7 +29,7 @@ impl Cfi {
         // Slices spare the scan a reference count for each entry.
         let borrowed = EhFrame::new(data.bytes(), gimli::LittleEndian);
         let (mut cursor, mut last_cie) = (borrowed.entries(&bases), None);
-        // Nearly all entries share one.
+        // Nearly all entries share one CIE, so we keep the last.
         let mut cie = |section: &EhFrame<_>, bases: &BaseAddresses, offset: EhFrameOffset| {
             let known =
                 last_cie.take().filter(|cie: &CommonInformationEntry<_>| cie.offset() == offset.0);
@@ -98,7 +100,8 @@ impl Cfi {
                 saved.push((register, place.unwrap_or(Saved::Lost)));
             }
         }
-        // OCaml 5 flags its stack-switching stubs as signal frames too, to calm gdb.
+        // OCaml 5 flags its stack-switching stubs as signal frames too, so that gdb lets them
+        // change stacks. A real signal frame saves all registers.
         let is_signal = fde.is_signal_trampoline() && saved.len() > 12;
         Some(Rule { frame_address, return_address, saved, is_signal })
     }

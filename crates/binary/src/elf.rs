@@ -25,7 +25,7 @@ pub enum OpenError {
     /// It could not be read.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// It was written to meanwhile.
+    /// It was written to while we read it.
     #[error("it changed while it was being read")]
     Changed,
     /// It is some other kind of file.
@@ -61,6 +61,14 @@ impl Arch {
             Arch::Arm64 => "arm64",
         }
     }
+
+    /// DWARF's numbers of the registers that C functions preserve, but for arm64's frame pointer.
+    pub fn callee_saved(self) -> &'static [u8] {
+        match self {
+            Arch::Amd64 => &[3, 6, 12, 13, 14, 15],
+            Arch::Arm64 => &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -78,7 +86,7 @@ pub(crate) struct Elf {
     pub(crate) segments: Vec<Segment>,
     pub(crate) build_id: Option<Vec<u8>>,
     pub(crate) entry: u64,
-    /// Executable sections: an executable segment may hold constant data too.
+    /// The executable sections. Segments would not do, since those may hold constant data too.
     code: Vec<Range<u64>>,
     /// The procedure linkage tables.
     plt: Vec<Range<u64>>,
@@ -180,7 +188,11 @@ impl Elf {
     }
 
     pub(crate) fn relocations(&self) -> &Relocations {
-        self.relocations.get_or_init(|| Relocations::read(self))
+        self.relocations.get_or_init(|| {
+            let file = self.parsed();
+            let strings = string_table_offset(&file, file.elf_dynamic_symbol_table());
+            Relocations::read(&file, strings, |place| self.read_from(place).starts_with(&[0; 8]))
+        })
     }
 
     /// The executable section around `address`.
@@ -262,7 +274,7 @@ impl Elf {
     }
 }
 
-pub(crate) fn string_table_offset(
+fn string_table_offset(
     file: &Parsed<'_>,
     table: &SymbolTable<'_, elf::FileHeader64<LittleEndian>>,
 ) -> usize {

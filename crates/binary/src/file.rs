@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::bytes::Bytes;
-use crate::elf::{self, Elf};
-use crate::{Image, OpenError};
+use crate::elf::{self, Elf, OpenError};
 
 /// This much of a file's start, and of its end, tells what kind of file it is.
 const END_SIZE: u64 = 32;
@@ -28,14 +27,9 @@ impl<P: Into<PathBuf>> From<P> for BinaryFile {
 }
 
 impl BinaryFile {
-    /// Where it is.
+    /// The path of the file.
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    /// The binary, as it was when it was first read.
-    pub fn image(&self) -> Result<Image, OpenError> {
-        self.elf().map(Image::new)
     }
 
     pub(crate) fn elf(&self) -> Result<Elf, OpenError> {

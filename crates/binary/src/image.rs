@@ -2,23 +2,25 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use object::read::elf::Sym;
 use object::{LittleEndian, Object};
 
 use crate::bytes::text;
+use crate::call::Exits;
 use crate::cfi::Cfi;
-use crate::elf::Elf;
+use crate::elf::{Arch, Elf, OpenError};
+use crate::file::BinaryFile;
 use crate::lines::Lines;
-use crate::names::NamedUnit;
+use crate::memo::Memo;
+use crate::names::source::NamedUnit;
 use crate::references::References;
-use crate::symbols::Symbols;
-use crate::{
-    Arch, BinaryFile, Descriptor, Exits, FrameTables, Function, Memo, OpenError, Rule, Runtime,
-    UnknownLayout,
-};
+use crate::rule::{Rule, Saved};
+use crate::runtime::landmarks::Runtime;
+use crate::symbols::{Function, Symbols};
+use crate::tables::{Descriptor, FrameTables, UnknownLayout};
 
 /// A part of the file that is loaded as code.
 #[derive(Clone, Debug)]
@@ -37,6 +39,7 @@ impl CodeSegment {
 
 /// An ELF executable or shared object.
 pub struct Image {
+    path: PathBuf,
     pub(crate) elf: Elf,
     /// The separate file with its symbols and lines.
     debug: Option<Elf>,
@@ -44,11 +47,20 @@ pub struct Image {
     cfi: OnceLock<Option<Cfi>>,
     lines: OnceLock<Option<Lines>>,
     tables: OnceLock<Result<Option<FrameTables>, UnknownLayout>>,
-    runtime: OnceLock<Option<Runtime>>,
-    /// These two are by the start of a function.
+    pub(crate) runtime: OnceLock<Option<Runtime>>,
+    /// The keys of `exits` and `names` are the addresses at which functions start.
     pub(crate) exits: Memo<u64, Arc<Exits>>,
     pub(crate) names: Memo<u64, Arc<NamedUnit>>,
     pub(crate) references: OnceLock<References>,
+}
+
+impl BinaryFile {
+    /// The binary, as it was when it was first read.
+    pub fn image(&self) -> Result<Image, OpenError> {
+        // Links under `/proc` and in perf's cache say less than what they lead to.
+        let path = self.path().canonicalize().unwrap_or_else(|_| self.path().into());
+        Ok(Image::new(path, self.elf()?))
+    }
 }
 
 impl Image {
@@ -59,11 +71,12 @@ impl Image {
 
     /// An image from the contents of an ELF file.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Image, OpenError> {
-        Elf::new(bytes.into()).map(Image::new)
+        Ok(Image::new(PathBuf::new(), Elf::new(bytes.into())?))
     }
 
-    pub(crate) fn new(elf: Elf) -> Image {
+    fn new(path: PathBuf, elf: Elf) -> Image {
         Image {
+            path,
             elf,
             debug: None,
             symbols: OnceLock::new(),
@@ -75,6 +88,11 @@ impl Image {
             names: Memo::default(),
             references: OnceLock::new(),
         }
+    }
+
+    /// The file that it was read from, which is empty for [`Image::from_bytes`].
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The name that the image gives for its separate debug file.
@@ -96,7 +114,7 @@ impl Image {
     }
 
     /// The file that has the symbols and lines.
-    fn described(&self) -> &Elf {
+    fn symbol_file(&self) -> &Elf {
         self.debug.as_ref().unwrap_or(&self.elf)
     }
 
@@ -132,7 +150,7 @@ impl Image {
         const ENDBR_SIZE: u64 = 4;
         let entry = self.elf.entry;
         // glibc's `_start` says that it is the outermost only after its first instruction.
-        let is_outermost = |rule: Rule| rule.return_address == crate::Saved::Lost;
+        let is_outermost = |rule: Rule| rule.return_address == Saved::Lost;
         address == entry && self.cfi_rule(entry.wrapping_add(ENDBR_SIZE)).is_some_and(is_outermost)
             || address.wrapping_sub(entry) < LOADER_ENTRY_SIZE
                 && self.cfi().is_none_or(|cfi| cfi.function_at(address).is_none())
@@ -140,12 +158,12 @@ impl Image {
 
     /// Whether it has a full symbol table, and not only its exports.
     pub fn has_symbol_table(&self) -> bool {
-        self.described().has_symbol_table()
+        self.symbol_file().has_symbol_table()
     }
 
     /// Whether it has DWARF line tables.
     pub fn has_line_tables(&self) -> bool {
-        self.described().section(".debug_line").is_some()
+        self.symbol_file().section(".debug_line").is_some()
     }
 
     /// Whether it has call frame information.
@@ -153,12 +171,12 @@ impl Image {
         self.cfi().is_some()
     }
 
-    /// What reads the tables that unwinding needs, in parts that can run side by side.
+    /// Each of these reads one of the tables that unwinding needs. They can run in parallel.
     pub const PREPARATIONS: [fn(&Image); 3] =
         [|image| _ = image.tables(), |image| _ = image.symbols(), |image| _ = image.cfi()];
 
     pub(crate) fn symbols(&self) -> &Symbols {
-        self.symbols.get_or_init(|| Symbols::read(self.described()))
+        self.symbols.get_or_init(|| Symbols::read(self.symbol_file()))
     }
 
     fn cfi(&self) -> Option<&Cfi> {
@@ -167,7 +185,7 @@ impl Image {
 
     pub(crate) fn line_at(&self, function: Function, address: u64) -> Option<(String, u32)> {
         // Inflating libc's debug file would take longer than all the rest of a run.
-        let file = if self.tables().is_some() { self.described() } else { &self.elf };
+        let file = if self.tables().is_some() { self.symbol_file() } else { &self.elf };
         self.lines.get_or_init(|| Lines::read(file)).as_ref()?.at(function, address)
     }
 
@@ -182,12 +200,12 @@ impl Image {
     /// The function's symbol as it stands in the file.
     pub fn symbol(&self, function: Function) -> Option<Cow<'_, str>> {
         let symbol = self.symbols().at(function.start)?;
-        Some(text(self.described().name_at(symbol.name)))
+        Some(text(self.symbol_file().name_at(symbol.name)))
     }
 
     /// Every symbol of a function, the aliases too.
     pub fn function_symbols(&self) -> impl Iterator<Item = (Function, Cow<'_, str>)> {
-        let file = self.described();
+        let file = self.symbol_file();
         file.symbols().filter_map(|(symbol, name)| {
             let start = symbol.st_value(LittleEndian);
             let function = self.symbols().at(start)?.function;
@@ -227,11 +245,6 @@ impl Image {
     /// The descriptor of a return address.
     pub fn descriptor(&self, return_address: u64) -> Option<Descriptor> {
         self.tables()?.get(return_address)
-    }
-
-    /// The OCaml runtime, if it is linked into this image.
-    pub fn runtime(&self) -> Option<&Runtime> {
-        self.runtime.get_or_init(|| Runtime::find(self)).as_ref()
     }
 
     /// Whether `ocamlopt` compiled the function.

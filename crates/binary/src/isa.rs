@@ -1,11 +1,12 @@
 //! What we ask of machine code, whichever the instruction set.
 
-use crate::amd64::Amd64;
-use crate::arm64::Arm64;
+use crate::call::{Call, Callee, Exits};
+use crate::image::Image;
 use crate::references::Reference;
-use crate::{Arch, Call, Callee, Exits, Function, Image, OcamlFrame};
+use crate::rule::OcamlFrame;
+use crate::symbols::Function;
 
-/// `Image` has a documented method for most of these.
+/// An instruction set. `Image` wraps most of these methods, and documents them there.
 pub(crate) trait Isa {
     fn call_before(&self, image: &Image, return_address: u64) -> Option<Call>;
     fn exits(&self, image: &Image, function: Function) -> Exits;
@@ -30,13 +31,4 @@ pub(crate) trait Isa {
     fn direct_call_size(&self) -> u64;
     fn sets_frame_pointer(&self, image: &Image, function: Function) -> bool;
     fn is_in_frame_pointer_chain(&self, image: &Image, function: Function, address: u64) -> bool;
-}
-
-impl Image {
-    pub(crate) fn isa(&self) -> &'static dyn Isa {
-        match self.elf.arch {
-            Arch::Amd64 => &Amd64,
-            Arch::Arm64 => &Arm64,
-        }
-    }
 }

@@ -3,15 +3,14 @@
 //! Every address here is a link-time address. Internal to `ocaml-callgraph`; this API may change
 //! in any release.
 
-mod allocator;
 mod amd64;
 mod arm64;
 mod buckets;
 mod bytes;
+mod call;
 mod callers;
 mod calls;
 mod cfi;
-mod domain_state;
 mod elf;
 mod file;
 mod image;
@@ -26,16 +25,23 @@ mod runtime;
 mod symbols;
 mod tables;
 
-pub use allocator::{Allocator, Counter, MAX_SMALL_BYTES, MajorEntry, MinorHeap, TriggerFields};
+pub use call::{Call, Callee, Exits};
 pub use callers::Callers;
-pub use calls::{Call, Callee, Exits};
-pub use domain_state::DomainState;
 pub use elf::{Arch, OpenError, PAGE, hex};
 pub use file::BinaryFile;
 pub use image::{CodeSegment, Image};
 pub use memo::Memo;
-pub use names::{SourceFrame, SourceFunction, SymbolName, readable_names, same_symbol};
+pub use names::parts::SymbolName;
+pub use names::source::{SourceFrame, SourceFunction};
+pub use names::symbol::{readable_names, same_symbol};
 pub use rule::{OcamlFrame, Rule, Saved, Value};
-pub use runtime::{Runtime, StackModel, starts_stack};
+pub use runtime::allocator::{Allocator, Counter, MajorEntry, MinorHeap, TriggerFields};
+pub use runtime::domain_state::{DomainState, StateSlot};
+pub use runtime::fibers::{Fiber, FiberLayout, Parent};
+pub use runtime::find::starts_stack;
+pub use runtime::landmarks::Runtime;
+pub use runtime::names as runtime_names;
+pub use runtime::values::{MAX_SMALL_BYTES, field_count};
+pub use runtime::versions::{Format, STACK_PROBE_BYTES, STATE_WORDS};
 pub use symbols::Function;
-pub use tables::{DebugRecord, Descriptor, Format, FoundBy, FrameTables, UnknownLayout};
+pub use tables::{DebugRecord, Descriptor, FoundBy, FrameTables, UnknownLayout};

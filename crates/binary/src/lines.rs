@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
-use crate::Function;
 use crate::elf::{Elf, Reader};
+use crate::symbols::Function;
 
 pub(crate) struct Lines(Mutex<addr2line::Context<Reader>>);
 

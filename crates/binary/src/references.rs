@@ -2,8 +2,6 @@
 
 use std::sync::OnceLock;
 
-use crate::{Function, Image};
-
 const BUCKETS: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,12 +18,12 @@ pub(crate) struct Reference {
     pub(crate) kind: Use,
 }
 
-/// Its addresses are kept by their low halves, since no image spans 4 GB.
+/// A reference. Only the low halves of its addresses are kept, since no image spans 4 GB.
 #[derive(Clone, Copy)]
 struct Entry {
     target: u32,
     end: u32,
-    /// The bucket's entry before it, counted from 1.
+    /// The number of the bucket's previous entry, counted from 1, or 0 for none.
     previous: u32,
     kind: Use,
 }
@@ -74,35 +72,33 @@ pub(crate) struct References {
 }
 
 impl References {
-    pub(crate) fn scan(image: &Image) -> References {
-        let (mut to_code, mut to_data) = (Lists::new(), Vec::new());
-        for range in image.elf.code_ranges() {
-            let mut add = |target: u64, Reference { end, kind }| match image.is_code(target) {
-                true => to_code.add(target as u32, end as u32, kind),
-                false => to_data.extend((kind == Use::Load).then_some((target as u32, end as u32))),
-            };
-            image.isa().references(
-                image,
-                Function { start: range.start, end: range.end },
-                true,
-                &mut add,
-            );
+    pub(crate) fn new() -> References {
+        References { to_code: Lists::new(), to_data: Vec::new(), through_closures: OnceLock::new() }
+    }
+
+    pub(crate) fn add(&mut self, target: u64, is_code: bool, Reference { end, kind }: Reference) {
+        if is_code {
+            self.to_code.add(target as u32, end as u32, kind);
+        } else if kind == Use::Load {
+            self.to_data.push((target as u32, end as u32));
         }
-        References { to_code, to_data, through_closures: OnceLock::new() }
     }
 
     pub(crate) fn to(&self, code: u64) -> impl Iterator<Item = Reference> {
         self.to_code.to(code)
     }
 
-    /// The loads of static closures that have this code.
-    pub(crate) fn to_closures(&self, image: &Image, code: u64) -> impl Iterator<Item = Reference> {
+    /// The loads of static closures that have this code. `code_of` gives a closure's code.
+    pub(crate) fn to_closures(
+        &self,
+        code: u64,
+        code_of: impl Fn(u64) -> Option<u64>,
+    ) -> impl Iterator<Item = Reference> {
         let resolve = || {
             let mut lists = Lists::new();
-            let origin = image.elf.code_ranges().first().map_or(0, |range| range.start);
             for &(target, end) in &self.to_data {
-                if let Some(code) = image.closure_code(near(origin, target)) {
-                    lists.add(code as u32, end, Use::Load);
+                if let Some(own_code) = code_of(near(code, target)) {
+                    lists.add(own_code as u32, end, Use::Load);
                 }
             }
             lists

@@ -1,10 +1,8 @@
 //! What the dynamic loader would write into the image.
 
-use object::read::elf::{Rela, SectionHeader, Sym};
+use object::read::elf::{ElfFile64, Rela, SectionHeader, Sym};
 use object::{LittleEndian, SymbolIndex, elf};
 use rustc_hash::FxHashMap;
-
-use crate::elf::{Elf, string_table_offset};
 
 /// What a slot of the global offset table is bound to.
 #[derive(Clone, Copy, Debug)]
@@ -17,20 +15,23 @@ pub(crate) struct Binding {
 
 #[derive(Debug, Default)]
 pub(crate) struct Relocations {
-    /// Place and value, for the places where the file itself holds zero. Sorted.
+    /// The places where the file itself holds zero, in order, each with its value.
     values: Vec<(u64, u64)>,
     bindings: FxHashMap<u64, Binding>,
 }
 
 impl Relocations {
-    pub(crate) fn read(image: &Elf) -> Relocations {
-        let file = image.parsed();
+    /// `strings` is the file offset of the dynamic symbols' names.
+    pub(crate) fn read(
+        file: &ElfFile64<'_, LittleEndian>,
+        strings: usize,
+        holds_zero: impl Fn(u64) -> bool,
+    ) -> Relocations {
         let symbols = file.elf_dynamic_symbol_table();
-        let strings = string_table_offset(&file, symbols);
         let mut found = Relocations::default();
         let sections = (file.elf_section_table().iter())
             .filter(|section| section.sh_flags(LittleEndian).contains(elf::SHF_ALLOC))
-            .filter_map(|section| section.rela(LittleEndian, &image.bytes[..]).ok()?);
+            .filter_map(|section| section.rela(LittleEndian, file.data()).ok()?);
         for entry in sections.flat_map(|(entries, _)| entries) {
             let place = entry.r_offset(LittleEndian);
             let addend = entry.r_addend(LittleEndian) as u64;
@@ -57,7 +58,7 @@ impl Relocations {
                 _ => None,
             };
             if let Some(value) = value
-                && image.read_from(place).starts_with(&[0; 8])
+                && holds_zero(place)
             {
                 found.values.push((place, value));
             }

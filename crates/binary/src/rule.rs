@@ -3,9 +3,9 @@
 /// `register + offset`, or with `then_load`, the word at that address plus a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value {
-    /// The base.
+    /// The register to start from.
     pub register: u8,
-    /// Added to the base.
+    /// The constant to add to the register.
     pub offset: i64,
     /// The constant to add after the load, if there is a load.
     pub then_load: Option<i64>,
@@ -21,7 +21,7 @@ impl Value {
 /// Where the caller's value of a register is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Saved {
-    /// Nowhere. For the return address: this is the outermost frame.
+    /// It is nowhere. A frame whose return address is lost is the outermost.
     Lost,
     /// In memory, this far from the frame address.
     AtFrame(i64),

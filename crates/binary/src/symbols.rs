@@ -7,7 +7,7 @@ use object::{LittleEndian, elf};
 
 use crate::buckets::Buckets;
 use crate::elf::Elf;
-use crate::names::is_compiled_symbol;
+use crate::runtime::names::is_compiled_symbol;
 
 /// A function's machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,7 +34,7 @@ pub(crate) struct Symbol {
     pub(crate) is_ocaml: bool,
 }
 
-/// One symbol an address, sorted, without overlaps.
+/// The symbols in the order of their addresses, with no two that overlap.
 #[derive(Debug)]
 pub(crate) struct Symbols(Vec<Symbol>, Buckets);
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use binary::{FoundBy, FrameTables, Image, StackModel};
+use binary::{FoundBy, FrameTables, Image, runtime_names};
 use output::text::{count, printable};
 
 pub(crate) fn run(path: &Path) -> Result<()> {
@@ -45,13 +45,13 @@ fn ocaml_facts(image: &Image, tables: &FrameTables) -> Vec<(&'static str, String
     let inlined =
         descriptors.iter().filter(|&&d| image.debug_records(d).nth(1).is_some()).count() as u64;
     let found_by = match tables.found_by {
-        FoundBy::Index => "caml_frametable",
+        FoundBy::Index => runtime_names::FRAME_TABLES,
         FoundBy::UnitSymbols => "their symbols",
         FoundBy::Search => "searching the data",
     };
-    let runtime = match image.runtime().map(|runtime| runtime.stack_model) {
-        Some(StackModel::Shared) => "OCaml 4: one stack for OCaml and C",
-        Some(StackModel::Fibers) => "OCaml 5: OCaml frames on fibers",
+    let runtime = match image.runtime().map(|runtime| runtime.fibers().is_some()) {
+        Some(false) => "OCaml 4: one stack for OCaml and C",
+        Some(true) => "OCaml 5: OCaml frames on fibers",
         None => "not in this file",
     };
     vec![

@@ -1,5 +1,7 @@
 //! What kind of work a frame does. The kinds mean the same on OCaml 4 and 5.
 
+use binary::runtime_names::{self, Job};
+
 use crate::{Function, Language, Memory, NodeId, Profile};
 
 /// A kind of work.
@@ -11,7 +13,7 @@ pub enum Category {
     MinorGc,
     /// Marking, sweeping, compacting and allocating in the major heap.
     MajorGc,
-    /// `caml_modify` and its kin.
+    /// `caml_modify` and the other functions that store into a block.
     WriteBarrier,
     /// Polymorphic comparison and hashing.
     CompareAndHash,
@@ -33,52 +35,10 @@ enum Certainty {
     None,
     /// The way into the collector, which may do either kind of collection.
     Entry,
-    /// Used by several kinds of work.
+    /// Several kinds of work use the function.
     Helper,
     Sure,
 }
-
-/// The starts of the runtime's names, without `caml_`. The first match counts.
-const RUNTIME: [(Category, Certainty, &str); 9] = [
-    (
-        Category::Waiting,
-        Certainty::Sure,
-        "plat_spin plat_barrier plat_latch plat_wait plat_lock_blocking enter_global_barrier \
-        global_barrier stw_wait_for_running stw_api_barrier st_masterlock_acquire st_thread_yield ml_mutex_lock ml_condition_wait",
-    ),
-    (
-        Category::MinorGc,
-        Certainty::Sure,
-        "empty_minor_heap stw_empty_minor_heap try_empty_minor_heap try_stw_empty_minor_heap \
-        minor_collection oldify_ alloc_shr_for_minor_gc",
-    ),
-    (
-        Category::MajorGc,
-        Certainty::Sure,
-        "major_collection_slice opportunistic_major_collection do_opportunistic_major \
-        finish_major_cycle compact_heap do_compaction stw_cycle_all_domains stw_finish_major_cycle finish_marking finish_sweeping",
-    ),
-    (Category::WriteBarrier, Certainty::Sure, "modify initialize atomic_exchange atomic_cas"),
-    (Category::CompareAndHash, Certainty::Sure, "compare_val do_compare_val"),
-    (
-        Category::CompareAndHash,
-        Certainty::Helper,
-        "compare equal notequal lessthan lessequal greaterthan greaterequal hash",
-    ),
-    (
-        Category::MajorGc,
-        Certainty::Helper,
-        "mark sweep pool_ darken do_some_marking bf_ nf_ ff_ fl_ alloc_shr shared_try_alloc \
-        large_alloc expand_heap invert_pointer ephe_mark ephe_sweep redarken realloc_mark_stack clean_slice",
-    ),
-    (
-        Category::MinorGc,
-        Certainty::Entry,
-        "call_gc garbage_collection alloc_small_dispatch gc_dispatch check_urgent_gc poll_gc_work \
-        handle_gc_interrupt",
-    ),
-    (Category::Stubs, Certainty::Sure, "apply curry tuplify send"),
-];
 
 impl Category {
     pub(crate) const ALL: [Category; 14] = [
@@ -125,39 +85,36 @@ impl Category {
 pub struct Work(Category, Certainty);
 
 impl Work {
-    /// Of code that nothing is known about.
+    /// The work of code that nothing is known about.
     pub const UNKNOWN: Work = Work(Category::OtherC, Certainty::None);
 
-    /// What the function's name says. `in_runtime`: a name without `caml_` may be the runtime's.
-    fn of(function: &Function, in_runtime: bool) -> Work {
-        let prefixed = function.name.strip_prefix("caml_");
-        let name = prefixed.unwrap_or(&function.name);
-        let is_it = |&&(category, _, starts): &&(Category, Certainty, &str)| {
-            let fits = |start: &str| match (category, name.strip_prefix(start)) {
-                (Category::Stubs, Some(rest)) => {
-                    prefixed.is_some() && rest.starts_with(|c: char| c.is_ascii_digit())
-                }
-                (Category::WriteBarrier, Some(rest)) => {
-                    prefixed.is_some() && !rest.contains("root") && !rest.contains("argv")
-                }
-                // A program's own C may well have a `compare` or a `hash_file`.
-                (Category::CompareAndHash, Some(_)) => {
-                    prefixed.is_some() || start.ends_with("_val")
-                }
-                (_, rest) => rest.is_some(),
-            };
-            starts.split_whitespace().any(fits)
-        };
-        let may_be_known =
-            prefixed.is_some() || in_runtime && function.language == Language::Native;
-        let known = may_be_known.then(|| RUNTIME.iter().find(is_it)).flatten();
-        match (function.language, known) {
+    /// What the function's name says of its work.
+    fn of(function: &Function) -> Work {
+        // The runtime's static functions have no prefix, but they are in no library.
+        let may_be_runtime = runtime_names::is_runtime(&function.name)
+            || function.library.is_empty() && function.language == Language::Native;
+        let job = if may_be_runtime { runtime_names::job(&function.name) } else { None };
+        match (function.language, job) {
             (Language::Marker, _) => Memory::marked_by(function)
                 .map_or(Work::UNKNOWN, |kind| Work(Category::Memory(kind), Certainty::Sure)),
             (Language::Kernel, _) => Work(Category::Kernel, Certainty::Sure),
-            (_, Some(&(category, certainty, _))) => Work(category, certainty),
+            (_, Some(job)) => Work::of_job(job),
             (Language::Ocaml, None) => Work(Category::Ocaml, Certainty::Sure),
             _ => Work::UNKNOWN,
+        }
+    }
+
+    fn of_job(job: Job) -> Work {
+        match job {
+            Job::Waiting => Work(Category::Waiting, Certainty::Sure),
+            Job::MinorGc => Work(Category::MinorGc, Certainty::Sure),
+            Job::MajorGc => Work(Category::MajorGc, Certainty::Sure),
+            Job::WriteBarrier => Work(Category::WriteBarrier, Certainty::Sure),
+            Job::Compare => Work(Category::CompareAndHash, Certainty::Sure),
+            Job::CompareHelper => Work(Category::CompareAndHash, Certainty::Helper),
+            Job::MajorHeapHelper => Work(Category::MajorGc, Certainty::Helper),
+            Job::GcEntry => Work(Category::MinorGc, Certainty::Entry),
+            Job::CallHelper => Work(Category::Stubs, Certainty::Sure),
         }
     }
 
@@ -177,9 +134,7 @@ impl Work {
 impl Profile {
     /// What each function's name says of its work, by index.
     pub fn work_of_functions(&self) -> Vec<Work> {
-        self.function_ids()
-            .map(|id| Work::of(self.function(id), self.function(id).library.is_empty()))
-            .collect()
+        self.function_ids().map(|id| Work::of(self.function(id))).collect()
     }
 
     /// The category of each stack, by node.
@@ -194,14 +149,16 @@ impl Profile {
         work.into_iter().map(Work::category).collect()
     }
 
-    /// In the order of [`Category::ALL`].
+    /// The weight of each category, in the order of [`Category::ALL`].
     pub(crate) fn weight_by_category(&self) -> [u64; Category::ALL.len()] {
         let (categories, mut weights) = (self.categories(), [0; Category::ALL.len()]);
         for sample in self.samples() {
             let place = Category::ALL
                 .iter()
                 .position(|&category| category == categories[sample.stack.index()]);
-            place.into_iter().for_each(|place| weights[place] += sample.weight);
+            if let Some(place) = place {
+                weights[place] += sample.weight;
+            }
         }
         weights
     }

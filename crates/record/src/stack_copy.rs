@@ -5,35 +5,25 @@
 
 use std::ops::Range;
 
-use binary::DomainState;
+use binary::{DomainState, FiberLayout, Parent};
 
 use crate::excerpt::{Excerpt, MAX_BYTES};
 use crate::thread::{Registers, Thread, general};
 
 /// C code may keep registers this far below the stack pointer.
 const RED_ZONE: u64 = 128;
-/// Offsets in `Caml_state` from OCaml 5.1: the fiber, and the newest link on the system stack.
-const CURRENT_STACK: u64 = 40;
-const C_STACK: u64 = 64;
-/// A fiber starts with its saved stack pointer, its trap and the address of its handler.
-const FIBER_HEADER: u64 = 24;
-/// It ends with that handler: three closures and the parent.
-const HANDLER: u64 = 32;
-/// What a thread's outermost fiber has for those closures.
-const UNIT: u64 = 1;
 /// Until it grows, an inner fiber is smaller than this.
 const SMALL_FIBER: u64 = 1 << 10;
-/// The runtime lets no fiber grow larger by default.
-const LARGEST_FIBER: u64 = 1 << 30;
 /// With more fibers, or more words that look like a link, to unwind in place is as quick.
 const MAX_FIBERS: usize = 32;
 const MAX_LINKS: usize = 8;
 
-/// One thread's.
+/// Copies the stacks of one thread.
 pub(crate) struct Copier {
     thread: Thread,
     /// Where the process's first thread began its stack.
     first_frame: Option<u64>,
+    /// The parts that the last copy needed, which the next one probably needs too.
     likely: Vec<Range<u64>>,
 }
 
@@ -65,72 +55,74 @@ impl Copier {
         // The C libraries put a new thread's own data just above its stack.
         let top = self.first_frame.unwrap_or(registers.fs_base);
         let in_use = registers.rsp.saturating_sub(RED_ZONE)..top;
-        let state = match state {
+        let (state, fibers) = match state {
             DomainState::Unknown => return None,
             // Until the loader sets the thread pointer, no OCaml code has run.
-            DomainState::Below(distance) if registers.fs_base != 0 => {
-                excerpt.add_word(thread, registers.fs_base.checked_sub(distance)?)?
+            DomainState::Below(slot) if registers.fs_base != 0 => {
+                let address = registers.fs_base.checked_sub(slot.distance)?;
+                (excerpt.add_word(thread, address)?, slot.fibers)
             }
             _ => return excerpt.add(thread, in_use).map(drop),
         };
-        let mut field = |offset: u64| match state {
-            0 => Some(0),
-            _ => excerpt.add_word(thread, state.checked_add(offset)?),
+        let (fiber, link) = match state {
+            0 => (0, 0),
+            _ => fibers.current(state, |address| excerpt.add_word(thread, address))?,
         };
-        let (fiber, link) = (field(CURRENT_STACK)?, field(C_STACK)?);
+        // So far from the system stack, the thread is running on its fiber.
         if top.wrapping_sub(registers.rsp) > MAX_BYTES {
             excerpt.add(thread, link..top)?;
-            return self.add_fibers(excerpt, fiber, &[registers.rsp]);
+            return self.add_fibers(excerpt, &fibers, fiber, &[registers.rsp]);
         }
         let bytes = excerpt.add(thread, in_use.clone())?;
         let mut words: Vec<u64> =
             bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         let fiber = match in_use.contains(&link) {
             true => Some(fiber),
-            false => self.linked_fiber(excerpt, &words, &in_use)?,
+            false => self.linked_fiber(excerpt, &fibers, &words, &in_use)?,
         };
         // A call that cannot allocate keeps the fiber's stack pointer in a register, which C may
         // have saved since.
         words.extend(general(registers));
-        fiber.map_or(Some(()), |fiber| self.add_fibers(excerpt, fiber, &words))
+        fiber.map_or(Some(()), |fiber| self.add_fibers(excerpt, &fibers, fiber, &words))
     }
 
-    /// The first one's stack pointer is among `pointers`.
-    fn add_fibers(&self, excerpt: &mut Excerpt, mut fiber: u64, pointers: &[u64]) -> Option<()> {
+    /// Adds the fiber at `address`, whose stack pointer is among `pointers`, and all its parents.
+    fn add_fibers(
+        &self,
+        excerpt: &mut Excerpt,
+        fibers: &FiberLayout,
+        mut address: u64,
+        pointers: &[u64],
+    ) -> Option<()> {
         for depth in 0..MAX_FIBERS {
-            excerpt.add(self.thread, fiber..fiber.checked_add(SMALL_FIBER)?);
-            let saved = excerpt.add_word(self.thread, fiber)?;
-            let handler = excerpt.add_word(self.thread, fiber + FIBER_HEADER - 8)?;
-            let candidates = if depth == 0 { pointers } else { &[saved] };
-            let frames = fiber + FIBER_HEADER..=handler;
-            let lowest = *candidates.iter().filter(|pointer| frames.contains(pointer)).min()?;
-            excerpt.add(self.thread, lowest..handler.checked_add(HANDLER)?)?;
-            fiber = excerpt.word(handler + HANDLER - 8)?;
-            if fiber == 0 {
-                // Around a callback, an inner fiber's parent is hidden in the heap.
-                return (excerpt.word(handler)? == UNIT).then_some(());
+            excerpt.add(self.thread, address..address.checked_add(SMALL_FIBER)?);
+            let fiber = fibers.fiber(address, |at| excerpt.add_word(self.thread, at))?;
+            let candidates = if depth == 0 { pointers } else { &[fiber.saved_sp] };
+            let lowest = *candidates.iter().filter(|sp| fiber.frames.contains(sp)).min()?;
+            excerpt.add(self.thread, lowest..fiber.end)?;
+            match fibers.parent(fiber.handler, |at| excerpt.word(at))? {
+                Parent::Fiber(parent) => address = parent,
+                Parent::None => return Some(()),
+                // It is in the heap, where only unwinding in place can reach it.
+                Parent::Hidden => return None,
             }
         }
         None
     }
 
-    /// For a thread that does not hold its domain: the fiber, if any, from which it called C. That
-    /// call left a link among the system stack's `words`: the fiber, the stack pointer that the fiber
-    /// has saved too, and the link before. `None` if we cannot tell.
+    /// The fiber, if any, from which a thread that does not hold its domain called C. That call
+    /// left a link among the `words` of its system stack. The outer `None` means that we cannot tell.
     fn linked_fiber(
         &self,
         excerpt: &mut Excerpt,
+        fibers: &FiberLayout,
         words: &[u64],
         stack: &Range<u64>,
     ) -> Option<Option<u64>> {
-        let mut links = words.windows(3).filter(|link| {
-            link[0] > u64::from(u16::MAX)
-                && !stack.contains(&link[0])
-                && (FIBER_HEADER..LARGEST_FIBER).contains(&link[1].wrapping_sub(link[0]))
-                && (link[2] == 0 || stack.contains(&link[2]))
+        let mut links = fibers.links(words, stack);
+        let live = links.by_ref().take(MAX_LINKS).find(|&(fiber, sp)| {
+            fibers.saved_sp(fiber, |at| excerpt.add_word(self.thread, at)) == Some(sp)
         });
-        let is_live = |link: &&[u64]| excerpt.add_word(self.thread, link[0]) == Some(link[1]);
-        let live = links.by_ref().take(MAX_LINKS).find(is_live);
-        (live.is_some() || links.next().is_none()).then(|| live.map(|link| link[0]))
+        (live.is_some() || links.next().is_none()).then(|| live.map(|(fiber, _)| fiber))
     }
 }

@@ -2,8 +2,10 @@
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use super::{ends_raise, instructions, jump_table};
-use crate::{Call, Callee, Exits, Function, Image};
+use super::decode::{ends_raise, instructions, jump_table};
+use crate::call::{Call, Callee, Exits};
+use crate::image::Image;
+use crate::symbols::Function;
 
 const DIRECT_CALL: u8 = 0xe8;
 const LONGEST_CALL: u64 = 8;

@@ -7,9 +7,12 @@
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use super::{RBP, RBX, RSP, ends_raise, instructions, jump_table, register_move};
+use super::decode::{RBP, RBX, RSP, ends_raise, instructions, jump_table, register_move};
 use crate::bytes::u32_at;
-use crate::{Function, Image, OcamlFrame, Value};
+use crate::image::Image;
+use crate::rule::{OcamlFrame, Value};
+use crate::runtime::fibers::pushed_by_call;
+use crate::symbols::Function;
 
 /// The most runs of straight-line code to try.
 const MAX_RUNS: usize = 200;
@@ -20,7 +23,7 @@ const FEWEST_CASES: usize = 4;
 /// Registers, in terms of their values where the walk began.
 #[derive(Clone, Copy)]
 struct State {
-    /// `None` while on another stack.
+    /// This is `None` while the code runs on another stack.
     rsp: Option<Value>,
     rbx: Option<Value>,
     rbp: Option<Value>,
@@ -65,7 +68,7 @@ impl State {
 struct Walk<'a> {
     image: &'a Image,
     function: Function,
-    /// Branches not yet taken.
+    /// The branches that are still to be followed.
     pending: Vec<(u64, State)>,
 }
 
@@ -167,7 +170,7 @@ fn raising(image: &Image, function: Function, address: u64) -> OcamlFrame {
     match rest.any(|instruction| loads_rsp(&instruction)) {
         false => OcamlFrame::AtTrap,
         true if instructions(image, function.start, address).any(saves_rsp) => {
-            OcamlFrame::At(Value::new(R13, if image.has_frame_pointers() { 16 } else { 8 }))
+            OcamlFrame::At(Value::new(R13, pushed_by_call(image.has_frame_pointers())))
         }
         true => OcamlFrame::Abandoned,
     }

@@ -2,8 +2,10 @@
 
 use iced_x86::Register;
 
-use super::{RBP, RSP, instructions, register_move};
-use crate::{Function, Image, OcamlFrame, Value};
+use super::decode::{RBP, RSP, instructions, register_move};
+use crate::image::Image;
+use crate::rule::{OcamlFrame, Value};
+use crate::symbols::Function;
 
 /// Compilers schedule other work into a prologue, and OCaml 5 checks the stack first.
 const PROLOGUE_INSTRUCTIONS: usize = 12;

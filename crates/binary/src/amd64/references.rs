@@ -3,8 +3,10 @@
 //! Bytes inside other instructions can look like these too, but then their target is a random
 //! address, and we only ever ask for the starts of functions.
 
+use crate::call::Callee;
+use crate::image::Image;
 use crate::references::{Reference, Use};
-use crate::{Callee, Function, Image};
+use crate::symbols::Function;
 
 pub(super) fn references(
     image: &Image,
@@ -51,8 +53,8 @@ pub(super) fn references(
     }
 }
 
-/// Where the first three bytes are those of such an instruction. Without branches, the test runs
-/// on many places at once.
+/// The offsets at which the first three bytes are those of a load, or if asked, a call or a jump.
+/// The test has no conditional jumps, so that the compiler can vectorise it.
 fn candidates(code: &[u8], with_branches: bool) -> impl Iterator<Item = usize> {
     const RUN: usize = 64;
     (0..code.len()).step_by(RUN).flat_map(move |start| {

@@ -1,9 +1,10 @@
 //! Calls, tail calls and the procedure linkage table.
 
-use super::decode::Instruction;
-use super::{instructions, is_switch};
+use super::decode::{Instruction, instructions, is_switch};
+use crate::call::{Call, Callee, Exits};
+use crate::image::Image;
 use crate::references::{Reference, Use};
-use crate::{Call, Callee, Exits, Function, Image};
+use crate::symbols::Function;
 
 /// OCaml's scratch register, through which it raises and switches.
 const SCRATCH: u8 = 16;
@@ -146,6 +147,8 @@ pub(super) fn references(
             }
             _ => (loaded, Use::Load),
         };
-        target.into_iter().for_each(|target| found(target, Reference { end: at + 4, kind }));
+        if let Some(target) = target {
+            found(target, Reference { end: at + 4, kind });
+        }
     }
 }

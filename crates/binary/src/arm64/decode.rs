@@ -1,5 +1,8 @@
 //! The few A64 instructions that move the stack pointer, branch, or load an address.
 
+use crate::bytes::u32_at;
+use crate::image::Image;
+
 pub(super) const SP: u8 = 31;
 pub(super) const LINK: u8 = 30;
 
@@ -16,13 +19,13 @@ pub(super) enum Instruction {
         to: u8,
         page: u64,
     },
-    /// Of a constant; `mov` to or from `sp` is one.
+    /// An addition of a constant. A `mov` to or from `sp` is one.
     Add {
         to: u8,
         from: u8,
         amount: i64,
     },
-    /// Of one or two 64-bit registers. With `moves_base`, the offset is added to the base register.
+    /// A load or store of one or two 64-bit registers. `moves_base` adds the offset to the base.
     Transfer {
         is_load: bool,
         registers: [u8; 2],
@@ -33,7 +36,7 @@ pub(super) enum Instruction {
     Other,
 }
 
-pub(super) fn decode(word: u32, address: u64) -> Instruction {
+fn decode(word: u32, address: u64) -> Instruction {
     let field = |low: u32, width: u32| word >> low & ((1 << width) - 1);
     let signed =
         |low: u32, width: u32| i64::from((word << (32 - low - width)) as i32 >> (32 - width));
@@ -79,4 +82,23 @@ pub(super) fn decode(word: u32, address: u64) -> Instruction {
         }
         _ => Instruction::Other,
     }
+}
+
+/// The instructions in the range, each with its address.
+pub(super) fn instructions(
+    image: &Image,
+    start: u64,
+    end: u64,
+) -> impl Iterator<Item = (u64, Instruction)> {
+    let code = image.elf.read(start..end).unwrap_or_default();
+    (start..)
+        .step_by(4)
+        .zip(code.as_chunks().0)
+        .map(|(at, &word)| (at, decode(u32::from_le_bytes(word), at)))
+}
+
+/// Whether the `br` at `address` ends a `switch`: it follows `add x16, x16, INDEX, lsl #2`.
+pub(super) fn is_switch(image: &Image, address: u64) -> bool {
+    u32_at(image.elf.read_from(address.wrapping_sub(4)), 0)
+        .is_some_and(|before| before & 0xFFE0_FFFF == 0x8B00_0A10)
 }

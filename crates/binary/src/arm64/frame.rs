@@ -3,21 +3,22 @@
 //! Here the return address may also still, or again, be in the link register. It is there now
 //! if the code stores that register before it loads it, or leaves without loading it.
 
-use super::decode::{Instruction, LINK, SP};
-use super::{instructions, is_switch};
-use crate::{Function, Image, OcamlFrame, Value};
+use super::decode::{Instruction, LINK, SP, instructions, is_switch};
+use crate::image::Image;
+use crate::rule::{OcamlFrame, Value};
+use crate::symbols::Function;
 
 const MAX_RUNS: usize = 200;
 /// Where OCaml 5 keeps `sp` during a noalloc call: `x29`, and from 5.4 `x19`.
-const SP_KEEPERS: [u8; 2] = [29, 19];
-/// Through this register go a raise and a switch, but no tail call.
+const SP_COPIES: [u8; 2] = [29, 19];
+/// A raise and a switch jump through this register, but no tail call does.
 const SCRATCH: u8 = 16;
 
 /// Registers, in terms of their values where the walk began.
 #[derive(Clone, Copy)]
 struct State {
     sp: Option<Value>,
-    keepers: [Option<Value>; 2],
+    sp_copies: [Option<Value>; 2],
     /// Whether the return address was in the link register; `None` until the code shows it.
     is_in_link: Option<bool>,
 }
@@ -28,14 +29,16 @@ fn plus(value: Option<Value>, amount: i64) -> Option<Value> {
 
 impl State {
     fn execute(&mut self, instruction: Instruction) {
-        let keeper = |register: u8| SP_KEEPERS.iter().position(|&keeper| keeper == register);
+        let copy_in = |register: u8| SP_COPIES.iter().position(|&copy| copy == register);
         match instruction {
             Instruction::Add { to: SP, from: SP, amount } => self.sp = plus(self.sp, amount),
             Instruction::Add { to: SP, from, amount } => {
-                self.sp = plus(keeper(from).and_then(|at| self.keepers[at]), amount)
+                self.sp = plus(copy_in(from).and_then(|at| self.sp_copies[at]), amount)
             }
             Instruction::Add { to, from: SP, amount } => {
-                keeper(to).into_iter().for_each(|at| self.keepers[at] = plus(self.sp, amount))
+                if let Some(at) = copy_in(to) {
+                    self.sp_copies[at] = plus(self.sp, amount);
+                }
             }
             Instruction::Transfer { is_load, registers, base: SP, offset, moves_base } => {
                 if registers.contains(&LINK) {
@@ -61,7 +64,7 @@ pub(super) fn frame_at(image: &Image, function: Function, address: u64) -> Ocaml
     let unchanged = |register| Some(Value::new(register, 0));
     let mut pending = vec![(
         address,
-        State { sp: unchanged(SP), keepers: SP_KEEPERS.map(unchanged), is_in_link: None },
+        State { sp: unchanged(SP), sp_copies: SP_COPIES.map(unchanged), is_in_link: None },
     )];
     let mut tried = Vec::new();
     while let Some((start, mut state)) = pending.pop().filter(|_| tried.len() < MAX_RUNS) {

@@ -4,31 +4,18 @@ mod calls;
 mod decode;
 mod frame;
 
-use decode::{Instruction, decode};
+use decode::{Instruction, instructions};
 
-use crate::bytes::u32_at;
+use crate::call::{Call, Callee, Exits};
+use crate::image::Image;
 use crate::isa::Isa;
 use crate::references::Reference;
-use crate::{Call, Callee, Exits, Function, Image, OcamlFrame, Saved};
+use crate::rule::{OcamlFrame, Saved};
+use crate::symbols::Function;
 
 const FRAME_POINTER: u8 = 29;
 
 pub(crate) struct Arm64;
-
-/// The instructions in the range, each with its address.
-fn instructions(image: &Image, start: u64, end: u64) -> impl Iterator<Item = (u64, Instruction)> {
-    let code = image.elf.read(start..end).unwrap_or_default();
-    (start..)
-        .step_by(4)
-        .zip(code.as_chunks().0)
-        .map(|(at, &word)| (at, decode(u32::from_le_bytes(word), at)))
-}
-
-/// Whether the `br` at `address` ends a `switch`: it follows `add x16, x16, INDEX, lsl #2`.
-fn is_switch(image: &Image, address: u64) -> bool {
-    u32_at(image.elf.read_from(address.wrapping_sub(4)), 0)
-        .is_some_and(|before| before & 0xFFE0_FFFF == 0x8B00_0A10)
-}
 
 impl Isa for Arm64 {
     fn call_before(&self, image: &Image, return_address: u64) -> Option<Call> {

@@ -1,49 +1,20 @@
 //! Names and source positions as the programmer wrote them.
 
 mod oxcaml;
-mod symbol;
+pub(crate) mod parts;
+pub(crate) mod source;
+pub(crate) mod symbol;
 mod unit;
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-pub(crate) use symbol::is_compiled_symbol;
-pub use symbol::{SymbolName, readable_names, same_symbol};
+use parts::SymbolName;
+use source::{NamedUnit, SourceFrame, SourceFunction, is_same_file};
 
-use crate::{DebugRecord, Function, Image};
-
-/// A function of the source.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SourceFunction {
-    /// Empty if nothing in the binary names it.
-    pub name: String,
-    /// Empty if unknown.
-    pub file: String,
-    /// The line of its definition, or without line tables of its first call; 0 if unknown.
-    pub line: u32,
-    /// Whether it is OCaml code.
-    pub is_ocaml: bool,
-    /// Its place, from 1, among the functions that have its source path, and how many those are.
-    pub rank: Option<(u32, u32)>,
-}
-
-/// A position in a source function.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceFrame {
-    /// The function.
-    pub function: Arc<SourceFunction>,
-    /// The line in the function's file; 0 if unknown.
-    pub line: u32,
-}
-
-/// A compilation unit with its names, or one function that is in none.
-#[derive(Default)]
-pub(crate) struct NamedUnit {
-    /// By their starts, in order.
-    functions: Vec<(u64, Arc<SourceFunction>)>,
-    /// For each source path that is not a name on its own, the functions that have it.
-    namesakes: FxHashMap<String, Vec<Arc<SourceFunction>>>,
-}
+use crate::image::Image;
+use crate::runtime::names::{PROGRAM, START_PROGRAM, is_compiled_symbol};
+use crate::symbols::Function;
+use crate::tables::DebugRecord;
 
 impl Image {
     /// The source function that `function` was compiled from.
@@ -115,7 +86,8 @@ impl Image {
                 ..NamedUnit::default()
             },
         });
-        // Where only some have symbols, those find their unit another way, whichever is asked first.
+        // A function with a symbol finds its unit by that symbol. It must not take the unit that was
+        // found for one without, or names would depend on which was asked for first.
         let has_symbol = |start: u64| self.symbols().at(start).is_some();
         let starts = unit.functions.iter().map(|&(start, _)| start);
         let found_alike = starts.filter(|&start| has_symbol(function.start) || !has_symbol(start));
@@ -147,16 +119,12 @@ impl Image {
         Some(members)
     }
 
-    fn is_program(&self, function: Function) -> bool {
-        self.runtime().is_some_and(|runtime| runtime.program == Some(function.start))
-    }
-
     fn native(&self, function: Function) -> SourceFunction {
         let name = match self.raw_name(function) {
             Some(symbol) => symbol::native_name(&symbol),
-            None if self.is_program(function) => "caml_program".into(),
+            None if self.is_program(function) => PROGRAM.into(),
             None if self.runtime().is_some_and(|r| function.contains(r.entry_marker)) => {
-                "caml_start_program".into()
+                START_PROGRAM.into()
             }
             None => String::new(),
         };
@@ -199,11 +167,4 @@ impl NamedUnit {
         let unplaced = || SourceFunction { name, file, line: 0, is_ocaml: true, rank: None }.into();
         SourceFrame { function: function.unwrap_or_else(unplaced), line }
     }
-}
-
-/// Whether `path` is `file`, or `file` under some directory.
-fn is_same_file(path: &str, file: &str) -> bool {
-    let file = file.trim_start_matches("./");
-    path.strip_suffix(file)
-        .is_some_and(|directory| directory.is_empty() || directory.ends_with('/'))
 }

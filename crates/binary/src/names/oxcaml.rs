@@ -1,6 +1,6 @@
 //! OxCaml's structured symbols: `_Caml`, then items of a tag, a length and a name.
 
-use super::symbol::{Item, SymbolName, unit_path};
+use super::parts::{Item, SymbolName, unit_path};
 
 /// Reads the items of `_CamlU3FooM3BarF3baz`. Escaped names are left as they stand.
 pub(super) fn parse(mut items: &str) -> Option<SymbolName> {

@@ -6,30 +6,11 @@ use rustc_hash::FxHashMap;
 use symbolic_common::{Language, Name, NameMangling};
 use symbolic_demangle::{Demangle, DemangleOptions};
 
+use super::parts::{Item, SymbolName, unit_path};
+use crate::runtime::names::{PROGRAM, PROGRAM_LABELS};
+
 /// Longer symbols are shown as they are: demanglers recurse.
 const MAX_MANGLED_LENGTH: usize = 4096;
-
-/// The parts of an OCaml function's symbol.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SymbolName {
-    /// The compilation unit as the source refers to it: `Stdlib.List`, `Main`.
-    pub unit: String,
-    pub(super) item: Item,
-    pub(super) stamp: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Item {
-    /// Operators are in parentheses.
-    Named(String),
-    /// Flambda puts the line into the symbol.
-    Lambda {
-        line: Option<u32>,
-    },
-    TopLevel,
-    /// `code_begin`, which profilers print for whatever function comes first.
-    First,
-}
 
 impl SymbolName {
     /// Reads `camlStdlib__List__map_482`, `camlStdlib__List.map_333`, or perf's demangled
@@ -71,56 +52,6 @@ impl SymbolName {
         };
         Some(SymbolName { unit: unit_path(modules), item, stamp })
     }
-
-    /// Whether it is the unit's top-level code.
-    pub(crate) fn is_top_level(&self) -> bool {
-        self.item == Item::TopLevel
-    }
-
-    pub(crate) fn is_lambda(&self) -> bool {
-        matches!(self.item, Item::Lambda { .. })
-    }
-
-    /// Whether the compiler split this function off another of the source.
-    pub(super) fn is_copy(&self) -> bool {
-        matches!(&self.item, Item::Named(name) if name.ends_with("_inner") || name.ends_with("_dps"))
-    }
-
-    /// The best name that the symbol alone gives.
-    pub fn name(&self) -> String {
-        let unit = &self.unit;
-        match &self.item {
-            Item::Named(name) => format!("{unit}.{name}"),
-            Item::Lambda { line: Some(line) } => format!("{unit}.(fun:{line})"),
-            Item::Lambda { line: None } => format!("{unit}.(fun)"),
-            Item::TopLevel => unit.clone(),
-            Item::First => format!("{unit}.(first function)"),
-        }
-    }
-}
-
-impl Item {
-    pub(super) fn of(name: &str) -> Option<Item> {
-        let location = ["anon_fn", "anon-fn"].iter().find_map(|prefix| name.strip_prefix(prefix));
-        let location =
-            location.or_else(|| name.strip_prefix("fn").filter(|rest| rest.starts_with('[')));
-        if name == "fun" || location.is_some_and(|rest| rest.is_empty() || rest.starts_with('[')) {
-            let line =
-                name.rsplit_once(':').and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
-            return Some(Item::Lambda { line });
-        }
-        // The compiler's copies: after optional arguments are filled in, and for tail-mod-cons.
-        let name = name.strip_suffix("_inner").filter(|name| is_operator(name)).unwrap_or(name);
-        let name = name.strip_suffix("_dps").filter(|name| is_operator(name)).unwrap_or(name);
-        if name.is_empty() || name.contains([' ', '(']) && !name.starts_with('.') {
-            return None;
-        }
-        Some(Item::Named(if is_operator(name) { format!("({name})") } else { name.to_owned() }))
-    }
-}
-
-fn is_operator(name: &str) -> bool {
-    name.ends_with(|c: char| c.is_ascii_punctuation() && c != '_' && c != '\'')
 }
 
 /// Splits off a leading module name. `__` also occurs inside function names, so a part only
@@ -140,19 +71,6 @@ fn split_module<'a>(text: &'a str, outer: &[&str]) -> Option<(&'a str, &'a str)>
     let rest = ["__entry", ".entry"].iter().find(|&&alias| rest == alias).map_or(rest, |_| "entry");
     let is_name = module.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '\'');
     is_name.then_some((module, rest))
-}
-
-pub(super) fn unit_path(modules: Vec<&str>) -> String {
-    let is_dunes = modules.len() > 2 && modules.starts_with(&["Dune", "exe"]);
-    let mut path = String::with_capacity(48);
-    for module in modules[if is_dunes { 2 } else { 0 }..].iter().filter(|module| !module.is_empty())
-    {
-        path.extend((!path.is_empty()).then_some('.'));
-        let start = path.len();
-        path.push_str(module);
-        path.get_mut(start..=start).into_iter().for_each(str::make_ascii_uppercase);
-    }
-    path
 }
 
 /// `Dune__exe__Main.run` as the programmer wrote it: `Main.run`.
@@ -187,23 +105,10 @@ fn unescape(text: &str) -> Cow<'_, str> {
     String::from_utf8_lossy(&bytes).into_owned().into()
 }
 
-/// Whether `ocamlopt` generated the code with this symbol: a unit's function, or a helper.
-pub(crate) fn is_compiled_symbol(symbol: &[u8]) -> bool {
-    let Some(rest) = symbol.strip_prefix(b"caml").or_else(|| symbol.strip_prefix(b"_Caml")) else {
-        return false;
-    };
-    let is_helper = |prefix: &&[u8]| {
-        rest.strip_prefix(*prefix).is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit))
-    };
-    rest.first().is_some_and(|&first| first.is_ascii_uppercase() || first == b'$')
-        || rest == b"_program"
-        || [&b"_apply"[..], b"_curry", b"_tuplify", b"_send"].iter().any(is_helper)
-}
-
 /// The name of a C, C++ or Rust function, without argument types and symbol versions.
 pub(super) fn native_name(symbol: &str) -> String {
-    if matches!(symbol, "caml_startup.code_begin" | "caml_startup__code_begin") {
-        return "caml_program".into();
+    if PROGRAM_LABELS.contains(&symbol) {
+        return PROGRAM.into();
     }
     let symbol = symbol.split_once("@@").map_or(symbol, |(name, _)| name);
     let symbol = symbol.split_once("@GLIBC").map_or(symbol, |(name, _)| name);

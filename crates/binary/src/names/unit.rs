@@ -4,10 +4,12 @@ use std::cell::LazyCell;
 
 use rustc_hash::FxHashMap;
 
-use super::symbol::{Item, definition_path, numbered};
-use super::{SourceFunction, SymbolName};
+use super::parts::{Item, SymbolName};
+use super::source::{SourceFunction, is_same_file};
+use super::symbol::{definition_path, numbered};
 use crate::bytes::text;
-use crate::{Function, Image};
+use crate::image::Image;
+use crate::symbols::Function;
 
 const LAMBDA: &str = ".(fun)";
 
@@ -21,7 +23,7 @@ struct Member {
     /// Its source path, if a debug record gives it.
     path: Option<String>,
     file: String,
-    /// 0 if unknown.
+    /// The line of its definition, or 0 if that is unknown.
     line: u32,
     last_line: u32,
 }
@@ -53,7 +55,7 @@ impl Member {
                 file = path;
                 line
             }
-            (Some((path, line)), _) if super::is_same_file(&path, &file) => line,
+            (Some((path, line)), _) if is_same_file(&path, &file) => line,
             _ => first_call.unwrap_or(0),
         };
         Member { function, symbol, path, file, line, last_line: last_line.max(line) }
@@ -119,7 +121,7 @@ pub(super) fn name_unit(image: &Image, unit: Unit) -> Vec<(String, SourceFunctio
         |index: usize| members[index].path.clone().or_else(|| scopes.place(&members[index]));
     let makers = closure_makers(image, &members);
     let path_of = |index: usize| {
-        // Up through the lambdas that make this one, to a function that has a path.
+        // A lambda is named after the nearest function with a path that makes its closure.
         let mut chain = std::iter::successors(Some(index), |at| makers.get(at).copied()).take(16);
         let parent = chain.find(|&at| members[at].path.is_some() || !members[at].is_lambda());
         match parent.filter(|&parent| parent != index).and_then(placed) {
@@ -129,7 +131,7 @@ pub(super) fn name_unit(image: &Image, unit: Unit) -> Vec<(String, SourceFunctio
     };
     let paths: Vec<String> = (0..members.len()).map(path_of).collect();
     drop(scopes);
-    // The members that share a path, each group in the order of the source.
+    // This brings the members that share a path together, in the order of the source.
     let mut order: Vec<usize> = (0..members.len()).collect();
     order.sort_by_key(|&index| (paths[index].len(), &paths[index], members[index].line));
     let mut names = vec![(String::new(), None); members.len()];
@@ -171,8 +173,10 @@ fn shorten_files(members: &mut [Member]) {
     }
     files.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
     for member in members.iter_mut().filter(|member| !member.file.is_empty()) {
-        let shortest = files.iter().find(|file| super::is_same_file(&member.file, file));
-        shortest.into_iter().for_each(|file| member.file.clone_from(file));
+        let shortest = files.iter().find(|file| is_same_file(&member.file, file));
+        if let Some(file) = shortest {
+            member.file.clone_from(file);
+        }
     }
 }
 
@@ -219,17 +223,17 @@ impl<'a> Scopes<'a> {
 
 /// For each lambda without a path, the member that makes its closure.
 fn closure_makers(image: &Image, members: &[Member]) -> FxHashMap<usize, usize> {
-    let orphans: FxHashMap<u64, usize> = (members.iter().enumerate())
+    let pathless: FxHashMap<u64, usize> = (members.iter().enumerate())
         .filter(|(_, member)| member.path.is_none() && member.is_lambda())
         .map(|(index, member)| (member.function.start, index))
         .collect();
     let mut makers = FxHashMap::default();
     for (maker, member) in members.iter().enumerate() {
-        if makers.len() == orphans.len() {
+        if makers.len() == pathless.len() {
             break;
         }
         image.isa().references(image, member.function, false, &mut |loaded, _| {
-            let lambda = image.closure_code(loaded).and_then(|code| orphans.get(&code));
+            let lambda = image.closure_code(loaded).and_then(|code| pathless.get(&code));
             if let Some(&lambda) = lambda.filter(|&&lambda| lambda != maker) {
                 makers.entry(lambda).or_insert(maker);
             }
@@ -240,7 +244,7 @@ fn closure_makers(image: &Image, members: &[Member]) -> FxHashMap<usize, usize> 
 
 /// Gives each lambda its line, and so too each function whose path another one has.
 fn tell_apart(members: &[Member], group: &[usize], path: &str) -> Vec<String> {
-    // Each one's line, and how many before it have that line too.
+    // A member's place is its line, and how many members before it have that line too.
     let runs = group.chunk_by(|&a, &b| members[a].line == members[b].line);
     let places = runs.flat_map(|run| run.iter().map(|&index| members[index].line).enumerate());
     if let Some(parent) = path.strip_suffix(LAMBDA) {

@@ -2,9 +2,9 @@
 //!
 //! A record is a u64. Bits 2 to 25 give the distance to its names, the high bits its position.
 
-use super::Format;
 use crate::bytes::{u32_at, u64_at};
 use crate::elf::Elf;
+use crate::runtime::versions::Format;
 
 const NAMES_OFFSET: u64 = 0x3FF_FFFC;
 const HAS_NEXT: u64 = 1;
@@ -18,7 +18,7 @@ pub struct DebugRecord<'a> {
     pub file: &'a [u8],
     /// The first line, from 1.
     pub line: u32,
-    /// The path of the enclosing definition, such as `Dune__exe__Main.run.(fun)`. From OCaml 4.11.
+    /// The path of the enclosing definition, such as `Dune__exe__Main.run.(fun)`, from OCaml 4.11 on.
     pub definition: Option<&'a [u8]>,
 }
 
@@ -28,7 +28,7 @@ struct Packed {
     names: u64,
     definition: Option<u64>,
     line: u32,
-    /// The address of the next one out.
+    /// The address of the record of the call that this one was inlined into.
     next: Option<u64>,
 }
 

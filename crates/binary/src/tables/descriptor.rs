@@ -7,9 +7,9 @@
 //!            with DEBUG, align 4 and k × u32 offsets to debug records; align 8
 //! ```
 
-use super::Format;
 use crate::bytes::{u16_at, u32_at, u64_at};
 use crate::elf::Elf;
+use crate::runtime::versions::Format;
 
 const DEBUG: u16 = 1;
 const ALLOCATES: u16 = 2;
@@ -39,7 +39,7 @@ impl Descriptor {
         u64::from(self.size_and_flags & !(DEBUG | ALLOCATES))
     }
 
-    /// Whether the call enters the collector, for an allocation or a poll. Known from OCaml 4.11.
+    /// Whether the call enters the collector, for an allocation or a poll. It shows from OCaml 4.11.
     pub(crate) fn enters_collector(self) -> bool {
         self.has(ALLOCATES)
     }

@@ -5,6 +5,7 @@ use object::read::elf::Sym;
 
 use crate::bytes::{u32_at, u64_at};
 use crate::elf::Elf;
+use crate::runtime::names;
 
 /// The most compilation units in one image.
 const MAX_TABLES: usize = 1 << 20;
@@ -21,7 +22,7 @@ pub enum FoundBy {
 }
 
 pub(super) fn find_tables(elf: &Elf) -> Option<(Vec<u64>, FoundBy)> {
-    let by_index = || Some((read_index(elf, elf.label("caml_frametable")?)?, FoundBy::Index));
+    let by_index = || Some((read_index(elf, elf.label(names::FRAME_TABLES)?)?, FoundBy::Index));
     let by_symbols = || Some((unit_symbols(elf)?, FoundBy::UnitSymbols));
     let by_search = || Some((search(elf)?, FoundBy::Search));
     by_index().or_else(by_symbols).or_else(by_search)

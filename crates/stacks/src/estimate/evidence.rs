@@ -7,11 +7,11 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::graph::{CallSite, Entrances, FunctionId, Graph};
+use super::graph::{CallSite, FunctionId, Graph, StaticCallers};
 use crate::replay::modules::ModuleId;
 use crate::unwind::trace::Site;
 
-/// Samples that share their evidence, which comes from them and as many on either side.
+/// So many samples in a row share their evidence, which comes from them and as many on either side.
 pub(super) const BLOCK: usize = 16;
 /// Weights of evidence for a caller, where a nearby sample in it counts 1.
 pub(super) const NEVER_SEEN: f32 = 0.01;
@@ -19,7 +19,7 @@ const SEEN_AT_ANY_TIME: f32 = 0.3;
 const SEEN_AT_THE_CALL: f32 = 3.0;
 /// Most of a runtime function's thousands of callers never run, so only so many count.
 const MOST_NEVER_SEEN: usize = 15;
-/// How many bytes from a call a sample is at it.
+/// A sample within this many bytes of a call counts as being at that call.
 const NEAR: u64 = 48;
 /// Of many callers, only the likeliest few are followed.
 pub(super) const MAX_FOLLOWED: usize = 4;
@@ -32,12 +32,12 @@ pub(super) type Activity = FxHashMap<FunctionId, f32>;
 pub(super) struct Callers {
     /// For each calling function, its likeliest call and the weight of that.
     pub(super) calls: FxHashMap<FunctionId, (CallSite, f32)>,
-    /// The heaviest of them.
+    /// The few calling functions that weigh the most.
     pub(super) usual: Vec<FunctionId>,
     pub(super) total: f32,
     /// The weight of callers that the code does not show, for each unit of `total`.
-    pub(super) someone_else: f32,
-    pub(super) entrances: Arc<Entrances>,
+    pub(super) unknown_callers: f32,
+    pub(super) static_callers: Arc<StaticCallers>,
     /// The runtime's call of it, if stacks start with it.
     pub(super) root: Option<CallSite>,
 }
@@ -48,12 +48,12 @@ pub(super) struct Evidence<'a> {
     pub(super) certain: FxHashMap<FunctionId, Vec<FunctionId>>,
     /// The sampled instructions, sorted, each with the number of samples up to and in it.
     instructions: Vec<((ModuleId, u64), u64)>,
-    /// From a count over the whole recording to one over three blocks.
+    /// The factor that turns a count over the whole recording into one over three blocks.
     scale: f32,
     overall: Activity,
     /// The share of OCaml samples in functions that the code shows no way into. Where that is
     /// large, the functions that do have known callers have unknown ones too.
-    pub(super) opacity: f32,
+    pub(super) hidden_share: f32,
     callers: Memo<FunctionId, Arc<Callers>>,
 }
 
@@ -85,17 +85,28 @@ impl<'a> Evidence<'a> {
         let (mut overall, mut in_ocaml, mut hidden) = (Activity::default(), 1.0, 0.0);
         for (function, count) in counts {
             if graph.is_ocaml(function) {
-                let entrances = graph.entrances(function);
+                let static_callers = graph.static_callers(function);
                 in_ocaml += count;
-                hidden +=
-                    count * f32::from(entrances.calls.is_empty() && entrances.handovers.is_empty());
+                hidden += count
+                    * f32::from(
+                        static_callers.calls.is_empty()
+                            && static_callers.passed_closures.is_empty(),
+                    );
             }
-            certain[&function]
-                .iter()
-                .for_each(|&active| *overall.entry(active).or_default() += count * scale);
+            for &active in &certain[&function] {
+                *overall.entry(active).or_default() += count * scale;
+            }
         }
-        let opacity = hidden / in_ocaml;
-        Evidence { graph, certain, instructions, scale, overall, opacity, callers: Memo::default() }
+        let hidden_share = hidden / in_ocaml;
+        Evidence {
+            graph,
+            certain,
+            instructions,
+            scale,
+            overall,
+            hidden_share,
+            callers: Memo::default(),
+        }
     }
 
     pub(super) fn callers(&self, function: FunctionId) -> Arc<Callers> {
@@ -103,13 +114,13 @@ impl<'a> Evidence<'a> {
     }
 
     fn weigh_callers(&self, function: FunctionId) -> Callers {
-        let entrances = self.graph.entrances(function);
+        let static_callers = self.graph.static_callers(function);
         let mut calls: FxHashMap<FunctionId, (CallSite, f32)> = FxHashMap::default();
         // A caller that only this function leads to is a part of its recursion.
         let is_inner = |caller: &FunctionId| {
             self.certain.get(caller).is_some_and(|chain| chain.contains(&function))
         };
-        for made in entrances.calls.chunk_by(|a, b| a.function == b.function) {
+        for made in static_callers.calls.chunk_by(|a, b| a.function == b.function) {
             let (caller, overall) = (made[0].function, self.overall.get(&made[0].function));
             let is_one_too_many = overall.is_none() && calls.len() >= MOST_NEVER_SEEN;
             if is_one_too_many || caller == function || is_inner(&caller) {
@@ -134,14 +145,14 @@ impl<'a> Evidence<'a> {
         let seen: f32 = usual.iter().map(|(_, weight)| weight - NEVER_SEEN).sum();
         let total = seen + NEVER_SEEN * MOST_NEVER_SEEN.min(usual.len()) as f32;
         let usual = usual.into_iter().take(MAX_FOLLOWED).map(|(caller, _)| caller).collect();
-        let someone_else =
-            f32::from(entrances.has_hidden) + f32::from(entrances.escapes) * self.opacity;
+        let unknown_callers = f32::from(static_callers.has_hidden)
+            + f32::from(static_callers.escapes) * self.hidden_share;
         Callers {
             calls,
             usual,
             total,
-            someone_else,
-            entrances,
+            unknown_callers,
+            static_callers,
             root: self.graph.root_above(function),
         }
     }
@@ -163,12 +174,12 @@ impl<'a> Evidence<'a> {
 fn only_callers(graph: &Graph<'_>, function: FunctionId) -> Vec<FunctionId> {
     let mut chain = vec![function];
     while let Some(&last) = chain.last().filter(|_| chain.len() < MAX_DEPTH) {
-        let entrances = graph.entrances(last);
-        let calls = entrances.calls.iter().map(|call| call.function);
-        let makers = entrances.handovers.iter().map(|handover| handover.maker);
+        let static_callers = graph.static_callers(last);
+        let calls = static_callers.calls.iter().map(|call| call.function);
+        let makers = static_callers.passed_closures.iter().map(|passed| passed.maker);
         let mut callers = calls.chain(makers).filter(|other| !chain.contains(other));
         match callers.next() {
-            Some(only) if !entrances.has_hidden && callers.all(|other| other == only) => {
+            Some(only) if !static_callers.has_hidden && callers.all(|other| other == only) => {
                 chain.push(only)
             }
             _ => break,

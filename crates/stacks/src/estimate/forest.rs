@@ -14,7 +14,7 @@ impl StackAddress {
         self.0 != 0
     }
 
-    /// The address this many bytes further in, as a frame's.
+    /// The frame address that is this many bytes further in, or 0 if this one is unknown.
     pub(crate) fn lowered(self, bytes: i32) -> u64 {
         if self.is_known() { self.0.wrapping_sub(bytes as u32).into() } else { 0 }
     }
@@ -34,7 +34,7 @@ impl From<u64> for StackAddress {
 /// An index into the distinct sites.
 pub(crate) type SiteId = u32;
 
-/// In place of a site: the outer end of a fragment, whose number is in place of the address.
+/// A label with this site is the outer end of a fragment. Its address is the fragment's number.
 const OPEN_END: SiteId = SiteId::MAX;
 
 const RECENT: usize = 1 << 13;
@@ -48,7 +48,7 @@ struct Label {
 /// A tree of frames in which a fragment can be given a caller after it has grown.
 pub(crate) struct Forest {
     pub(crate) sites: FxIndexSet<Site>,
-    /// By the low bits of its address, a site that was looked up lately. This is faster than hashing.
+    /// Recent sites, indexed by the low bits of their addresses. This is faster than hashing.
     recent: Vec<(Option<Site>, SiteId)>,
     tree: Tree<Label>,
     /// The caller of each fragment.
@@ -99,7 +99,7 @@ impl Forest {
         branches
     }
 
-    /// `caller` must not itself hang under the fragment.
+    /// Gives the fragment a caller, which must not itself hang under the fragment.
     pub(crate) fn graft(&mut self, fragment: usize, caller: NodeId) {
         self.callers[fragment] = caller;
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use binary::runtime_names::is_runtime;
 use binary::{Callee, Function, Image, Memo};
 use profile::NodeId;
 
@@ -11,15 +12,15 @@ use crate::unwind::trace::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum FunctionId {
-    /// By its start, or where no function is known, by the address that stands for one.
+    /// The address of its first instruction, or where no function is known, that of the site.
     Code(ModuleId, u64),
     /// Without its binary, a site is all that we know of a function.
     Site(SiteId),
 }
 
 impl FunctionId {
-    /// A number that few others share the low bits of.
-    pub(super) fn fingerprint(self) -> usize {
+    /// A cheap hash, whose low bits few other functions share.
+    pub(super) fn low_bits(self) -> usize {
         match self {
             FunctionId::Code(_, start) => (start >> 4) as usize,
             FunctionId::Site(site) => site as usize,
@@ -43,20 +44,20 @@ impl CallSite {
 
 /// A closure that is passed to a function which calls closures.
 #[derive(Clone, Debug)]
-pub(super) struct Handover {
+pub(super) struct PassedClosure {
     /// The function that makes the closure.
     pub(super) maker: FunctionId,
-    /// Its call of the taker; `None` for a tail call.
+    /// The maker's call of the function that receives the closure, unless that is a tail call.
     pub(super) call: Option<CallSite>,
-    /// The taker's call of a closure.
+    /// The receiver's call of a closure.
     pub(super) invocation: CallSite,
 }
 
 /// What the code says of the ways into a function.
 #[derive(Debug, Default)]
-pub(super) struct Entrances {
+pub(super) struct StaticCallers {
     pub(super) calls: Vec<CallSite>,
-    pub(super) handovers: Vec<Handover>,
+    pub(super) passed_closures: Vec<PassedClosure>,
     /// Its closure goes, or may go, somewhere that we cannot follow.
     pub(super) escapes: bool,
     /// Some way in does not show in the code at all.
@@ -65,23 +66,23 @@ pub(super) struct Entrances {
 
 pub(super) struct Graph<'a> {
     pub(super) modules: &'a Modules,
-    /// By site id.
+    /// The function of each site.
     of_site: Vec<FunctionId>,
-    entrances: Memo<FunctionId, Arc<Entrances>>,
+    static_callers: Memo<FunctionId, Arc<StaticCallers>>,
     /// For each function that was passed a closure, its call of one.
     invocations: Memo<(ModuleId, Callee), Option<CallSite>>,
 }
 
 impl<'a> Graph<'a> {
     pub(super) fn new(modules: &'a Modules, forest: &Forest) -> Graph<'a> {
-        let (of_site, entrances, invocations) = Default::default();
-        let mut graph = Graph { modules, of_site, entrances, invocations };
-        graph.catch_up(forest);
+        let (of_site, static_callers, invocations) = Default::default();
+        let mut graph = Graph { modules, of_site, static_callers, invocations };
+        graph.add_new_sites(forest);
         graph
     }
 
     /// Takes in the sites that the forest has gained.
-    pub(super) fn catch_up(&mut self, forest: &Forest) {
+    pub(super) fn add_new_sites(&mut self, forest: &Forest) {
         for index in self.of_site.len()..forest.sites.len() {
             let function =
                 forest.sites[index].code().map(|(module, at)| self.function_at(module, at));
@@ -130,9 +131,10 @@ impl<'a> Graph<'a> {
         }
     }
 
-    pub(super) fn entrances(&self, function: FunctionId) -> Arc<Entrances> {
-        let hidden = || Entrances { has_hidden: true, ..Entrances::default() };
-        self.entrances.get(function, || self.find_entrances(function).unwrap_or_else(hidden).into())
+    pub(super) fn static_callers(&self, function: FunctionId) -> Arc<StaticCallers> {
+        let hidden = || StaticCallers { has_hidden: true, ..StaticCallers::default() };
+        self.static_callers
+            .get(function, || self.find_static_callers(function).unwrap_or_else(hidden).into())
     }
 
     /// Only OCaml binaries are searched: most callers of a library's function are outside it.
@@ -143,30 +145,30 @@ impl<'a> Graph<'a> {
         self.code(function).filter(|(_, image, _)| image.tables().is_some())
     }
 
-    fn find_entrances(&self, function: FunctionId) -> Option<Entrances> {
+    fn find_static_callers(&self, function: FunctionId) -> Option<StaticCallers> {
         let (module, image, code) = self.searchable(function)?;
         let callers = image.callers(code);
         let calls = callers.calls.iter().map(|&address| self.call_site(module, address)).collect();
-        let mut entrances = Entrances {
+        let mut static_callers = StaticCallers {
             calls,
             has_hidden: callers.has_hidden,
             escapes: callers.may_be_imported,
-            ..Entrances::default()
+            ..StaticCallers::default()
         };
         let is_ocaml = image.is_ocaml(code);
         for load in callers.loads {
-            match is_ocaml.then(|| self.handover(module, image, load)).flatten() {
-                Some(handover) => entrances.handovers.push(handover),
-                None => entrances.escapes = true,
+            match is_ocaml.then(|| self.passed_closure(module, image, load)).flatten() {
+                Some(passed) => static_callers.passed_closures.push(passed),
+                None => static_callers.escapes = true,
             }
         }
-        Some(entrances)
+        Some(static_callers)
     }
 
-    fn handover(&self, module: ModuleId, image: &Image, load: u64) -> Option<Handover> {
+    fn passed_closure(&self, module: ModuleId, image: &Image, load: u64) -> Option<PassedClosure> {
         let (callee, return_address) = image.next_call(load)?;
         let find = || invocation(image, callee).map(|address| self.call_site(module, address));
-        Some(Handover {
+        Some(PassedClosure {
             invocation: self.invocations.get((module, callee), find)?,
             maker: self.function_at(module, load - 1),
             call: return_address.map(|address| self.call_site(module, address)),
@@ -176,11 +178,11 @@ impl<'a> Graph<'a> {
 
 /// The return address of the first call of a closure in `callee`, or in a function that it tail-calls.
 fn invocation(image: &Image, callee: Callee) -> Option<u64> {
-    image.tail_closure(callee).into_iter().take(3).find_map(|taker| {
-        let Callee::Direct(taker) = taker else { return None };
-        let taker = image
-            .function_at(taker)
-            .filter(|&taker| image.symbol(taker).is_none_or(|s| !s.starts_with("caml_")))?;
-        image.exits(taker).calls.iter().copied().find(|&site| image.calls_closure(site))
+    image.tail_closure(callee).into_iter().take(3).find_map(|receiver| {
+        let Callee::Direct(receiver) = receiver else { return None };
+        let receiver = image
+            .function_at(receiver)
+            .filter(|&receiver| image.symbol(receiver).is_none_or(|s| !is_runtime(&s)))?;
+        image.exits(receiver).calls.iter().copied().find(|&site| image.calls_closure(site))
     })
 }

@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use profile::{Marker, NodeId};
 
-use super::Timelines;
-use super::chances::{Chain, Link, chains};
+use super::caller_probability::{Chain, Link, chains};
 use super::evidence::Evidence;
 use super::graph::{FunctionId, Graph};
+use super::timelines::Timelines;
 use crate::estimate::collect::{Collected, Collector};
 use crate::estimate::forest::Forest;
 use crate::unwind::trace::{End, Site};
 
 /// How many whole chains on either side must agree, and within how many OCaml samples.
 const AGREEING: usize = 2;
-const REACH: usize = 24;
+const MAX_SPAN: usize = 24;
 
 /// A sample without callers.
 #[derive(Clone, Copy)]
-struct Bare {
+struct WithoutCallers {
     index: usize,
     /// Its outermost frame.
     node: NodeId,
@@ -33,9 +33,9 @@ pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, grap
             .filter(|s| s.end == End::Bare && s.observed_again == NodeId::ROOT)?;
         let node =
             forest.ancestry(sample.leaf).find(|&node| forest.caller(node) == forest.unknown)?;
-        Some(Bare { index, node, function: graph.of_node(forest, node) })
+        Some(WithoutCallers { index, node, function: graph.of_node(forest, node) })
     };
-    let timelines: Vec<Vec<Bare>> =
+    let timelines: Vec<Vec<WithoutCallers>> =
         timelines.values().map(|timeline| timeline.iter().filter_map(bare).collect()).collect();
     let sampled = timelines
         .iter()
@@ -60,7 +60,7 @@ pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, grap
 /// For each chain that is not whole, the outer frames that the whole ones around it all share.
 /// Time in C does not count towards the distance, since the OCaml stack stands still meanwhile.
 fn contexts<'a>(chains: &'a [Arc<Chain>], is_ocaml: &[bool]) -> Vec<&'a [Link]> {
-    let clock: Vec<usize> = (is_ocaml.iter())
+    let ocaml_samples_so_far: Vec<usize> = (is_ocaml.iter())
         .scan(0, |count, &is_ocaml| {
             *count += usize::from(is_ocaml);
             Some(*count)
@@ -80,15 +80,15 @@ fn contexts<'a>(chains: &'a [Arc<Chain>], is_ocaml: &[bool]) -> Vec<&'a [Link]> 
         };
         let context = &first[first.len() - around.iter().map(shared).min()?..];
         let innermost = context.iter().position(|link| link.function.is_some())?;
-        (clock[around[around.len() - 1]] - clock[around[0]] <= REACH)
-            .then_some(&context[innermost..])
+        let [start, end] = [around[0], around[around.len() - 1]].map(|at| ocaml_samples_so_far[at]);
+        (end - start <= MAX_SPAN).then_some(&context[innermost..])
     };
     (0..chains.len()).map(|at| context(at).unwrap_or_default()).collect()
 }
 
 fn attach(
     sample: &mut Collected,
-    bare: Bare,
+    bare: WithoutCallers,
     chain: &Chain,
     context: &[Link],
     forest: &mut Forest,

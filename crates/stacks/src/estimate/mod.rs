@@ -1,25 +1,24 @@
 //! Estimating the callers that samples do not hold. `docs/estimates.md` says how, and how well.
 
-mod borrow;
-mod chances;
+mod caller_probability;
 pub(crate) mod collect;
 mod evidence;
 pub(crate) mod forest;
+mod graft;
 mod graph;
 mod infer;
 mod neighbours;
 mod routes;
+#[cfg(test)]
+mod tests;
+mod timelines;
 
 use graph::Graph;
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use timelines::Timelines;
 
 use crate::Options;
 use crate::estimate::collect::Collector;
 use crate::replay::modules::Modules;
-
-/// The indices of each thread's samples, in order.
-type Timelines = IndexMap<u32, Vec<usize>, FxBuildHasher>;
 
 /// Gives the samples of `event` their estimated callers, and drops all other samples.
 pub(crate) fn complete(
@@ -36,7 +35,7 @@ pub(crate) fn complete(
             timelines.entry(sample.tag.thread).or_default().push(index);
         }
         let mut graph = Graph::new(modules, &collector.forest);
-        borrow::graft_fragments(collector, &timelines, &mut graph);
+        graft::graft_fragments(collector, &timelines, &mut graph);
         infer::add_callers(collector, &timelines, &graph);
     }
     collector.samples.retain(|sample| sample.tag.event == event);

@@ -15,10 +15,12 @@ use crate::estimate::forest::StackAddress;
 use crate::replay::modules::Modules;
 use crate::unwind::trace::End;
 
-/// Costs, in the natural logarithm of the distance in samples that they are worth.
+// The unit of cost is the natural logarithm of the distance in samples.
+/// The route has a call that the neighbour does not show.
 const PER_ASSUMED_CALL: f32 = 0.7;
 /// The neighbour is before our call in time but after it in the code, or the other way round.
 const OUT_OF_ORDER: f32 = 0.8;
+/// The route calls a closure, which need not be the same each time.
 const PER_CLOSURE_CALL: f32 = 0.3;
 /// Fibers run different closures with the same code, and take over each other's addresses.
 const PER_CLOSURE_CALL_ON_FIBER: f32 = 5.0;
@@ -26,23 +28,25 @@ const PER_CLOSURE_CALL_ON_FIBER: f32 = 5.0;
 const ANOTHER_CLOSURE: f32 = 3.0;
 /// The function is the same, on another fiber or on one that has moved.
 const OTHER_STACK: f32 = 2.0;
+/// The route's frames do not add up to the distance between the two addresses.
 const UNEXPLAINED_BYTES: f32 = 5.0;
 const UNEXPLAINED_IN_RECURSION: f32 = 1.0;
 /// Any two turns of a recursion look alike, so an equal address says less there.
 const SAME_ADDRESS_IN_RECURSION: f32 = 0.5;
-/// Without addresses, for each frame of the neighbour that must have returned.
+/// Without addresses, this is the cost of each frame of the neighbour that must have returned.
 const PER_RETURN: f32 = 0.05;
 
-/// How far the search for one fragment goes, each way and in all.
+/// The search for one fragment tries so many samples on each side, and so many frames in all.
 const MAX_NEIGHBOURS: usize = 64;
 const MAX_FRAMES_VISITED: usize = 1500;
 /// Half of all samples can be in C, and each of those needs a search of its own.
 const MAX_FRAMES_VISITED_FROM_C: usize = 400;
-/// No route takes more stack than this, or has us look further out without addresses.
+/// No route takes more stack than this.
 const MAX_ROUTE_BYTES: i32 = 1024;
+/// Without addresses, we look this many frames up a neighbour's stack once we have a graft.
 const MAX_RETURNS: usize = 40;
 /// Without addresses to check it by, a longer route is as likely to be chance.
-const MAX_BLIND_CALLS: u8 = 3;
+const MAX_UNCHECKED_CALLS: u8 = 3;
 /// A frame further in than this is on another fiber, or on this one before it grew and moved.
 const MAX_FIBER_DISTANCE: i32 = 16 << 10;
 /// The main stack, once it has grown and moved, is further than this from where it was.
@@ -50,7 +54,7 @@ const MOVED: u32 = 1 << 20;
 /// Frames further apart than this are on different stacks.
 const MAX_STACK_BYTES: i32 = 1 << 30;
 
-/// What a fragment needs a caller for.
+/// The outer end of a fragment: the frame that needs a caller, and the routes that lead to it.
 pub(super) struct Anchor {
     pub(super) fragment: Fragment,
     pub(super) function: FunctionId,
@@ -73,7 +77,7 @@ pub(super) enum Place {
 #[derive(Clone, Copy)]
 pub(super) struct Graft {
     pub(super) place: Place,
-    /// The neighbour.
+    /// The index of the neighbour's sample.
     pub(super) sample: usize,
     cost: f32,
     /// No bytes of stack are left unexplained.
@@ -83,10 +87,10 @@ pub(super) struct Graft {
 pub(super) struct Neighbours<'a> {
     pub(super) collector: &'a Collector,
     pub(super) modules: &'a Modules,
-    /// By site id.
+    /// The function of each site.
     pub(super) functions: &'a [FunctionId],
     /// The thread's samples that hold a part of its OCaml stack, in order.
-    pub(super) witnesses: &'a [usize],
+    pub(super) ocaml_samples: &'a [usize],
 }
 
 impl Neighbours<'_> {
@@ -95,16 +99,17 @@ impl Neighbours<'_> {
         anchor: &Anchor,
         mut is_usable: impl FnMut(&Collected) -> bool,
     ) -> Option<Graft> {
-        let witnesses = self.witnesses;
-        let mut before = witnesses
-            [..witnesses.partition_point(|&index| index < anchor.fragment.first)]
+        let ocaml_samples = self.ocaml_samples;
+        let mut before = ocaml_samples
+            [..ocaml_samples.partition_point(|&index| index < anchor.fragment.first)]
             .iter()
             .rev();
-        let mut after =
-            witnesses[witnesses.partition_point(|&index| index <= anchor.fragment.last)..].iter();
+        let mut after = ocaml_samples
+            [ocaml_samples.partition_point(|&index| index <= anchor.fragment.last)..]
+            .iter();
         let mut best: Option<Graft> = None;
         let mut nearest = [None; 2];
-        // The nearest samples may all be another fiber's.
+        // With fibers we search further, since the nearest samples may all be another fiber's.
         let has_fibers = before
             .clone()
             .take(2)
@@ -135,13 +140,13 @@ impl Neighbours<'_> {
                     found.filter(|found| best.is_none_or(|best| found.cost < best.cost)).or(best);
             }
         }
-        let is_convincing = |graft: &Graft| match graft.place {
+        let is_reliable = |graft: &Graft| match graft.place {
             Place::Instead(_, route) if !anchor.address.is_known() => {
-                route.is_none_or(|route| route.calls <= MAX_BLIND_CALLS)
+                route.is_none_or(|route| route.calls <= MAX_UNCHECKED_CALLS)
             }
             _ => graft.is_exact || anchor.is_recursive,
         };
-        best.filter(is_convincing).or_else(|| self.between(nearest, anchor.address)).or(best)
+        best.filter(is_reliable).or_else(|| self.between(nearest, anchor.address)).or(best)
     }
 
     /// The cheapest graft onto one neighbour's stack.
@@ -196,7 +201,7 @@ impl Neighbours<'_> {
                 let is_exact = above == Some(bytes);
                 let fit = match (is_exact, anchor.is_recursive) {
                     (true, false) => 0.0,
-                    // A guess about a recursion must not vouch for the next one.
+                    // This frame was itself grafted by a guess, which is no evidence for ours.
                     (true, true) if forest.is_open_end(node) => UNEXPLAINED_BYTES,
                     (true, true) => SAME_ADDRESS_IN_RECURSION,
                     _ if above.is_none() => PER_RETURN * returns as f32,

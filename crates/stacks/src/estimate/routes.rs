@@ -9,7 +9,7 @@ use super::graph::{CallSite, FunctionId, Graph};
 use crate::estimate::forest::Forest;
 use crate::unwind::trace::Site;
 
-/// Beyond the target's own callers, of which all that were sampled are taken.
+/// A function has at most this many routes, besides those from its sampled direct callers.
 const MAX_ROUTES: usize = 48;
 const MAX_CALLS: u8 = 6;
 const START_WORDS: usize = 16;
@@ -18,7 +18,7 @@ const START_WORDS: usize = 16;
 pub(super) struct Route {
     /// The outermost call.
     pub(super) call: CallSite,
-    /// From the end of the target's frame to the end of that call's frame.
+    /// The distance from the end of the target's frame to the end of that call's frame.
     pub(super) bytes: i32,
     pub(super) calls: u8,
     /// Those of its calls that go through a closure, and so need not lead here every time.
@@ -33,7 +33,7 @@ pub(super) struct Routes {
     all: Vec<Route>,
     /// The index of each, sorted by the function that it starts in.
     by_start: Vec<(FunctionId, u32)>,
-    /// A bit for each such function's fingerprint. Most frames start no route.
+    /// A Bloom filter of those functions, which saves the search for most frames.
     starts: [u64; START_WORDS],
     /// With their bytes, the routes that start in a function with no known caller, which can only
     /// have been called as a closure. `None` is the target itself.
@@ -41,7 +41,7 @@ pub(super) struct Routes {
 }
 
 fn start_bit(function: FunctionId) -> (usize, u64) {
-    (function.fingerprint() / 64 % START_WORDS, 1 << (function.fingerprint() % 64))
+    (function.low_bits() / 64 % START_WORDS, 1 << (function.low_bits() % 64))
 }
 
 impl Routes {
@@ -50,10 +50,9 @@ impl Routes {
             all.iter().map(|route| route.call.function).zip(0..).collect();
         by_start.sort_unstable();
         let mut starts = [0; START_WORDS];
-        by_start
-            .iter()
-            .map(|&(function, _)| start_bit(function))
-            .for_each(|(word, bit)| starts[word] |= bit);
+        for (word, bit) in by_start.iter().map(|&(function, _)| start_bit(function)) {
+            starts[word] |= bit;
+        }
         Routes { all, by_start, starts, from_closures }
     }
 
@@ -90,9 +89,9 @@ impl Routes {
 pub(super) struct RouteFinder {
     /// The calls of each function that some sample shows. Closures appear only here.
     observed: FxHashMap<FunctionId, Vec<Site>>,
-    /// Those that are on some stack.
+    /// The functions that are on some stack.
     sampled: FxHashSet<FunctionId>,
-    /// By function, and whether they are for a target.
+    /// The answers of [`RouteFinder::callers`] and of [`RouteFinder::to`] so far.
     callers: FxHashMap<(FunctionId, bool), Rc<[Route]>>,
     found: FxHashMap<FunctionId, Arc<Routes>>,
 }
@@ -167,7 +166,7 @@ impl RouteFinder {
         Rc::clone(self.callers.entry((function, is_target)).or_insert_with(find))
     }
 
-    /// `from_ocaml`: the target's own caller is OCaml code.
+    /// The routes to `target`. With `from_ocaml`, its own caller must be OCaml code.
     pub(super) fn to(
         &mut self,
         target: FunctionId,

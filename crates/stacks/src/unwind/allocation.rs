@@ -4,10 +4,13 @@
 //! descriptor's list of block sizes to `caml_alloc_small_dispatch`, which needs it once the
 //! collector returns, and so keeps it in a callee-saved register or in its frame.
 
-use super::{Memory, Registers, Walk};
+use binary::runtime_names::ALLOC_SMALL_DISPATCH;
+
+use super::registers::{Memory, Registers};
+use super::walk::Walk;
 use crate::unwind::trace::{Frame, Site};
 
-/// The words of that frame in which the compiler may have put it.
+/// The C compiler may have put the list's address in any of so many words of that frame.
 const SPILL_SLOTS: u64 = 4;
 
 impl<M: Memory> Walk<'_, M> {
@@ -15,9 +18,9 @@ impl<M: Memory> Walk<'_, M> {
     pub(super) fn allocation_site(&mut self, dispatch: &Registers, stub: Frame) -> Option<Frame> {
         let code = self.code(dispatch.pc).filter(|_| stub.address != 0)?;
         let function = code.image.function_at(code.address - 1)?;
-        code.image.symbol(function).filter(|symbol| symbol == "caml_alloc_small_dispatch")?;
+        code.image.symbol(function).filter(|symbol| symbol == ALLOC_SMALL_DISPATCH)?;
         let in_registers =
-            dispatch.abi.callee_saved.iter().copied().filter_map(|register| dispatch.get(register));
+            code.image.arch().callee_saved().iter().filter_map(|&register| dispatch.get(register));
         let spilled =
             (0..SPILL_SLOTS).filter_map(|slot| (self.memory)(dispatch.sp().wrapping_add(8 * slot)));
         in_registers.chain(spilled).filter(|value| value % 2 == 1).find_map(|value| {

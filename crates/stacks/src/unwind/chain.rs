@@ -1,12 +1,13 @@
 //! Keeping a recorded chain as far as the binaries do not contradict it.
 
-use binary::Callee;
+use binary::{Callee, runtime_names};
 use profile::Marker;
 use rustc_hash::FxHashMap;
 
 use crate::Options;
 use crate::replay::modules::Binaries;
 use crate::unwind::edges::{self, Code};
+use crate::unwind::stop::{Stop, log_stop};
 use crate::unwind::trace::{End, Site, Trace};
 
 /// The outermost functions of stacks that hold no OCaml code.
@@ -31,26 +32,28 @@ pub(crate) enum Method {
     Unwinding,
 }
 
+/// What the code says of a frame as the caller of the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Link {
+    /// Nothing speaks against it.
     Sound,
     /// The caller is on the stack, but it did not call this function.
     Skips,
     /// Inside a `try`, the compiler's CFI has perf take the handler's address for a caller's.
-    Phantom,
+    Handler,
+    /// It cannot be the caller, so the rest of the chain is worthless.
     False,
 }
 
+/// The functions that tell how a stack ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Landmark {
     None,
-    /// `caml_program`.
-    Program,
-    /// A thread's or a domain's first function.
-    ThreadStart,
-    /// `caml_start_program`.
+    /// The first OCaml function of the program, a thread or a domain.
+    StackStart,
+    /// The stub through which C calls OCaml.
     Entry,
-    /// `caml_runstack`.
+    /// The stub at the outer end of a fiber.
     FiberTop,
     /// One of OCaml 5's stubs that move from a fiber to the C stack.
     StackSwitch,
@@ -94,7 +97,7 @@ impl ChainChecker {
         self.chain.extend(chain);
         let pairs = self.chain.iter().rev().zip(self.last_chain.iter().rev());
         let shared = pairs.take_while(|(new, old)| new == old).count();
-        // The innermost of them has another callee.
+        // The innermost shared frame has another callee now, so its verdict does not stand.
         let kept = if method == self.method { shared.saturating_sub(1) } else { 0 };
         let unknown = std::iter::repeat_n(None, self.chain.len() - kept);
         self.verdicts.splice(..self.last_chain.len() - kept, unknown);
@@ -131,7 +134,7 @@ impl ChainChecker {
                 match link {
                     Link::Sound => {}
                     Link::Skips => {
-                        // One run of estimates a sample: a second would take in observed frames.
+                        // A sample has one run of estimates. A second would mark the frames between too.
                         let may_estimate = self.estimates && trace.estimated.is_none();
                         let find = || skipped_frame(site, callee, binaries);
                         match may_estimate
@@ -142,15 +145,13 @@ impl ChainChecker {
                             None => trace.push(Site::Marker(Marker::Gap)),
                         }
                     }
-                    Link::Phantom => continue,
+                    Link::Handler => continue,
                     Link::False => {
                         is_contradicted = true;
                         break;
                     }
                 }
-                if landmark == Landmark::Entry
-                    && matches!(callee_landmark, Landmark::Program | Landmark::ThreadStart)
-                {
+                if (landmark, callee_landmark) == (Landmark::Entry, Landmark::StackStart) {
                     trace.push(site);
                     trace.end = End::Whole;
                     return;
@@ -177,6 +178,16 @@ impl ChainChecker {
             _ if is_contradicted && method == Method::FramePointers => End::Bare,
             _ => End::Cut,
         };
+        if let Some((site, _)) = callee {
+            let reason = match trace.end {
+                End::Fiber => Stop::FiberEnds.reason(),
+                End::OnCStack => Stop::OnCStack.reason(),
+                _ if !is_contradicted => "the recorded chain ends there",
+                _ if method == Method::Unwinding => "the next recorded frame cannot have called it",
+                _ => "its frame pointer leads to no code that can have called it",
+            };
+            log_stop(trace.end, site, binaries, reason);
+        }
     }
 }
 
@@ -221,16 +232,13 @@ fn landmark(site: Site, binaries: &impl Binaries) -> Landmark {
     let starts_stack =
         found.map_or_else(|| binary::starts_stack(&symbol), |(_, image, f)| image.starts_stack(f));
     match &*symbol {
-        "caml_program" => Landmark::Program,
-        _ if starts_stack => Landmark::ThreadStart,
-        "caml_start_program" => Landmark::Entry,
+        _ if starts_stack => Landmark::StackStart,
+        runtime_names::START_PROGRAM => Landmark::Entry,
         _ if runtime.is_some_and(|(runtime, function)| function.contains(runtime.entry_marker)) => {
             Landmark::Entry
         }
-        "caml_runstack" => Landmark::FiberTop,
-        "caml_call_gc" | "caml_c_call" | "caml_c_call_stack_args" | "caml_call_realloc_stack" => {
-            Landmark::StackSwitch
-        }
+        runtime_names::RUN_STACK => Landmark::FiberTop,
+        name if runtime_names::switches_to_c_stack(name) => Landmark::StackSwitch,
         name if NATIVE_ROOTS.contains(&name.split('@').next().unwrap_or(name)) => {
             Landmark::NativeRoot
         }
@@ -282,7 +290,7 @@ fn link(caller: Site, callee: Site, method: Method, binaries: &impl Binaries) ->
         && is_same_function
         && !edges::can_call(code, function)
     {
-        return Link::Phantom;
+        return Link::Handler;
     }
     if code.image.call_before(code.address).is_none() {
         return Link::False;

@@ -1,8 +1,9 @@
 //! Deciding how to leave an address that has no descriptor. Each is decided once.
 
 use binary::{Function, Image, OcamlFrame, Rule, Saved, Value};
+use rustc_hash::FxHashMap;
 
-use crate::Withheld;
+use crate::unwind::trace::Site;
 
 const ARM64_LINK: u8 = 30;
 const AMD64_R13: u8 = 13;
@@ -11,10 +12,11 @@ const AMD64_R13: u8 = 13;
 pub(super) enum Plan {
     /// The frame ends at this address, with a return address that must have a descriptor.
     Ocaml(Value),
-    /// The same, but the return address is in the link register.
+    /// As `Ocaml`, but the return address is in the link register.
     OcamlLeaf(Value),
+    /// The frame is left by this row of call frame information.
     Cfi(Rule),
-    /// As `Cfi`, but the code must bear out the caller that it gives.
+    /// As `Cfi`, but the caller that it gives counts only if its call can lead here.
     DoubtfulCfi(Rule),
     /// An exception is about to enter its handler, which is all that is left of the callers.
     AtTrap,
@@ -26,8 +28,29 @@ pub(super) enum Plan {
     Search,
 }
 
+/// The plan of each site that has needed one.
+#[derive(Default)]
+pub(super) struct Plans {
+    known: FxHashMap<Site, Plan>,
+    /// Tests set this to measure how well we do by the frame tables alone.
+    pub(super) ignores_ocaml_cfi: bool,
+}
+
+impl Plans {
+    pub(super) fn get(&mut self, site: Site, image: &Image) -> &Plan {
+        let is_return = matches!(site, Site::Return(..));
+        let decide = || Plan::new(image, site.address(), is_return, self.ignores_ocaml_cfi);
+        self.known.entry(site).or_insert_with(decide)
+    }
+}
+
+/// A plugin has no runtime to ask, but only OCaml 5 code keeps its frame in another register.
+pub(super) fn has_fibers(image: &Image) -> bool {
+    image.runtime().is_none_or(|runtime| runtime.fibers().is_some())
+}
+
 impl Plan {
-    pub(super) fn new(image: &Image, address: u64, is_return: bool, withheld: Withheld) -> Plan {
+    fn new(image: &Image, address: u64, is_return: bool, ignores_ocaml_cfi: bool) -> Plan {
         let inside = address.wrapping_sub(is_return.into());
         let cfi = || {
             let mut rule = image.cfi_rule(inside)?;
@@ -47,16 +70,16 @@ impl Plan {
         let plan = match image.function_at(inside) {
             // Where the tables and the CFI differ, the CFI has one of its known errors.
             Some(function) if image.is_ocaml(function) => by_code(function).or_else(|| {
-                cfi().filter(|_| !withheld.ocaml_cfi).map(|rule| Plan::Ocaml(rule.frame_address))
+                cfi().filter(|_| !ignores_ocaml_cfi).map(|rule| Plan::Ocaml(rule.frame_address))
             }),
             Some(function)
                 if image.is_runtime_stub(function)
                     && cfi().is_none_or(|rule| rule.frame_address.then_load.is_none()) =>
             {
-                // After a call, only a frame that was put aside for that call is known.
-                let is_put_aside =
+                // At a return address, the code tells the frame only if the stub saved it in r13.
+                let is_in_r13 =
                     |plan: &Plan| matches!(plan, Plan::Ocaml(end) if end.register == AMD64_R13);
-                let plan = by_code(function).filter(|plan| !is_return || is_put_aside(plan));
+                let plan = by_code(function).filter(|plan| !is_return || is_in_r13(plan));
                 plan.or_else(|| cfi().map(Plan::DoubtfulCfi))
             }
             // The dynamic loader's entry has no CFI to say that it is the outermost.

@@ -45,7 +45,7 @@ impl Registers {
         self.values[usize::from(self.abi.stack_pointer)]
     }
 
-    /// Those that are known.
+    /// The values of the registers that we know.
     pub(crate) fn values(&self) -> impl Iterator<Item = u64> {
         (0..32).filter_map(|register| self.get(register))
     }
@@ -106,11 +106,9 @@ impl Registers {
             let is_popped = matches!(saved, Saved::AtFrame(offset) if frame.wrapping_add_signed(offset) < self.sp());
             caller.set(register, read(saved).or(self.get(register).filter(|_| is_popped)));
         }
-        self.abi
-            .link
-            .filter(|_| !rule.is_signal)
-            .into_iter()
-            .for_each(|link| caller.set(link, None));
+        if let Some(link) = self.abi.link.filter(|_| !rule.is_signal) {
+            caller.set(link, None);
+        }
         caller.set(self.abi.stack_pointer, Some(frame));
         Some(caller)
     }

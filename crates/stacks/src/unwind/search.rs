@@ -6,9 +6,12 @@
 
 use binary::Callee;
 
-use super::{Memory, Registers, Step, Walk};
+use super::plan::has_fibers;
+use super::registers::{Memory, Registers};
+use super::stop::Stop;
+use super::walk::{Step, Walk};
 use crate::replay::modules::Binaries;
-use crate::unwind::trace::{End, Frame, Site};
+use crate::unwind::trace::{Frame, Site};
 
 /// How far up the stack to look.
 const MAX_DISTANCE: u64 = 64 << 10;
@@ -29,10 +32,10 @@ impl<M: Memory> Walk<'_, M> {
             caller.return_to(pc, slot + 8);
             // OCaml frames lie between, and the C code above them must not pass for the caller.
             if code.image.enters_ocaml(call) {
-                return Step::Done(if super::has_fibers(code.image) {
-                    End::OnCStack
+                return Step::Done(if has_fibers(code.image) {
+                    Stop::OnCStack
                 } else {
-                    End::Lost
+                    Stop::OcamlFramesBetween
                 });
             }
             let function = code.image.function_at(code.address - 1);
@@ -54,12 +57,13 @@ impl<M: Memory> Walk<'_, M> {
                 let is_named = matches!(call.primitive.unwrap_or(call.callee), Callee::Direct(_));
                 let is_adjacent =
                     is_caller && (stuck_in.is_none() || may_be_ocaml || is_named || slot == start);
-                return if is_adjacent { Step::Caller } else { Step::Leap };
+                return if is_adjacent { Step::Caller } else { Step::AfterGap };
             }
         }
         Step::Stuck
     }
 
+    /// Whether the code allows each call on the way out from `registers`.
     fn chain_holds(&mut self, mut registers: Registers, mut callee: Site) -> bool {
         let mut descriptors = 0;
         for _ in 0..ENOUGH_FRAMES {
@@ -70,8 +74,10 @@ impl<M: Memory> Walk<'_, M> {
             match self.step(&mut registers, &mut frame, callee) {
                 Step::Caller if self.code(registers.pc).is_none() => return descriptors > 1,
                 Step::Caller if self.can_call(registers.pc, frame.site) => callee = frame.site,
-                Step::Leap | Step::Done(End::Whole | End::Fiber | End::OnCStack) => return true,
-                Step::Done(End::Cut) => return descriptors > 1,
+                Step::AfterGap | Step::Done(Stop::Whole | Stop::FiberEnds | Stop::OnCStack) => {
+                    return true;
+                }
+                Step::Done(Stop::CopyEnds) => return descriptors > 1,
                 _ => return false,
             }
         }

@@ -27,7 +27,7 @@ pub(crate) enum Site {
 }
 
 impl Site {
-    /// 0 if it has none.
+    /// Its address, or 0 if it has none.
     pub(crate) fn address(self) -> u64 {
         match self {
             Site::Instruction(_, address)
@@ -38,7 +38,8 @@ impl Site {
         }
     }
 
-    /// The binary, and an address inside the instruction. A call can be a function's last.
+    /// The binary, and an address inside the instruction. A return address would not do, since it
+    /// lies beyond a function that ends with a call.
     pub(crate) fn code(self) -> Option<(ModuleId, u64)> {
         match self {
             Site::Instruction(module, address) => Some((module, address)),
@@ -66,13 +67,13 @@ impl From<Site> for Frame {
 /// Why a stack has no more frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum End {
-    /// It has them all.
+    /// The stack has all its frames.
     Whole,
     /// The copy of the stack, or the recorded chain, ran out.
     Cut,
-    /// OCaml 5: these are C frames, and their OCaml callers are on another stack.
+    /// These are C frames of OCaml 5, and their OCaml callers are on another stack.
     OnCStack,
-    /// OCaml 5: this is all of a fiber, and its parent is on another stack.
+    /// This is all of a fiber, and its parent is on another stack.
     Fiber,
     /// Nothing was recorded of the callers, or nothing true.
     Bare,
@@ -82,7 +83,7 @@ pub(crate) enum End {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Trace {
-    /// Innermost first.
+    /// Each sample's frames, innermost first.
     pub(crate) frames: Vec<Frame>,
     pub(crate) end: End,
     /// Which of the last sample's frames are estimates, as indices into `frames`.

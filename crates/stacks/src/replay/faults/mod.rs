@@ -2,7 +2,6 @@
 
 mod owners;
 mod pages;
-mod ranges;
 
 pub(crate) use owners::Owners;
 pub use pages::Backing;

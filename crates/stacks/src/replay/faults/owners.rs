@@ -4,20 +4,21 @@
 //! stack says who asked for the block, and whoever touches the rest of it later is charged to the
 //! same kind.
 
-use binary::{MAX_SMALL_BYTES, PAGE};
+use binary::runtime_names::{MemoryUse, memory_use};
+use binary::{MAX_SMALL_BYTES, PAGE, STACK_PROBE_BYTES};
 use profile::Memory;
+use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
-use super::ranges::Ranges;
-use super::{Backing, Touch};
+use super::pages::{Backing, Touch, page_of};
 use crate::replay::address_space::AddressSpace;
 use crate::replay::modules::Binaries;
 use crate::unwind::Registers;
 use crate::unwind::trace::{Frame, Site};
 
-/// OCaml 4 probes the stack this far down before it calls C.
-const BELOW_STACK_POINTER: u64 = 33 << 10;
-/// Set in the size of a block that glibc has mapped by itself.
+/// A fault this far below the stack pointer can still be in the stack.
+const BELOW_STACK_POINTER: u64 = STACK_PROBE_BYTES + 1024;
+/// glibc sets this bit in the size of a block that has a mapping of its own.
 const IS_MAPPED: u64 = 2;
 
 /// What a function's name says of the memory that is touched under it.
@@ -32,45 +33,28 @@ enum Hint {
     None,
 }
 
-/// The starts of names. Those that a stripped runtime still exports are enough.
-const HINTS: [(Hint, &str); 5] = [
-    (
-        Hint::Malloc,
-        "malloc calloc realloc memalign posix_memalign aligned_alloc _int_malloc _int_memalign sysmalloc",
-    ),
-    (
-        Hint::Owner(Memory::Stacks),
-        "caml_try_realloc_stack caml_alloc_stack caml_alloc_main_stack alloc_size_class_stack",
-    ),
-    (Hint::Owner(Memory::MinorHeap), "caml_set_minor_heap_wsz caml_reallocate_minor_heap"),
-    (
-        Hint::Owner(Memory::MajorHeap),
-        "caml_alloc_shr caml_shared_try_alloc caml_alloc_for_heap caml_add_to_heap caml_init_major_heap \
-        caml_oldify caml_empty_minor_heap caml_major_collection_slice caml_compact_heap caml_finish_major_cycle",
-    ),
-    (
-        Hint::Fills,
-        "caml_alloc caml_copy_ caml_make_ caml_array_ caml_floatarray_ caml_uniform_array_ caml_fill_ caml_blit_ caml_initialize caml_modify",
-    ),
-];
+/// How the names of the C library's allocating functions start.
+const MALLOC: &str = "malloc calloc realloc memalign posix_memalign aligned_alloc _int_malloc \
+    _int_memalign sysmalloc";
 
 #[derive(Default)]
 pub(crate) struct Owners {
     hints: FxHashMap<Site, Hint>,
-    owned: FxHashMap<u32, Ranges<Memory>>,
+    owned: FxHashMap<u32, RangeMap<u64, Memory>>,
 }
 
 fn hint(site: Site, space: &AddressSpace) -> Hint {
     let Some((_, image, function)) = space.function_at(site) else { return Hint::None };
     let symbol = image.symbol(function).unwrap_or_default();
     let name = symbol.trim_start_matches("__GI_").trim_start_matches("__libc_");
-    let is_it = |(_, starts): &&(Hint, &str)| {
-        starts.split_whitespace().any(|start| name.starts_with(start))
-    };
-    if image.is_ocaml(function) {
-        Hint::Ocaml
-    } else {
-        HINTS.iter().find(is_it).map_or(Hint::None, |&(hint, _)| hint)
+    match memory_use(name) {
+        _ if image.is_ocaml(function) => Hint::Ocaml,
+        Some(MemoryUse::Stacks) => Hint::Owner(Memory::Stacks),
+        Some(MemoryUse::MinorHeap) => Hint::Owner(Memory::MinorHeap),
+        Some(MemoryUse::MajorHeap) => Hint::Owner(Memory::MajorHeap),
+        Some(MemoryUse::FillsBlock) => Hint::Fills,
+        None if MALLOC.split_whitespace().any(|start| name.starts_with(start)) => Hint::Malloc,
+        None => Hint::None,
     }
 }
 
@@ -110,19 +94,21 @@ impl Owners {
         let owned = self.owned.entry(touch.pid).or_default();
         if hints.contains(&Hint::Malloc) {
             let kind = owner.unwrap_or(Memory::Malloc);
-            owned.set(new_block(touch, registers, owned), kind);
+            let block = new_block(touch, registers, owned);
+            if !block.is_empty() {
+                owned.insert(block, kind);
+            }
             return kind;
         }
         let young = registers.and_then(Registers::allocation_pointer).filter(|_| is_in_ocaml);
         let is_young = young.is_some_and(|young| address.wrapping_sub(young) < MAX_SMALL_BYTES);
-        let kind_at = |address: u64| owned.get(address).map(|(_, kind)| kind);
+        let kind_at = |address: u64| owned.get(&address).copied();
         // A minor heap fills from the top.
         let follows_young = kind_at(address.saturating_add(PAGE)) == Some(Memory::MinorHeap);
         match owner.or(kind_at(address)) {
             Some(kind) if !is_young => kind,
             _ if is_young || follows_young => {
-                let page = address & !(PAGE - 1);
-                owned.set(page..page.saturating_add(PAGE), Memory::MinorHeap);
+                owned.insert(page_of(address), Memory::MinorHeap);
                 Memory::MinorHeap
             }
             _ if registers.is_some_and(|registers| is_near_sp(registers.sp())) => Memory::Stacks,
@@ -136,10 +122,10 @@ impl Owners {
 fn new_block(
     touch: &Touch,
     registers: Option<&Registers>,
-    owned: &Ranges<Memory>,
+    owned: &RangeMap<u64, Memory>,
 ) -> std::ops::Range<u64> {
     let Touch { address, ref around, .. } = *touch;
-    let page = address & !(PAGE - 1);
+    let page = page_of(address).start;
     if touch.backing == Backing::Anonymous && address - page < 16 {
         // A mapping of its own starts here. The kernel reports it merged with its neighbours, but
         // the size that goes into the header is in a register.
@@ -156,6 +142,6 @@ fn new_block(
         return page..page + size.map_or(room, |size| size & !IS_MAPPED);
     }
     // The block was cut from the top of an arena, whose header has moved up to here.
-    let before = owned.last_from(address).map_or(0, |(before, _)| before.end);
-    before.max(around.start)..address
+    let before = owned.overlapping(around.start..address.saturating_add(1)).next_back();
+    before.map_or(around.start, |(before, _)| before.end)..address
 }

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use binary::PAGE;
+use rangemap::{RangeMap, RangeSet};
 use rustc_hash::FxHashMap;
-
-use super::ranges::Ranges;
 
 /// What a mapping is of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +20,7 @@ pub enum Backing {
 }
 
 impl Backing {
-    /// By the name that perf or `/proc` gives the mapping.
+    /// The backing of a mapping, going by the name that perf or `/proc` gives it.
     pub fn of(name: &[u8]) -> Backing {
         let anonymous: [&[u8]; 4] = [b"//anon", b"/anon_hugepage", b"/dev/zero", b"[anon"];
         match name {
@@ -47,29 +46,32 @@ pub(crate) struct Touch {
 
 #[derive(Default)]
 struct Process {
-    backings: Ranges<Backing>,
-    touched: Ranges<()>,
+    backings: RangeMap<u64, Backing>,
+    touched: RangeSet<u64>,
 }
 
 #[derive(Default)]
 pub(crate) struct Pages(FxHashMap<u32, Process>);
 
 impl Pages {
-    /// `is_new`: the mapping has just been made, so its pages are untouched.
+    /// Notes a mapping. If it `is_new`, its pages are untouched.
     pub(crate) fn map(&mut self, pid: u32, addresses: Range<u64>, backing: Backing, is_new: bool) {
+        if addresses.is_empty() {
+            return;
+        }
         let process = self.0.entry(pid).or_default();
         // A stack is reported whole each time it grows.
         if is_new && backing != Backing::Stack {
-            process.touched.clear(addresses.clone());
+            process.touched.remove(addresses.clone());
         }
-        process.backings.set(addresses, backing);
+        process.backings.insert(addresses, backing);
     }
 
     /// A child copies each of its parent's pages that it writes to.
     pub(crate) fn fork(&mut self, parent: u32, child: u32) {
         let backings =
             self.0.get(&parent).map(|parent| parent.backings.clone()).unwrap_or_default();
-        self.0.insert(child, Process { backings, touched: Ranges::default() });
+        self.0.insert(child, Process { backings, touched: RangeSet::default() });
     }
 
     pub(crate) fn forget(&mut self, pid: u32) {
@@ -77,19 +79,44 @@ impl Pages {
     }
 
     pub(crate) fn is_mapped(&self, pid: u32, address: u64) -> bool {
-        self.0.get(&pid).is_some_and(|process| process.backings.get(address).is_some())
+        self.0.get(&pid).is_some_and(|process| process.backings.contains_key(&address))
     }
 
-    /// `None` if the page has faulted before, as one does that is read and then written.
+    /// Notes a fault. Gives `None` if the page has faulted before,
+    /// as one does that is read and then written.
     pub(crate) fn touch(&mut self, pid: u32, address: u64, may_repeat: bool) -> Option<Touch> {
         let process = self.0.entry(pid).or_default();
-        if !may_repeat && process.touched.get(address).is_some() {
+        if !may_repeat && process.touched.contains(&address) {
             return None;
         }
-        let page = address & !(PAGE - 1);
-        process.touched.set(page..page.saturating_add(PAGE), ());
-        let (around, backing) =
-            process.backings.get(address).unwrap_or((page..page, Backing::Anonymous));
-        Some(Touch { pid, address, backing, around })
+        let page = page_of(address);
+        let unmapped = (&(page.start..page.start), &Backing::Anonymous);
+        let (around, &backing) = process.backings.get_key_value(&address).unwrap_or(unmapped);
+        process.touched.insert(page);
+        Some(Touch { pid, address, backing, around: around.clone() })
+    }
+}
+
+/// The page around an address. It is never empty, on which `rangemap` would panic.
+pub(super) fn page_of(address: u64) -> Range<u64> {
+    let start = address & !(PAGE - 1);
+    start..start.saturating_add(PAGE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_counts_once_until_it_is_mapped_anew_and_odd_ranges_do_no_harm() {
+        let mut pages = Pages::default();
+        pages.map(1, 0x1000..0x3000, Backing::Heap, true);
+        pages.map(1, 0x3000..0x5000, Backing::Heap, true);
+        assert_eq!(pages.touch(1, 0x2008, false).unwrap().around, 0x1000..0x5000);
+        pages.map(1, 0x2800..0x2800, Backing::File, true);
+        assert!(pages.touch(1, 0x2ff0, false).is_none());
+        pages.map(1, 0x2000..0x3000, Backing::File, true);
+        assert_eq!(pages.touch(1, 0x2ff0, false).unwrap().backing, Backing::File);
+        assert_eq!(pages.touch(1, u64::MAX, false).unwrap().backing, Backing::Anonymous);
     }
 }

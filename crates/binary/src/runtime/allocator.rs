@@ -1,18 +1,18 @@
 //! Where an amd64 runtime allocates, for a recorder that wants to watch it do so.
 
-use crate::{Format, Image, StackModel, amd64};
-
-/// The most that one allocation in the minor heap takes.
-pub const MAX_SMALL_BYTES: u64 = 257 * 8;
+use super::names;
+use super::versions::Format;
+use crate::amd64::decode::{instruction_before, limit_offset};
+use crate::image::Image;
 
 /// The runtime's ways of allocating.
 #[derive(Clone, Debug)]
 pub enum Allocator {
-    /// From OCaml 4.11.
+    /// From OCaml 4.11 on, any allocation can be made to enter the runtime.
     Exact(MinorHeap, Vec<MajorEntry>),
-    /// Before that, all that shows is the allocation that finds half of the minor heap used up.
+    /// Before OCaml 4.11, all that shows is the allocation that finds half of the minor heap used up.
     Coarse {
-        /// The function that it calls.
+        /// The function that such an allocation calls.
         collector: u64,
         /// The variable with the heap's size in words.
         heap_words: u64,
@@ -34,7 +34,7 @@ pub struct MinorHeap {
     pub limit: u64,
     /// The offset of `young_ptr`.
     pub pointer: u64,
-    /// Where we know them.
+    /// The fields around `young_trigger`, in the versions where we know them.
     pub trigger: Option<TriggerFields>,
 }
 
@@ -44,15 +44,15 @@ pub struct MinorHeap {
 pub struct TriggerFields {
     /// The low end of the heap.
     pub start: u64,
-    /// Its high end, where allocation begins.
+    /// The high end of the heap, where allocation begins.
     pub end: u64,
-    /// `young_trigger`.
+    /// `young_trigger` itself.
     pub trigger: u64,
     /// The number of minor collections.
     pub collections: Counter,
 }
 
-/// Where a count is.
+/// Where the runtime keeps a count.
 #[derive(Clone, Copy, Debug)]
 pub enum Counter {
     /// At this offset in `Caml_state`.
@@ -76,7 +76,7 @@ pub enum MajorEntry {
 }
 
 impl MajorEntry {
-    /// Its first instruction.
+    /// The address of the function.
     pub fn address(self) -> u64 {
         let (MajorEntry::Fields(address)
         | MajorEntry::Block(address)
@@ -87,7 +87,7 @@ impl MajorEntry {
 }
 
 impl Image {
-    /// `None` if the symbols that it takes are missing.
+    /// Where the runtime allocates, unless the symbols that tell are missing.
     pub fn allocator(&self) -> Option<Allocator> {
         let find = |name: &str| self.elf.address_of(name);
         let runtime = self.runtime()?;
@@ -98,50 +98,36 @@ impl Image {
                 pointers: find("caml_young_ptr").zip(find("caml_young_trigger")),
             });
         }
-        let limit = amd64::limit_offset(self, self.function_at(find("caml_allocN")?)?)?;
+        let limit = limit_offset(self, self.function_at(find("caml_allocN")?)?)?;
         let fields = |name| find(name).map(MajorEntry::Fields);
-        // GCC splits off all but its first test.
+        // GCC moves all of this function but its first test into a part of its own.
         let storage = find("intern_alloc_storage.part.0").or_else(|| find("intern_alloc_storage"));
-        let (globals, major) = match (runtime.stack_model, find("caml_memprof_sample_block")) {
-            (StackModel::Shared, _) => (
+        let (globals, major) = match (runtime.fibers(), find("caml_memprof_sample_block")) {
+            (None, _) => (
                 Some((find("Caml_state")?, find("caml_something_to_do")?)),
                 [
                     find("caml_memprof_track_alloc_shr").map(MajorEntry::Block),
                     fields("caml_alloc_shr_no_track_noexc"),
                 ],
             ),
-            // The other ways cost a trap for each block of an unmarshalled value, or miss them all.
-            (StackModel::Fibers, _) if storage.is_some() => {
+            // The later choices stop at each block of an unmarshalled value, or miss them all.
+            (Some(_), _) if storage.is_some() => {
                 (None, [fields("caml_alloc_shr"), storage.map(MajorEntry::Unmarshalled)])
             }
-            (StackModel::Fibers, Some(address)) => {
-                (None, [Some(MajorEntry::Sourced(address)), None])
-            }
-            (StackModel::Fibers, None) => {
-                (None, [fields("caml_alloc_shr"), fields("caml_alloc_shr_noexc")])
-            }
+            (Some(_), Some(address)) => (None, [Some(MajorEntry::Sourced(address)), None]),
+            (Some(_), None) => (None, [fields("caml_alloc_shr"), fields("caml_alloc_shr_noexc")]),
         };
-        let dispatch = find("caml_alloc_small_dispatch")?;
-        let entry = amd64::instruction_before(self, runtime.entry_marker)?;
-        let version = self.ocaml_version().unwrap_or_default();
-        let trigger = match version.split('.').take(2).collect::<Vec<&str>>()[..] {
-            ["4", "12" | "13" | "14"] => Some(TriggerFields {
-                start: 48,
-                end: 56,
-                trigger: 72,
-                collections: Counter::Field(320),
-            }),
-            ["5", "2" | "3" | "4"] => {
-                find("caml_minor_collections_count").map(|count| TriggerFields {
-                    start: 16,
-                    end: 24,
-                    trigger: 32,
-                    collections: Counter::Global(count),
-                })
-            }
-            _ => None,
-        };
-        // They are the first two fields, which OCaml 4.13 swapped.
+        let dispatch = find(names::ALLOC_SMALL_DISPATCH)?;
+        let entry = instruction_before(self, runtime.entry_marker)?;
+        let trigger = runtime.version.young.and_then(|young| {
+            let collections = match young.collections {
+                Some(offset) => Counter::Field(offset),
+                None => Counter::Global(find("caml_minor_collections_count")?),
+            };
+            let (start, end, trigger) = (young.start, young.end, young.trigger);
+            Some(TriggerFields { start, end, trigger, collections })
+        });
+        // The limit and the pointer are the first two fields, which OCaml 4.13 swapped.
         let minor = MinorHeap {
             dispatch,
             entry,

@@ -1,24 +1,25 @@
 //! Giving each fragment the callers that its thread's other samples suggest.
 
+use binary::runtime_names::is_c_call;
 use profile::{Marker, NodeId};
 use rayon::prelude::*;
 
-use super::Timelines;
 use super::graph::{FunctionId, Graph};
 use super::neighbours::{Anchor, Graft, Neighbours, Place};
 use super::routes::RouteFinder;
+use super::timelines::Timelines;
 use crate::estimate::collect::{Collected, Collector};
 use crate::unwind::trace::{End, Frame, Site};
 
 /// A function that comes back within this many frames is recursing.
 const CYCLE: usize = 16;
 
-struct Borrower<'a, 'b> {
+struct Grafter<'a, 'b> {
     collector: &'a mut Collector,
     graph: &'a mut Graph<'b>,
     finder: RouteFinder,
     /// For each fragment, one that it hangs under, or itself.
-    hosts: Vec<u32>,
+    grafted_under: Vec<u32>,
 }
 
 pub(super) fn graft_fragments(
@@ -30,25 +31,25 @@ pub(super) fn graft_fragments(
         return;
     }
     let finder = RouteFinder::new(&collector.forest, graph);
-    let hosts = (0..collector.fragments.len() as u32).collect();
-    let mut borrower = Borrower { collector, graph, finder, hosts };
+    let grafted_under = (0..collector.fragments.len() as u32).collect();
+    let mut grafter = Grafter { collector, graph, finder, grafted_under };
     for timeline in timelines.values() {
-        let Collector { samples, fragments, .. } = &*borrower.collector;
+        let Collector { samples, fragments, .. } = &*grafter.collector;
         let has_ocaml_stack =
             |&index: &usize| matches!(samples[index].end, End::Whole | End::Cut | End::Fiber);
-        let witnesses: Vec<usize> = timeline.iter().copied().filter(has_ocaml_stack).collect();
+        let ocaml_samples: Vec<usize> = timeline.iter().copied().filter(has_ocaml_stack).collect();
         let starts_here = |&index: &usize| {
             samples[index].fragment.filter(|&f| fragments[f as usize].first == index)
         };
         let open: Vec<u32> = timeline.iter().filter_map(starts_here).collect();
-        let anchors = open.into_iter().map(|fragment| (fragment, borrower.anchor(fragment)));
+        let anchors = open.into_iter().map(|fragment| (fragment, grafter.anchor(fragment)));
         let (cut, on_c_stack) = anchors.partition(|(_, anchor)| anchor.is_cut);
-        borrower.graft_cut(cut, &witnesses);
-        borrower.graft_c_stacks(on_c_stack, &witnesses);
+        grafter.graft_cut(cut, &ocaml_samples);
+        grafter.graft_c_stacks(on_c_stack, &ocaml_samples);
     }
 }
 
-impl Borrower<'_, '_> {
+impl Grafter<'_, '_> {
     fn anchor(&mut self, fragment: u32) -> Anchor {
         let Collector { samples, fragments, forest, .. } = &*self.collector;
         let fragment = fragments[fragment as usize];
@@ -61,7 +62,7 @@ impl Borrower<'_, '_> {
         // Every `external` is called through one stub. The primitive says much more.
         let is_stub = |function: FunctionId| {
             let (_, image, code) = self.graph.searchable(function)?;
-            Some(image.symbol(code).is_some_and(|symbol| symbol.starts_with("caml_c_call")))
+            Some(image.symbol(code).is_some_and(|symbol| is_c_call(&symbol)))
         };
         if end == End::OnCStack && is_stub(function) == Some(true) {
             function =
@@ -72,8 +73,8 @@ impl Borrower<'_, '_> {
         Anchor { fragment, function, address, routes, is_cut: end == End::Cut, is_recursive }
     }
 
-    /// One at a time, since each may hang under the next.
-    fn graft_cut(&mut self, mut open: Vec<(u32, Anchor)>, witnesses: &[usize]) {
+    /// Cut stacks are grafted one at a time, outermost first, since one may hang under another.
+    fn graft_cut(&mut self, mut open: Vec<(u32, Anchor)>, ocaml_samples: &[usize]) {
         let base = open
             .iter()
             .map(|(_, anchor)| anchor.address)
@@ -83,44 +84,51 @@ impl Borrower<'_, '_> {
         // A second try finds neighbours that had no callers themselves at the first.
         for _ in 0..2 {
             open.retain(|(fragment, anchor)| {
-                let (collector, hosts) = (&*self.collector, &mut self.hosts);
+                let (collector, grafted_under) = (&*self.collector, &mut self.grafted_under);
                 // A sample that hangs under this fragment, or deeper, knows no more than it does.
                 let is_usable = |sample: &Collected| {
-                    sample.fragment.map(|own| outermost_host(hosts, own)).is_none_or(|host| {
-                        let (forest, outermost) =
-                            (&collector.forest, collector.fragments[host as usize].outermost);
-                        let is_inside = forest
-                            .address(outermost)
-                            .above(anchor.address)
-                            .is_some_and(|above| above <= 0);
-                        host != *fragment
-                            && !(is_inside && forest.caller(outermost) == forest.unknown)
-                    })
+                    sample.fragment.map(|own| outermost_fragment(grafted_under, own)).is_none_or(
+                        |outer| {
+                            let (forest, outermost) =
+                                (&collector.forest, collector.fragments[outer as usize].outermost);
+                            let is_inside = forest
+                                .address(outermost)
+                                .above(anchor.address)
+                                .is_some_and(|above| above <= 0);
+                            outer != *fragment
+                                && !(is_inside && forest.caller(outermost) == forest.unknown)
+                        },
+                    )
                 };
                 let graft = Neighbours {
                     collector,
                     modules: self.graph.modules,
                     functions: self.graph.functions_by_site(),
-                    witnesses,
+                    ocaml_samples,
                 }
                 .find(anchor, is_usable);
-                graft.map(|graft| self.attach(*fragment, anchor, graft)).is_none()
+                if let Some(graft) = graft {
+                    self.attach(*fragment, anchor, graft);
+                }
+                graft.is_none()
             });
         }
     }
 
-    /// All at once, since nothing hangs under these.
-    fn graft_c_stacks(&mut self, open: Vec<(u32, Anchor)>, witnesses: &[usize]) {
+    /// C stacks are searched for in parallel, since no other fragment hangs under them.
+    fn graft_c_stacks(&mut self, open: Vec<(u32, Anchor)>, ocaml_samples: &[usize]) {
         let neighbours = Neighbours {
             collector: self.collector,
             modules: self.graph.modules,
             functions: self.graph.functions_by_site(),
-            witnesses,
+            ocaml_samples,
         };
         let grafts: Vec<Option<Graft>> =
             open.par_iter().map(|(_, anchor)| neighbours.find(anchor, |_| true)).collect();
         for ((fragment, anchor), graft) in open.iter().zip(grafts) {
-            graft.into_iter().for_each(|graft| self.attach(*fragment, anchor, graft));
+            if let Some(graft) = graft {
+                self.attach(*fragment, anchor, graft);
+            }
         }
     }
 
@@ -151,17 +159,18 @@ impl Borrower<'_, '_> {
             }
         };
         forest.graft(fragment as usize, caller);
-        self.graph.catch_up(forest);
-        self.hosts[fragment as usize] =
+        self.graph.add_new_sites(forest);
+        self.grafted_under[fragment as usize] =
             self.collector.samples[graft.sample].fragment.unwrap_or(fragment);
     }
 }
 
-fn outermost_host(hosts: &mut [u32], mut fragment: u32) -> u32 {
-    while hosts[fragment as usize] != fragment {
-        let host = hosts[fragment as usize];
-        hosts[fragment as usize] = hosts[host as usize];
-        fragment = host;
+/// The fragment at the outer end of the grafts above this one. It shortens the path as it goes.
+fn outermost_fragment(grafted_under: &mut [u32], mut fragment: u32) -> u32 {
+    while grafted_under[fragment as usize] != fragment {
+        let outer = grafted_under[fragment as usize];
+        grafted_under[fragment as usize] = grafted_under[outer as usize];
+        fragment = outer;
     }
     fragment
 }

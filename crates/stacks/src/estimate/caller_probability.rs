@@ -1,8 +1,8 @@
-//! The chance that a function is on the stack when another one runs.
+//! The probability that a function is on the stack when another one runs.
 //!
-//! Each possible caller gets a weight from the evidence for it, and "someone else" gets one too.
-//! Following these outwards gives every function a chance. Only the likely ones are kept, with a
-//! gap where we know a caller's caller but not the caller.
+//! Each possible caller gets a weight from the evidence for it, and unknown callers get one too.
+//! Following these outwards gives every function a probability. Only the likely ones are kept, with
+//! a gap where we know a caller's caller but not the caller.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -17,8 +17,8 @@ use crate::unwind::trace::Site;
 
 const LIKELY: f32 = 0.7;
 const NEGLIGIBLE: f32 = 0.1;
-/// The chance that the code tells the truth about one call.
-const TRUST: f32 = 0.99;
+/// The probability that the static call graph is right about one call.
+const CALL_CONFIDENCE: f32 = 0.99;
 
 /// An estimated frame, or without a function, a gap.
 #[derive(Clone, Copy, Debug)]
@@ -40,14 +40,14 @@ struct Guess {
     call: CallSite,
     /// The function that it calls, on the likeliest path.
     callee: FunctionId,
-    chance: f32,
-    /// Frames from the sampled one, on the longest path.
+    probability: f32,
+    /// How many frames it is from the sampled one, on the longest path.
     depth: u16,
 }
 
-/// One way into a function.
+/// One way in which a function can have been called.
 #[derive(Clone, Copy)]
-struct Way {
+struct CallerOption {
     weight: f32,
     /// The frames that it adds, innermost first.
     calls: [Option<CallSite>; 2],
@@ -62,44 +62,46 @@ pub(super) fn chains(
     is_in_order: bool,
 ) -> Vec<Arc<Chain>> {
     let of_block = |start: usize| {
-        let mut chances =
-            Chances { evidence, nearby: Activity::default(), guesses: FxHashMap::default() };
+        let mut probabilities =
+            Probabilities { evidence, nearby: Activity::default(), guesses: FxHashMap::default() };
         let window = start.saturating_sub(BLOCK)..sampled.len().min(start + 2 * BLOCK);
         for function in sampled[window].iter().filter(|_| is_in_order) {
-            evidence.certain[function]
-                .iter()
-                .for_each(|&active| *chances.nearby.entry(active).or_default() += 1.0);
+            for &active in &evidence.certain[function] {
+                *probabilities.nearby.entry(active).or_default() += 1.0;
+            }
         }
         let mut known: FxHashMap<FunctionId, Arc<Chain>> = FxHashMap::default();
         let chain = move |&function: &FunctionId| {
-            Arc::clone(known.entry(function).or_insert_with(|| chances.chain(function).into()))
+            Arc::clone(
+                known.entry(function).or_insert_with(|| probabilities.chain(function).into()),
+            )
         };
         sampled[start..].iter().take(BLOCK).map(chain)
     };
     (0..sampled.len()).into_par_iter().step_by(BLOCK).flat_map_iter(of_block).collect()
 }
 
-/// What is worked out for one block.
-struct Chances<'a> {
+/// What is worked out for one block of samples.
+struct Probabilities<'a> {
     evidence: &'a Evidence<'a>,
     nearby: Activity,
-    /// `None` while it is being worked out.
+    /// A function's entry is `None` while its guesses are being worked out.
     guesses: FxHashMap<FunctionId, Option<Rc<[Guess]>>>,
 }
 
-impl Chances<'_> {
+impl Probabilities<'_> {
     fn chain(&mut self, function: FunctionId) -> Chain {
         let mut links = Vec::new();
         let mut last = function;
-        let is_hopeless = TRUST / (1.0 + self.evidence.callers(function).someone_else) < LIKELY;
-        let guesses = if is_hopeless { None } else { self.guess(function, 0) };
+        let is_too_uncertain =
+            CALL_CONFIDENCE / (1.0 + self.evidence.callers(function).unknown_callers) < LIKELY;
+        let guesses = if is_too_uncertain { None } else { self.guess(function, 0) };
         for guess in
-            guesses.iter().flat_map(|all| all.iter()).filter(|guess| guess.chance >= LIKELY)
+            guesses.iter().flat_map(|all| all.iter()).filter(|guess| guess.probability >= LIKELY)
         {
-            links.extend(
-                (guess.callee != last)
-                    .then_some(Link { site: Site::Marker(Marker::Gap), function: None }),
-            );
+            if guess.callee != last {
+                links.push(Link { site: Site::Marker(Marker::Gap), function: None });
+            }
             last = guess.call.function;
             links.push(Link { site: guess.call.site(), function: Some(last) });
         }
@@ -109,7 +111,7 @@ impl Chances<'_> {
     }
 
     /// The ways into the function in this block, heaviest first, and the weight of all.
-    fn ways(&self, function: FunctionId) -> (Vec<Way>, f32) {
+    fn options(&self, function: FunctionId) -> (Vec<CallerOption>, f32) {
         let known = self.evidence.callers(function);
         let nearby = |caller: &FunctionId| self.nearby.get(caller).copied().unwrap_or(0.0);
         let mut callers: Vec<FunctionId> = match known.calls.len() < self.nearby.len() {
@@ -130,29 +132,28 @@ impl Chances<'_> {
         callers.sort_unstable();
         callers.dedup();
         let mut total = known.total + callers.iter().map(nearby).sum::<f32>();
-        let way = |from: &FunctionId| Way {
+        let option = |from: &FunctionId| CallerOption {
             weight: known.calls[from].1 + nearby(from),
             calls: [Some(known.calls[from].0), None],
             from: *from,
         };
-        let mut ways: Vec<Way> = callers.iter().map(way).collect();
-        for handover in
-            known.entrances.handovers.iter().filter(|handover| handover.maker != function)
+        let mut options: Vec<CallerOption> = callers.iter().map(option).collect();
+        for passed in
+            known.static_callers.passed_closures.iter().filter(|passed| passed.maker != function)
         {
-            let weight = NEVER_SEEN
-                + nearby(&handover.maker)
-                + nearby(&handover.invocation.function).min(1.0);
+            let weight =
+                NEVER_SEEN + nearby(&passed.maker) + nearby(&passed.invocation.function).min(1.0);
             total += weight;
-            // The taker may only store the closure, as those of a monad do.
-            let weight = weight * (0.95 - self.evidence.opacity).max(0.0);
-            ways.push(Way {
+            // The receiver may only store the closure, as a monad's functions do.
+            let weight = weight * (0.95 - self.evidence.hidden_share).max(0.0);
+            options.push(CallerOption {
                 weight,
-                calls: [Some(handover.invocation), handover.call],
-                from: handover.maker,
+                calls: [Some(passed.invocation), passed.call],
+                from: passed.maker,
             });
         }
-        ways.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-        (ways, total * (1.0 + known.someone_else))
+        options.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+        (options, total * (1.0 + known.unknown_callers))
     }
 
     /// The functions that may be on the stack when this one is, innermost first. `None` if we
@@ -165,41 +166,44 @@ impl Chances<'_> {
             return Some(Rc::default());
         }
         self.guesses.insert(function, None);
-        let (mut ways, mut total) = self.ways(function);
+        let (mut options, mut total) = self.options(function);
         let smallest = total * NEGLIGIBLE;
-        ways.truncate(MAX_FOLLOWED);
-        ways.retain(|way| way.weight >= smallest);
+        options.truncate(MAX_FOLLOWED);
+        options.retain(|option| option.weight >= smallest);
         // If all these ways together are not likely, neither is anything beyond them.
-        if ways.iter().map(|way| way.weight).sum::<f32>() < total * NEGLIGIBLE * MAX_FOLLOWED as f32
+        if options.iter().map(|option| option.weight).sum::<f32>()
+            < total * NEGLIGIBLE * MAX_FOLLOWED as f32
         {
-            ways.clear();
+            options.clear();
         }
         let mut merged: Vec<Guess> = Vec::new();
-        for way in ways {
+        for option in options {
             // A way in from our own callee is a turn of a recursion, and no way in at all.
-            let Some(outer) = self.guess(way.from, depth + 1) else {
-                total -= way.weight;
+            let Some(outer) = self.guess(option.from, depth + 1) else {
+                total -= option.weight;
                 continue;
             };
             let earlier = merged.len();
             for guess in
-                way.extend(function, &outer).filter(|guess| guess.call.function != function)
+                option.extend(function, &outer).filter(|guess| guess.call.function != function)
             {
-                let chance = way.weight * guess.chance;
+                let probability = option.weight * guess.probability;
                 match merged[..earlier]
                     .iter_mut()
                     .find(|known| known.call.function == guess.call.function)
                 {
                     Some(known) => {
-                        (known.chance, known.depth) =
-                            (known.chance + chance, known.depth.max(guess.depth))
+                        (known.probability, known.depth) =
+                            (known.probability + probability, known.depth.max(guess.depth))
                     }
-                    None => merged.push(Guess { chance, ..guess }),
+                    None => merged.push(Guess { probability, ..guess }),
                 }
             }
         }
-        merged.iter_mut().for_each(|guess| guess.chance = (TRUST * guess.chance / total).min(1.0));
-        merged.retain(|guess| guess.chance >= NEGLIGIBLE);
+        merged.iter_mut().for_each(|guess| {
+            guess.probability = (CALL_CONFIDENCE * guess.probability / total).min(1.0)
+        });
+        merged.retain(|guess| guess.probability >= NEGLIGIBLE);
         merged.sort_by_key(|guess| guess.depth);
         let guesses: Rc<[Guess]> = merged.into();
         self.guesses.insert(function, Some(Rc::clone(&guesses)));
@@ -207,15 +211,16 @@ impl Chances<'_> {
     }
 }
 
-impl Way {
+impl CallerOption {
     /// The guesses for `function` if this is its way in: the way's own frames, then `outer`.
     fn extend(self, function: FunctionId, outer: &[Guess]) -> impl Iterator<Item = Guess> {
         let callees = [function, self.calls[0].map_or(function, |call| call.function)];
         let own = self.calls.into_iter().flatten().zip(callees).zip(1..);
-        let own = own.map(|((call, callee), depth)| Guess { call, callee, chance: 1.0, depth });
+        let own =
+            own.map(|((call, callee), depth)| Guess { call, callee, probability: 1.0, depth });
         let (added, outermost) =
             own.clone().last().map_or((0, function), |last| (last.depth, last.call.function));
-        // A maker that ended in a tail call leaves its caller next to the taker.
+        // If the closure's maker ended in a tail call, its caller is next to the receiver.
         let linked =
             move |guess: &Guess| if guess.callee == self.from { outermost } else { guess.callee };
         own.chain(outer.iter().map(move |guess| Guess {

@@ -3,17 +3,28 @@
 use object::read::elf::{ProgramHeader, Sym};
 use object::{LittleEndian, elf};
 
-use crate::Image;
+use super::fibers::FiberLayout;
+use super::names;
+use crate::image::Image;
 
 /// What an image's symbols say of `Caml_state`, which leads to a thread's fibers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DomainState {
     /// It holds no OCaml 5 runtime.
     Absent,
-    /// If the image is the executable, the state's address is this far below the thread pointer.
-    Below(u64),
+    /// If the image is the executable, the state's address is kept below the thread pointer.
+    Below(StateSlot),
     /// It lacks the symbols to tell.
     Unknown,
+}
+
+/// The thread-local variable that holds the address of `Caml_state`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StateSlot {
+    /// How far below the thread pointer it is.
+    pub distance: u64,
+    /// The way from the state to the fibers.
+    pub fibers: FiberLayout,
 }
 
 impl Image {
@@ -23,16 +34,17 @@ impl Image {
             symbol.st_type() == elf::STT_TLS && self.elf.name_at(name) == b"caml_state"
         }) else {
             let would_show =
-                self.elf.has_symbol_table() || self.elf.address_of("caml_call_gc").is_some();
+                self.elf.has_symbol_table() || self.elf.address_of(names::CALL_GC).is_some();
             return if would_show { DomainState::Absent } else { DomainState::Unknown };
         };
-        let distance = || {
+        let slot = || {
             let headers = self.elf.parsed().elf_program_headers();
             let locals = headers.iter().find(|h| h.p_type(LittleEndian) == elf::PT_TLS)?;
             let alignment = locals.p_align(LittleEndian).max(1);
             let size = locals.p_memsz(LittleEndian).checked_next_multiple_of(alignment)?;
-            size.checked_sub(variable.st_value(LittleEndian))
+            let distance = size.checked_sub(variable.st_value(LittleEndian))?;
+            Some(StateSlot { distance, fibers: self.version(true).fibers? })
         };
-        distance().map_or(DomainState::Unknown, DomainState::Below)
+        slot().map_or(DomainState::Unknown, DomainState::Below)
     }
 }

@@ -1,14 +1,15 @@
-//! Runs of plain OCaml frames in one binary, which are most of most stacks.
+//! The fast path for a run of OCaml frames in one binary, which is the bulk of most stacks.
 
-use super::{Memory, Registers, Walk};
+use super::registers::{Memory, Registers};
+use super::walk::Walk;
 use crate::replay::modules::ModuleId;
 use crate::unwind::edges::Code;
 use crate::unwind::trace::{Frame, Site};
 
-/// Few enough to stay in the processor's cache, as a binary's tables do not.
+/// So few entries stay in the processor's cache, which a binary's tables do not.
 const SLOTS: usize = 1 << 12;
 
-/// By their low bits, return addresses that were looked up lately.
+/// The frame sizes of recent return addresses, indexed by the low bits of those.
 pub(super) struct FrameSizes(Box<[Option<(u64, ModuleId, u16)>]>);
 
 impl Default for FrameSizes {
@@ -18,7 +19,7 @@ impl Default for FrameSizes {
 }
 
 impl FrameSizes {
-    /// `None` unless the address has the descriptor of a plain frame.
+    /// The size in the descriptor of this return address, unless it has none or is a marker.
     fn of(&mut self, code: Code<'_>) -> Option<u64> {
         let slot = &mut self.0[code.address as usize % SLOTS];
         if let Some((address, module, size)) = *slot
@@ -35,16 +36,17 @@ impl FrameSizes {
 }
 
 impl<M: Memory> Walk<'_, M> {
-    /// Takes such a run, and gives its last site. Whatever ends it is left to [`Walk::step`].
-    pub(super) fn ocaml_frames(
+    /// Appends such a run to `frames`, and gives its last site. The frame that ends it is left to
+    /// [`Walk::step`].
+    pub(super) fn take_run(
         &mut self,
         registers: &mut Registers,
+        sizes: &mut FrameSizes,
         frames: &mut Vec<Frame>,
         limit: usize,
     ) -> Option<Site> {
         let mut code = self.code(registers.pc).filter(|_| registers.is_return)?;
-        let (sizes, bias) =
-            (&mut self.unwinder.frame_sizes, registers.pc.wrapping_sub(code.address));
+        let bias = registers.pc.wrapping_sub(code.address);
         let (mut size, mut sp, first) = (sizes.of(code)?, registers.sp(), frames.len());
         while frames.len() < limit {
             let end = sp.wrapping_add(size);

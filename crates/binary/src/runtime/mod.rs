@@ -1,0 +1,11 @@
+//! All that we know of OCaml's runtime: its offsets, in `versions`, and its symbols, in `names`.
+
+pub(crate) mod allocator;
+pub(crate) mod domain_state;
+pub(crate) mod fibers;
+pub(crate) mod find;
+pub(crate) mod landmarks;
+pub mod names;
+pub(crate) mod release;
+pub(crate) mod values;
+pub(crate) mod versions;

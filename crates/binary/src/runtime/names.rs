@@ -1,0 +1,194 @@
+//! The runtime's symbols, and what they say of a function.
+
+/// Runs the top-level code of every unit.
+pub const PROGRAM: &str = "caml_program";
+/// The stub through which C calls OCaml.
+pub const START_PROGRAM: &str = "caml_start_program";
+/// The stub at the outer end of a fiber.
+pub const RUN_STACK: &str = "caml_runstack";
+/// The stub through which OCaml code enters the collector.
+pub const CALL_GC: &str = "caml_call_gc";
+/// The function that handles an allocation which has passed the minor heap's limit.
+pub const ALLOC_SMALL_DISPATCH: &str = "caml_alloc_small_dispatch";
+/// The bytecode interpreter.
+pub const INTERPRETER: &str = "caml_interprete";
+/// The array of all frame tables.
+pub const FRAME_TABLES: &str = "caml_frametable";
+
+pub(crate) const PLUGIN_HEADER: &str = "caml_plugin_header";
+/// Profilers print one of these labels for `caml_program`, which shares its address.
+pub(crate) const PROGRAM_LABELS: [&str; 2] =
+    ["caml_startup.code_begin", "caml_startup__code_begin"];
+pub(super) const SYS_DATA: [&str; 2] =
+    ["camlStdlib__Sys.data_begin", "camlStdlib__Sys__data_begin"];
+/// The first OCaml function of a thread and of a domain, by symbol and by debug record.
+pub(super) const THREAD_BODIES: [&str; 2] = ["Thread.(fun)", "Stdlib.Domain.body"];
+pub(super) const THREAD_BODY_DEFINITIONS: [&[u8]; 2] =
+    [b"Thread.create.(fun)", b"Stdlib__Domain.spawn.body"];
+
+const PREFIX: &str = "caml_";
+const C_CALL: &str = "caml_c_call";
+pub(super) const C_CALL_STACK_ARGS: &str = "caml_c_call_stack_args";
+pub(super) const STUBS_WITH_POOR_CFI: [&str; 9] = [
+    C_CALL,
+    "caml_raise_exn",
+    "caml_reraise_exn",
+    "caml_raise_exception",
+    "caml_perform",
+    "caml_reperform",
+    "caml_resume",
+    RUN_STACK,
+    "caml_ml_array_bound_error",
+];
+
+/// Whether it is the runtime's function or a helper of the compiler's, going by its prefix.
+pub fn is_runtime(name: &str) -> bool {
+    name.starts_with(PREFIX)
+}
+
+/// Whether it is one of the stubs through which OCaml code calls an `external`.
+pub fn is_c_call(name: &str) -> bool {
+    name.starts_with(C_CALL)
+}
+
+/// Whether it is a stub that, in OCaml 5, moves from a fiber to the C stack.
+pub fn switches_to_c_stack(name: &str) -> bool {
+    [CALL_GC, C_CALL, C_CALL_STACK_ARGS, "caml_call_realloc_stack"].contains(&name)
+}
+
+/// Whether it is the helper through which OCaml code calls a closure with several arguments.
+pub(crate) fn is_apply(name: &str) -> bool {
+    name.starts_with("caml_apply")
+}
+
+/// Whether it is a helper that the compiler generates for calls, such as `caml_curry3`.
+fn is_call_helper(name: &[u8]) -> bool {
+    let has_arity = |rest: &[u8]| rest.first().is_some_and(u8::is_ascii_digit);
+    let helpers: [&[u8]; 4] = [b"caml_apply", b"caml_curry", b"caml_tuplify", b"caml_send"];
+    helpers.iter().any(|&helper| name.strip_prefix(helper).is_some_and(has_arity))
+}
+
+/// Whether `ocamlopt` generated the code with this symbol: a unit's function, or a helper.
+pub(crate) fn is_compiled_symbol(symbol: &[u8]) -> bool {
+    match symbol.strip_prefix(b"caml").or_else(|| symbol.strip_prefix(b"_Caml")) {
+        Some([b'A'..=b'Z' | b'$', ..]) => true,
+        Some(_) => symbol == PROGRAM.as_bytes() || is_call_helper(symbol),
+        None => false,
+    }
+}
+
+/// What a function of the runtime spends its time on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Job {
+    /// It waits at a barrier or a lock between domains or threads.
+    Waiting,
+    /// It empties the minor heap.
+    MinorGc,
+    /// It runs a slice or a cycle of the major collector.
+    MajorGc,
+    /// It stores into a block.
+    WriteBarrier,
+    /// It is the loop of polymorphic comparison.
+    Compare,
+    /// It compares or hashes, which it may do on behalf of other work.
+    CompareHelper,
+    /// It marks, sweeps or allocates in the major heap, which it may do on behalf of other work.
+    MajorHeapHelper,
+    /// It leads into the collector, which may then do either kind of collection.
+    GcEntry,
+    /// It is a helper that the compiler generates for calls.
+    CallHelper,
+}
+
+/// How the names start, after any `caml_`. The first match counts.
+const JOBS: [(Job, &str); 8] = [
+    (
+        Job::Waiting,
+        "plat_spin plat_barrier plat_latch plat_wait plat_lock_blocking enter_global_barrier \
+        global_barrier stw_wait_for_running stw_api_barrier st_masterlock_acquire st_thread_yield \
+        ml_mutex_lock ml_condition_wait",
+    ),
+    (
+        Job::MinorGc,
+        "empty_minor_heap stw_empty_minor_heap try_empty_minor_heap try_stw_empty_minor_heap \
+        minor_collection oldify_ alloc_shr_for_minor_gc",
+    ),
+    (
+        Job::MajorGc,
+        "major_collection_slice opportunistic_major_collection do_opportunistic_major \
+        finish_major_cycle compact_heap do_compaction stw_cycle_all_domains stw_finish_major_cycle \
+        finish_marking finish_sweeping",
+    ),
+    (Job::WriteBarrier, "modify initialize atomic_exchange atomic_cas"),
+    (Job::Compare, "compare_val do_compare_val"),
+    (Job::CompareHelper, "compare equal notequal lessthan lessequal greaterthan greaterequal hash"),
+    (
+        Job::MajorHeapHelper,
+        "mark sweep pool_ darken do_some_marking bf_ nf_ ff_ fl_ alloc_shr shared_try_alloc \
+        large_alloc expand_heap invert_pointer ephe_mark ephe_sweep redarken realloc_mark_stack \
+        clean_slice",
+    ),
+    (
+        Job::GcEntry,
+        "call_gc garbage_collection alloc_small_dispatch gc_dispatch check_urgent_gc poll_gc_work \
+        handle_gc_interrupt",
+    ),
+];
+
+/// The job of the runtime's function with this name. Its static functions lack the `caml_`.
+pub fn job(name: &str) -> Option<Job> {
+    if is_call_helper(name.as_bytes()) {
+        return Some(Job::CallHelper);
+    }
+    let rest = name.strip_prefix(PREFIX).unwrap_or(name);
+    // A program's own C may well have an `initialize`, a `compare` or a `hash_file`.
+    let can_be = |job: Job| match job {
+        Job::WriteBarrier => is_runtime(name) && !rest.contains("root") && !rest.contains("argv"),
+        Job::CompareHelper => is_runtime(name),
+        _ => true,
+    };
+    let mut jobs = JOBS.into_iter();
+    jobs.find(|&(job, starts)| starts_with_any(rest, starts) && can_be(job)).map(|(job, _)| job)
+}
+
+/// What a function of the runtime touches fresh memory for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryUse {
+    /// It makes or grows a fiber.
+    Stacks,
+    /// It makes the minor heap.
+    MinorHeap,
+    /// It grows or manages the major heap.
+    MajorHeap,
+    /// It fills in a block, which may be in either heap.
+    FillsBlock,
+}
+
+/// How the names start. Those that a stripped runtime still exports are enough.
+const MEMORY_USES: [(MemoryUse, &str); 4] = [
+    (
+        MemoryUse::Stacks,
+        "caml_try_realloc_stack caml_alloc_stack caml_alloc_main_stack alloc_size_class_stack",
+    ),
+    (MemoryUse::MinorHeap, "caml_set_minor_heap_wsz caml_reallocate_minor_heap"),
+    (
+        MemoryUse::MajorHeap,
+        "caml_alloc_shr caml_shared_try_alloc caml_alloc_for_heap caml_add_to_heap \
+        caml_init_major_heap caml_oldify caml_empty_minor_heap caml_major_collection_slice \
+        caml_compact_heap caml_finish_major_cycle",
+    ),
+    (
+        MemoryUse::FillsBlock,
+        "caml_alloc caml_copy_ caml_make_ caml_array_ caml_floatarray_ caml_uniform_array_ \
+        caml_fill_ caml_blit_ caml_initialize caml_modify",
+    ),
+];
+
+/// What the runtime's function with this name touches fresh memory for.
+pub fn memory_use(name: &str) -> Option<MemoryUse> {
+    MEMORY_USES.into_iter().find(|(_, starts)| starts_with_any(name, starts)).map(|(kind, _)| kind)
+}
+
+fn starts_with_any(name: &str, starts: &str) -> bool {
+    starts.split_ascii_whitespace().any(|start| name.starts_with(start))
+}
