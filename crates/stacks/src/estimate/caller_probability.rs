@@ -200,9 +200,9 @@ impl Probabilities<'_> {
                 }
             }
         }
-        merged.iter_mut().for_each(|guess| {
-            guess.probability = (CALL_CONFIDENCE * guess.probability / total).min(1.0)
-        });
+        for guess in &mut merged {
+            guess.probability = (CALL_CONFIDENCE * guess.probability / total).min(1.0);
+        }
         merged.retain(|guess| guess.probability >= NEGLIGIBLE);
         merged.sort_by_key(|guess| guess.depth);
         let guesses: Rc<[Guess]> = merged.into();

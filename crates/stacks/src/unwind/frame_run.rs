@@ -1,43 +1,50 @@
 //! The fast path for a run of OCaml frames in one binary, which is the bulk of most stacks.
 
+use binary::Image;
+use rustc_hash::FxHashMap;
+
+use super::edges::Code;
 use super::registers::{Memory, Registers};
 use super::walk::Walk;
 use crate::replay::modules::ModuleId;
-use crate::unwind::edges::Code;
 use crate::unwind::trace::{Frame, Site};
 
 /// So few entries stay in the processor's cache, which a binary's tables do not.
-const SLOTS: usize = 1 << 12;
+const SLOTS: usize = 1 << 13;
 
-/// The frame sizes of recent return addresses, indexed by the low bits of those.
-pub(super) struct FrameSizes(Box<[Option<(u64, ModuleId, u16)>]>);
+/// Recent return addresses of one binary and their frame sizes, indexed by the addresses' low bits.
+type Slots = [(u32, u32); SLOTS];
 
-impl Default for FrameSizes {
-    fn default() -> FrameSizes {
-        FrameSizes(vec![None; SLOTS].into())
-    }
+#[derive(Default)]
+pub(super) struct FrameSizes(FxHashMap<ModuleId, Box<Slots>>);
+
+/// An empty slot holds an address that belongs in another slot, so nothing matches it.
+#[cold]
+fn empty_slots() -> Box<Slots> {
+    Box::new(std::array::from_fn(|index| (index as u32 + 1, 0)))
 }
 
-impl FrameSizes {
-    /// The size in the descriptor of this return address, unless it has none or is a marker.
-    fn of(&mut self, code: Code<'_>) -> Option<u64> {
-        let slot = &mut self.0[code.address as usize % SLOTS];
-        if let Some((address, module, size)) = *slot
-            && (address, module) == (code.address, code.module)
-        {
-            return Some(size.into());
-        }
-        let size =
-            code.image.descriptor(code.address).filter(|found| !found.returns_to_c())?.frame_size();
-        *slot =
-            Some((code.address, code.module, u16::try_from(size).ok().filter(|&size| size > 0)?));
-        Some(size)
+/// The size in the descriptor of this return address, unless it has none or is a marker.
+#[inline(always)]
+fn frame_size(slots: &mut Slots, image: &Image, address: u64) -> Option<u64> {
+    let slot = &mut slots[address as usize % SLOTS];
+    if u64::from(slot.0) != address {
+        *slot = look_up(image, address)?;
     }
+    Some(slot.1.into())
+}
+
+#[cold]
+#[inline(never)]
+fn look_up(image: &Image, address: u64) -> Option<(u32, u32)> {
+    let size = image.descriptor(address).filter(|found| !found.returns_to_c())?.frame_size();
+    Some((u32::try_from(address).ok()?, u32::try_from(size).ok().filter(|&size| size > 0)?))
 }
 
 impl<M: Memory> Walk<'_, M> {
     /// Appends such a run to `frames`, and gives its last site. The frame that ends it is left to
-    /// [`Walk::step`].
+    /// [`Walk::step`]. If this were inlined, its loop would lose its registers to the caller.
+    #[inline(never)]
     pub(super) fn take_run(
         &mut self,
         registers: &mut Registers,
@@ -45,18 +52,20 @@ impl<M: Memory> Walk<'_, M> {
         frames: &mut Vec<Frame>,
         limit: usize,
     ) -> Option<Site> {
-        let mut code = self.code(registers.pc).filter(|_| registers.is_return)?;
-        let bias = registers.pc.wrapping_sub(code.address);
-        let (mut size, mut sp, first) = (sizes.of(code)?, registers.sp(), frames.len());
+        let Code { module, image, mut address } =
+            self.code(registers.pc).filter(|_| registers.is_return)?;
+        let slots = &mut **sizes.0.entry(module).or_insert_with(empty_slots);
+        let (bias, first) = (registers.pc.wrapping_sub(address), frames.len());
+        let (mut size, mut sp) = (frame_size(slots, image, address)?, registers.sp());
         while frames.len() < limit {
             let end = sp.wrapping_add(size);
             let Some(pc) = (self.memory)(end.wrapping_sub(8)) else { break };
-            let caller = Code { address: pc.wrapping_sub(bias), ..code };
-            let Some(caller_size) = sizes.of(caller) else { break };
-            frames.push(Frame { site: Site::Return(code.module, code.address), address: end });
-            (code, size, sp) = (caller, caller_size, end);
+            let caller = pc.wrapping_sub(bias);
+            let Some(caller_size) = frame_size(slots, image, caller) else { break };
+            frames.push(Frame { site: Site::Return(module, address), address: end });
+            (address, size, sp) = (caller, caller_size, end);
         }
-        registers.return_to(code.address.wrapping_add(bias), sp);
+        registers.return_to(address.wrapping_add(bias), sp);
         frames[first..].last().map(|frame| frame.site)
     }
 }

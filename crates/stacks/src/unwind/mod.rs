@@ -61,15 +61,19 @@ impl Unwinder {
         let (caches, callback) = (&mut self.caches, Some(registers.sp()));
         let mut walk = Walk { caches, space, memory, recent: None, callback };
         let mut callee = Site::Unmapped;
-        let mut callee_registers = None;
+        // Registers are large, so these two change places by reference.
+        let (mut own_registers, mut callee_registers) = (&mut None, &mut None);
         let stop = loop {
             if !registers.has_callee_saved() {
                 let (sizes, frames) = (&mut self.frame_sizes, &mut trace.frames);
                 callee = walk.take_run(&mut registers, sizes, frames, limit).unwrap_or(callee);
             }
             let mut frame = Frame::from(walk.site(&registers));
-            let own_registers =
-                if self.estimates && registers.has_callee_saved() { Some(registers) } else { None };
+            if self.estimates && registers.has_callee_saved() {
+                *own_registers = Some(registers);
+            } else {
+                *own_registers = None;
+            }
             let mut step = walk.step(&mut registers, &mut frame, callee);
             if step == Step::Stuck {
                 frame.address = 0;
@@ -82,7 +86,7 @@ impl Unwinder {
                 Step::Caller => {}
                 Step::AfterGap => trace.push(Site::Marker(profile::Marker::Gap)),
                 Step::Done(Stop::OnCStack) => {
-                    if let Some(callee) = &callee_registers
+                    if let Some(callee) = &*callee_registers
                         && let Some(allocation) = walk.allocation_site(callee, frame)
                     {
                         trace.push_estimate(allocation);
@@ -92,7 +96,7 @@ impl Unwinder {
                 Step::Done(stop) => break stop,
                 Step::Stuck => break Stop::NoCallerFound,
             }
-            callee_registers = own_registers;
+            std::mem::swap(&mut own_registers, &mut callee_registers);
         };
         trace.end = stop.end();
         log_stop(trace.end, callee, space, stop.reason());

@@ -49,7 +49,7 @@ fn a_function_has_only_its_return_address_before_its_prologue() {
 }
 
 #[test]
-fn a_short_copy_and_a_damaged_return_address_end_the_stack_and_are_logged() {
+fn a_short_copy_a_damaged_return_address_and_a_false_caller_end_the_stack_and_are_logged() {
     static LOG: Mutex<Vec<String>> = Mutex::new(Vec::new());
     struct Logger;
     impl log::Log for Logger {
@@ -75,6 +75,9 @@ fn a_short_copy_and_a_damaged_return_address_end_the_stack_and_are_logged() {
     *words.get_mut(&(SP + 24)).unwrap() += 1;
     assert_eq!(unwind(&program, "Peek", &words), ("Peek Token".into(), End::Lost));
     assert!(is_logged("camlT__Token_1 (0x1409)", "not in the frame tables"));
+    let mut checker = ChainChecker::new(&Options::default());
+    check(&mut checker, &program, program.sites("Peek Closure Parse"), Method::Unwinding);
+    assert!(is_logged("camlT__Closure_1 in", "cannot have called it"));
 }
 
 #[test]
