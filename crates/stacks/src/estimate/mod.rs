@@ -1,25 +1,24 @@
 //! Estimating the callers that samples do not hold. `docs/estimates.md` says how, and how well.
 
 pub(crate) mod arcs;
-mod borrow;
-mod chances;
+mod caller_probability;
 pub(crate) mod collect;
 mod evidence;
 pub(crate) mod forest;
+mod graft;
 mod graph;
 mod infer;
 mod neighbours;
 mod routes;
+#[cfg(test)]
+mod tests;
+mod timelines;
 
 use graph::Graph;
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use timelines::Timelines;
 
 use crate::estimate::collect::Collector;
 use crate::replay::modules::Modules;
-
-/// The indices of each thread's samples, in order.
-type Timelines = IndexMap<u32, Vec<usize>, FxBuildHasher>;
 
 /// Gives the samples of each of these measures their estimated callers.
 pub(crate) fn complete(collector: &mut Collector, measures: &[u32], modules: &Modules) {
@@ -32,7 +31,7 @@ pub(crate) fn complete(collector: &mut Collector, measures: &[u32], modules: &Mo
                 timelines.entry(sample.tag.thread).or_default().push(index);
             }
         }
-        borrow::graft_fragments(collector, &timelines, &mut graph);
+        graft::graft_fragments(collector, &timelines, &mut graph);
         infer::add_callers(collector, &timelines, &graph);
     }
 }
