@@ -171,8 +171,10 @@ pub(crate) enum ExportFormat {
     Callgrind,
     /// The call graph, for Graphviz
     Dot,
-    /// The mended samples as `perf script` text, for Firefox Profiler
+    /// The samples with their unwound stacks, as `perf script` text
     PerfScript,
+    /// For the Firefox Profiler
+    Firefox,
 }
 
 #[derive(Debug, Args)]

@@ -1,46 +1,23 @@
-//! What each command does.
+//! The commands that make one result from one profile.
 
 use std::io::{self, IsTerminal, Write};
-use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use output::export;
 use output::report::{self, Grouping, Order, Request, Style};
 use profile::Profile;
 
 use crate::arguments::{
-    Annotate, Arguments, By, Command, Export, ExportFormat, Flamegraph, Job, Report, ReportFormat,
-    Sort,
+    Annotate, By, Export, ExportFormat, Flamegraph, Job, Report, ReportFormat, Sort,
 };
 use crate::destination::Destination;
 use crate::messages::{Messages, closing_line};
 use crate::sources::Sources;
-use crate::{diff, filters, inspect, load, manual};
+use crate::{filters, load};
 
 const DEFAULT_FLAMEGRAPH: &str = "flamegraph.svg";
 const TOP_ROWS: usize = 15;
 const ROWS_ON_TERMINAL: usize = 40;
-
-pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
-    match arguments.command {
-        None => flamegraph(arguments.flamegraph)?,
-        Some(Command::Report(arguments)) => report(&arguments)?,
-        Some(Command::Annotate(arguments)) => annotate(&arguments)?,
-        Some(Command::Export(arguments)) => export(&arguments)?,
-        Some(Command::Diff(arguments)) => return diff::run(&arguments),
-        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-        Some(Command::Record(arguments)) => return crate::recorder::run(&arguments),
-        #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-        Some(Command::Record(_)) => {
-            bail!("record needs Linux on x86-64; use `perf record --call-graph dwarf` instead")
-        }
-        Some(Command::Manual { directory }) => manual::write(&directory).with_context(|| {
-            format!("cannot write under {}; give a writable directory", directory.display())
-        })?,
-        Some(Command::Inspect { binary }) => inspect::run(&binary)?,
-    }
-    Ok(ExitCode::SUCCESS)
-}
 
 fn is_for_terminal(job: &Job) -> bool {
     job.output.is_none() && io::stdout().is_terminal()
@@ -71,7 +48,7 @@ fn run_job(
         );
         produced?;
         messages.note(&line);
-        // The process is about to end, which frees it faster.
+        // The process is about to end, which frees the profile faster than dropping it would.
         std::mem::forget(loaded);
         Ok(())
     })
@@ -83,7 +60,7 @@ pub(crate) fn write_top(profile: &Profile, style: Style, out: &mut dyn Write) ->
     report::write_text(&report::Report::new(profile, &request), style, out)
 }
 
-fn flamegraph(mut arguments: Flamegraph) -> Result<()> {
+pub(crate) fn flamegraph(mut arguments: Flamegraph) -> Result<()> {
     let shows_table = is_for_terminal(&arguments.job);
     if shows_table {
         arguments.job.output = Some(DEFAULT_FLAMEGRAPH.into());
@@ -98,7 +75,7 @@ fn flamegraph(mut arguments: Flamegraph) -> Result<()> {
     })
 }
 
-fn report(arguments: &Report) -> Result<()> {
+pub(crate) fn report(arguments: &Report) -> Result<()> {
     let by = match arguments.by {
         By::Function => Grouping::Function,
         By::Line => Grouping::Line,
@@ -138,7 +115,7 @@ fn report(arguments: &Report) -> Result<()> {
     })
 }
 
-fn annotate(arguments: &Annotate) -> Result<()> {
+pub(crate) fn annotate(arguments: &Annotate) -> Result<()> {
     if let Some(missing) = arguments.source_dir.iter().find(|directory| !directory.is_dir()) {
         bail!(
             "--source-dir {}: no such directory; give the root of the sources",
@@ -153,22 +130,38 @@ fn annotate(arguments: &Annotate) -> Result<()> {
         destination.write(|out| {
             output::annotate::write(profile, &functions, |file| sources.read(file), style, out)
         })?;
-        sources.warning().into_iter().for_each(|warning| messages.warn(&warning));
+        if let Some(warning) = sources.warning() {
+            messages.warn(&warning);
+        }
         Ok(())
     })
 }
 
-fn export(arguments: &Export) -> Result<()> {
-    let write = match arguments.format {
-        ExportFormat::Folded => export::folded::write,
-        ExportFormat::Pprof if is_for_terminal(&arguments.job) => {
-            bail!("pprof is a binary format; name a file with -o, such as profile.pb.gz")
+pub(crate) fn export(arguments: &Export) -> Result<()> {
+    use ExportFormat::{Callgrind, Dot, Firefox, Folded, PerfScript, Pprof, Speedscope};
+    if matches!(arguments.format, Pprof) && is_for_terminal(&arguments.job) {
+        bail!("pprof is a binary format; name a file with -o, such as profile.pb.gz")
+    }
+    run_job(&arguments.job, |profile, destination, messages| {
+        if matches!(arguments.format, Speedscope | PerfScript | Firefox)
+            && let Some(warning) = export::time_warning(profile)
+        {
+            messages.warn(&warning);
         }
-        ExportFormat::Pprof => saved::write,
-        ExportFormat::Speedscope => export::speedscope::write,
-        ExportFormat::Callgrind => export::callgrind::write,
-        ExportFormat::Dot => export::dot::write,
-        ExportFormat::PerfScript => export::perf_script::write,
-    };
-    run_job(&arguments.job, |profile, destination, _| destination.write(|out| write(profile, out)))
+        destination.write(|out| match arguments.format {
+            Folded => export::folded::write(profile, out),
+            Pprof => saved::write(profile, out),
+            Speedscope => export::speedscope::write(profile, out),
+            Callgrind => export::callgrind::write(profile, out),
+            Dot => export::dot::write(profile, out),
+            Firefox => export::firefox::write(profile, out),
+            PerfScript => {
+                let entries = export::perf_script::Entries::new(profile);
+                if let Some(warning) = entries.warning() {
+                    messages.warn(&warning);
+                }
+                entries.write(out)
+            }
+        })
+    })
 }

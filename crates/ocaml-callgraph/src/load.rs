@@ -1,5 +1,6 @@
 //! From the inputs on the command line to one profile.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
@@ -73,20 +74,31 @@ pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) ->
     let default = inputs.is_empty().then(|| default_input(reading)).transpose()?;
     let mut merged: Option<(Loaded, &Path)> = None;
     let paths: Vec<&PathBuf> = inputs.iter().chain(&default).collect();
-    // A few at a time, so that memory does not grow with their number.
+    let (mut dropped, mut total) = (BTreeSet::new(), 0_u64);
+    // Only a few inputs are read at a time, so that memory does not grow with their number.
     for group in paths.chunks(rayon::current_num_threads()) {
         let results =
             messages.in_parallel(group, |path, messages| one(path, reading, &options, messages));
         for (path, loaded) in group.iter().zip(results) {
             let loaded = loaded?;
+            total = total.saturating_add(loaded.profile.largest_total());
             let Some((all, first)) = &mut merged else {
                 merged = Some((loaded, path));
                 continue;
             };
             check_events([(first, all.profile.event()), (path, loaded.profile.event())], "added")?;
-            all.profile.merge(&loaded.profile);
+            ensure!(
+                total <= profile::MAX_TOTAL,
+                "with {} the weights add up to more than 2^60; leave out the input that is damaged",
+                display(path)
+            );
+            dropped.extend(all.profile.merge(&loaded.profile).into_iter().map(|event| event.name));
             all.shortfall += loaded.shortfall;
         }
+    }
+    for event in dropped {
+        messages
+            .warn(&format!("left out the measure {event:?}, which only some of the inputs have"));
     }
     merged.map(|(loaded, _)| loaded).context("no input")
 }

@@ -5,6 +5,7 @@ mod arguments;
 mod commands;
 mod destination;
 mod diff;
+mod dispatch;
 mod filters;
 mod inspect;
 mod load;
@@ -23,7 +24,7 @@ use clap::Parser;
 const FAILURE: u8 = 2;
 
 fn main() -> ExitCode {
-    match commands::run(arguments::Arguments::parse()) {
+    match dispatch::run(arguments::Arguments::parse()) {
         Ok(status) => status,
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

@@ -32,7 +32,7 @@ pub fn share(part: u64, total: u64) -> String {
     }
 }
 
-/// Such as `50.3% observed, 49.2% estimated, 0.5% unknown`.
+/// The three shares, such as `50.3% observed, 49.2% estimated, 0.5% unknown`.
 pub fn evidence(shares: Shares) -> String {
     let [observed, estimated, unknown] =
         shares.parts().map(|part| share(part, shares.parts().iter().sum()));
@@ -78,7 +78,7 @@ pub(crate) fn measured(profile: &Profile) -> String {
     }
 }
 
-/// Such as `blocks of 16, 24 bytes`; empty if there are none.
+/// The sizes, such as `blocks of 16, 24 bytes`, or nothing if there are none.
 pub(crate) fn blocks(sizes: &[u32]) -> String {
     let sizes: Vec<String> = sizes.iter().map(u32::to_string).collect();
     if sizes.is_empty() { String::new() } else { format!("blocks of {} bytes", sizes.join(", ")) }

@@ -1,30 +1,31 @@
 //! Exclusive and inclusive weight.
 
-use crate::{Category, Estimated, NodeId, Profile};
+use crate::{Category, Estimated, NodeId, Profile, Sample};
 
 /// The weight charged to a function.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cost {
-    /// Of the samples taken in it.
+    /// The weight of the samples that were taken in the function itself.
     pub exclusive: u64,
-    /// Of the samples that have it anywhere on their stack, each counted once.
+    /// The weight of the samples that have it anywhere on their stack, each counted once.
     pub inclusive: u64,
     /// The part of `inclusive` from samples in which every frame of it is an estimate.
     pub estimated: u64,
 }
 
-/// The work outside OCaml code that a function set off.
+/// The work outside OCaml code that a function caused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Caused {
-    /// In the collector, with its time in the kernel.
+    /// The weight in the garbage collector, including the collector's time in the kernel.
     pub gc: u64,
-    /// In the rest of the runtime, other C and the kernel.
+    /// The weight in the rest of the runtime, in other C code and in the kernel.
     pub runtime: u64,
 }
 
 impl Profile {
     /// What each of `groups` groups of frames caused. A sample outside OCaml code is charged to
-    /// the innermost function of the program's own, and to the standard library's inside that.
+    /// the innermost function of the program's own code, and to the standard library's functions
+    /// between that one and the sample.
     pub fn caused(&self, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<Caused> {
         let categories = self.categories();
         let is_standard: Vec<bool> =
@@ -59,34 +60,42 @@ impl Profile {
 
     /// The cost of each function, by [`FunctionId::index`](crate::FunctionId::index).
     pub fn function_costs(&self) -> Vec<Cost> {
-        self.costs(self.function_ids().len(), |node| self.frame_at(node).function.index())
+        self.function_costs_in(self.samples())
+    }
+
+    /// The cost of each function in other samples over the same stacks.
+    pub fn function_costs_in(&self, samples: &[Sample]) -> Vec<Cost> {
+        let function = |node| self.frame_at(node).function.index();
+        self.costs_in(samples, self.function_ids().len(), function, |estimated| estimated)
     }
 
     /// The cost of each of `groups` groups of frames.
     pub fn costs(&self, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<Cost> {
-        self.costs_given(groups, group_of, |estimated| estimated)
+        self.costs_in(self.samples(), groups, group_of, |estimated| estimated)
     }
 
-    /// The same, where `adjust` says which nodes count as estimates given which frames are.
-    pub fn costs_given(
+    /// The cost of each group in these samples. `adjust` turns a sample's estimated frames into the
+    /// range of nodes that count as estimates.
+    pub fn costs_in(
         &self,
+        samples: &[Sample],
         groups: usize,
         group_of: impl Fn(NodeId) -> usize,
         adjust: impl Fn(Estimated) -> Estimated,
     ) -> Vec<Cost> {
         let mut costs = vec![Cost::default(); groups];
         let mut weights = vec![0; self.tree.node_count()];
-        let mut borrowed = vec![0; self.tree.node_count()];
+        let mut with_estimates = vec![0; self.tree.node_count()];
         let mut observed = vec![0; groups];
         let mut last_seen = vec![usize::MAX; groups];
-        for (index, sample) in self.samples().iter().enumerate() {
+        for (index, sample) in samples.iter().enumerate() {
             costs[group_of(self.running(sample.stack))].exclusive += sample.weight;
             weights[sample.stack.index()] += sample.weight;
             let estimated = adjust(sample.estimated);
             if estimated.is_empty() {
                 continue;
             }
-            borrowed[sample.stack.index()] += sample.weight;
+            with_estimates[sample.stack.index()] += sample.weight;
             // An estimated outer end can be far longer than what the sample held: do not walk it.
             let reaches_root = estimated.end == u32::MAX;
             let limit = if reaches_root { estimated.start as usize } else { usize::MAX };
@@ -99,7 +108,7 @@ impl Profile {
             }
         }
         self.tree.sum_subtrees(&mut weights);
-        self.tree.sum_subtrees(&mut borrowed);
+        self.tree.sum_subtrees(&mut with_estimates);
         let mut open_frames = vec![0u32; groups];
         self.tree.walk(|node, entering| {
             let group = group_of(node);
@@ -110,7 +119,7 @@ impl Profile {
             // Only the outermost frame of a recursion counts.
             if open_frames[group] == 0 {
                 costs[group].inclusive += weights[node.index()];
-                costs[group].estimated += borrowed[node.index()];
+                costs[group].estimated += with_estimates[node.index()];
             }
             open_frames[group] += 1;
         });

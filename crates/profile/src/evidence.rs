@@ -1,47 +1,6 @@
 //! How we know each frame: observed, estimated or not at all.
 
-use crate::{Marker, NodeId, Profile};
-
-/// The run of a stack's frames that are estimates, counted from the sampled frame, which is 0.
-///
-/// It belongs to the sample and not to the tree, so that a call path is stored once however
-/// much of it each sample saw.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Estimated {
-    /// The innermost estimated frame.
-    pub start: u32,
-    /// One past the outermost; it may lie beyond the root.
-    pub end: u32,
-}
-
-impl Estimated {
-    /// Every frame was observed.
-    pub const NONE: Estimated = Estimated { start: 0, end: 0 };
-
-    /// All frames but the innermost `observed` ones.
-    pub fn beyond(observed: u32) -> Estimated {
-        Estimated { start: observed, end: u32::MAX }
-    }
-
-    /// The shortest run that covers every flagged frame, given innermost first.
-    pub fn covering(flags: impl IntoIterator<Item = bool>) -> Estimated {
-        let mut flagged = (0..).zip(flags).filter(|&(_, flag)| flag).map(|(depth, _)| depth);
-        flagged.next().map_or(Estimated::NONE, |start| Estimated {
-            start,
-            end: flagged.last().unwrap_or(start) + 1,
-        })
-    }
-
-    /// Whether no frame is an estimate.
-    pub fn is_empty(self) -> bool {
-        self.start >= self.end
-    }
-
-    /// Whether the frame this far from the sampled one is an estimate.
-    pub fn contains(self, distance: usize) -> bool {
-        (self.start as usize..self.end as usize).contains(&distance)
-    }
-}
+use crate::{Estimated, Marker, NodeId, Profile};
 
 /// The total weight, split by how well each sample's stack is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,7 +14,7 @@ pub struct Shares {
 }
 
 impl Shares {
-    /// Observed, estimated and unknown.
+    /// The observed, estimated and unknown weights, in that order.
     pub fn parts(self) -> [u64; 3] {
         [self.observed, self.estimated, self.unknown]
     }
@@ -75,12 +34,11 @@ impl std::ops::AddAssign for Shares {
 }
 
 impl Profile {
-    /// Replaces each run of estimates with a marker.
+    /// Replaces each range of estimates with a marker.
     pub fn remove_estimates(&mut self) {
         let (unknown, gap) = (self.add_marker(Marker::UnknownCaller), self.add_marker(Marker::Gap));
-        for sample in
-            self.measures[0].samples.iter_mut().filter(|sample| !sample.estimated.is_empty())
-        {
+        let samples = self.measures.iter_mut().flat_map(|measure| &mut measure.samples);
+        for sample in samples.filter(|sample| !sample.estimated.is_empty()) {
             let mut nodes = self.tree.ancestry(sample.stack);
             let inner: Vec<_> = nodes
                 .by_ref()

@@ -73,7 +73,7 @@ pub struct Function {
 }
 
 impl Function {
-    /// Whether this stands for that marker.
+    /// Whether this function is the given marker.
     pub fn is(&self, marker: Marker) -> bool {
         self.language == Language::Marker && self.name == marker.name()
     }
@@ -103,7 +103,7 @@ impl Function {
         }
     }
 
-    /// What tells it from another function of its name.
+    /// The file or library, which tells it apart from another function of the same name.
     fn scope(&self) -> &str {
         if self.language == Language::Ocaml { &self.file } else { &self.library }
     }
@@ -113,6 +113,13 @@ impl Function {
         self.language == namesake.language
             && (self.scope() == namesake.scope()
                 || (self.language == Language::Ocaml && file_unknown))
+    }
+}
+
+impl Memory {
+    /// The kind of memory that the function is the marker of, if it is one.
+    pub(crate) fn marked_by(function: &Function) -> Option<Memory> {
+        Memory::ALL.into_iter().find(|&kind| function.is(Marker::Memory(kind)))
     }
 }
 
@@ -132,8 +139,8 @@ impl Functions {
     pub(crate) fn intern(&mut self, function: Function) -> FunctionId {
         let namesakes = self.by_name.get(&function.name).map_or(&[][..], Vec::as_slice);
         if let Some(&id) = namesakes.iter().find(|id| self.all[id.index()].is_same_as(&function)) {
-            // An inlined copy does not know where it is defined. Of two that do, the upper one stands
-            // for both, whichever came first.
+            // An inlined copy does not know the line of its definition. Where two copies do, the lower
+            // line number is kept, so that the result does not depend on which came first.
             let known = &mut self.all[id.index()];
             if !function.file.is_empty()
                 && (known.line == 0 || (1..known.line).contains(&function.line))

@@ -5,27 +5,33 @@
 mod attribution;
 mod category;
 pub mod compare;
+mod estimated;
 mod event;
 mod evidence;
 mod filter;
 mod function;
+mod growth;
+mod hide;
 mod memory;
+mod merge;
 mod model;
 mod paths;
 mod reshape;
 mod run;
+mod times;
 mod tree;
 
 pub use attribution::{Caused, Cost};
 pub use category::{Category, Work};
+pub use estimated::Estimated;
 pub use event::{Event, Unit};
-pub use evidence::{Estimated, Shares};
+pub use evidence::Shares;
+pub use filter::{Filter, Moment, Pattern, Problem, ThreadField};
 pub use function::{Function, FunctionId, Language, Marker};
-pub use memory::{Growth, Memory};
-pub use model::{Frame, FrameId, Measure, Profile, Sample, Thread, ThreadId};
+pub use growth::Growth;
+pub use memory::Memory;
+pub use model::{Frame, FrameId, MAX_TOTAL, Measure, Profile, Sample, Thread, ThreadId};
 pub use paths::{Paths, Step};
 pub use reshape::Reshaped;
 pub use run::{Exit, Run};
 pub use tree::{LastPath, NodeId, Tree};
-
-type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -1,6 +1,4 @@
-//! Profiles of page faults, whose stacks end in a marker for the kind of memory touched.
-
-use crate::{FunctionId, Language, Marker, NodeId, Profile};
+//! The kinds of memory that a page fault can touch.
 
 /// What a page is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,61 +32,5 @@ impl Memory {
     /// Its name in reports.
     pub fn name(self) -> &'static str {
         self.marker_name().trim_matches(['[', ']'])
-    }
-
-    pub(crate) fn marked_by(function: &crate::Function) -> Option<Memory> {
-        Memory::ALL.into_iter().find(|&kind| function.is(Marker::Memory(kind)))
-    }
-}
-
-/// How much of a kind of memory was first touched.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Growth {
-    /// The kind.
-    pub kind: Memory,
-    /// In all.
-    pub bytes: u64,
-    /// By the innermost OCaml function of the program's own, the largest first.
-    pub causes: Vec<(FunctionId, u64)>,
-}
-
-impl Profile {
-    /// The node of the code that ran, which a marker of memory is not.
-    pub(crate) fn running(&self, stack: NodeId) -> NodeId {
-        let caller = self.tree.parent(stack);
-        let is_marker = self.event().is_growth()
-            && Memory::marked_by(self.function(self.frame_at(stack).function)).is_some();
-        if is_marker && caller != NodeId::ROOT { caller } else { stack }
-    }
-
-    /// The kinds of memory, the largest first. Empty unless this is a profile of page faults.
-    pub fn growth(&self) -> Vec<Growth> {
-        let count = self.function_ids().len();
-        let mut kinds = Memory::ALL.map(|kind| (kind, 0, Vec::new()));
-        for sample in self.samples().iter().filter(|_| self.event().is_growth()) {
-            let mut stack =
-                self.tree.ancestry(sample.stack).map(|node| self.frame_at(node).function);
-            let Some(kind) = stack.next().and_then(|id| Memory::marked_by(self.function(id)))
-            else {
-                continue;
-            };
-            let (_, bytes, by_function) = &mut kinds[kind as usize];
-            *bytes += sample.weight;
-            by_function.resize(count, 0);
-            let is_own = |&id: &FunctionId| {
-                self.function(id).language == Language::Ocaml && !self.function(id).is_standard()
-            };
-            stack.find(is_own).into_iter().for_each(|id| by_function[id.index()] += sample.weight);
-        }
-        let growth = |(kind, bytes, by_function): (Memory, u64, Vec<u64>)| {
-            let mut causes: Vec<(FunctionId, u64)> =
-                self.function_ids().zip(by_function).filter(|&(_, bytes)| bytes > 0).collect();
-            causes.sort_by_cached_key(|&(id, bytes)| (std::cmp::Reverse(bytes), self.label(id)));
-            Growth { kind, bytes, causes }
-        };
-        let mut all: Vec<Growth> =
-            kinds.into_iter().map(growth).filter(|growth| growth.bytes > 0).collect();
-        all.sort_by_key(|growth| std::cmp::Reverse(growth.bytes));
-        all
     }
 }

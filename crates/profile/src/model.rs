@@ -2,10 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 use crate::function::Functions;
-use crate::{Estimated, Event, Function, FunctionId, FxIndexSet, Marker, NodeId, Run, Tree};
+use crate::{Estimated, Event, Function, FunctionId, Marker, NodeId, Run, Tree};
+
+type FxIndexSet<T> = IndexSet<T, FxBuildHasher>;
+
+/// The most that a measure's weights may add up to. It is 36 years in nanoseconds, and leaves room
+/// for arithmetic on totals.
+pub const MAX_TOTAL: u64 = 1 << 60;
 
 /// A frame of a [`Profile`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -62,38 +69,54 @@ pub struct Sample {
     pub estimated: Estimated,
     /// The thread that ran.
     pub thread: ThreadId,
-    /// In the event's unit.
+    /// The amount that was measured, in the event's unit.
     pub weight: u64,
     /// How many samples this stands for.
     pub count: u64,
-    /// Nanoseconds on the profiler's clock; 0 if unknown.
+    /// When it was taken, in nanoseconds on the profiler's clock; 0 if unknown. A sum of several
+    /// samples has the time of one of them.
     pub time: u64,
 }
 
 /// What was measured, and its samples.
 #[derive(Clone, Debug, Default)]
 pub struct Measure {
-    /// What the weights are of.
+    /// What the weights measure.
     pub event: Event,
-    /// In the input's order.
+    /// The samples, in the input's order.
     pub samples: Vec<Sample>,
+}
+
+impl Measure {
+    /// The sum of all weights.
+    pub fn total_weight(&self) -> u64 {
+        self.samples.iter().map(|sample| sample.weight).sum()
+    }
+
+    /// The number of samples that were taken.
+    pub fn sample_count(&self) -> u64 {
+        self.samples.iter().map(|sample| sample.count).sum()
+    }
 }
 
 /// Call stacks, and for each of several measures, the samples that had them.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    /// The first is the one that is shown. There is always one.
+    /// There is always at least one measure, and the first is the one that is shown.
     pub(crate) measures: Vec<Measure>,
     /// The stacks, outermost frame first.
     pub tree: Tree<FrameId>,
     /// The runs that the samples are from, as far as the inputs describe them.
     pub runs: Vec<Run>,
+    /// Samples of one stack and thread that lay within this many nanoseconds may have been added
+    /// up. It is 0 if every sample has its own time.
+    pub time_resolution: u64,
     /// The directories of the OCaml binaries, near which their sources may be.
     pub directories: Vec<String>,
-    /// By function and line: the bytes of the blocks that the allocations seen there make, sorted.
+    /// For each function and line that was seen to allocate, the sorted sizes of its blocks in bytes.
     blocks: BTreeMap<(FunctionId, u32), Vec<u32>>,
-    /// How many samples there were when they were last added up.
-    summed_length: usize,
+    /// How many samples were left when their times were last coarsened.
+    pub(crate) coarsened_length: usize,
     functions: Functions,
     frames: FxIndexSet<Frame>,
     threads: FxIndexSet<Thread>,
@@ -108,19 +131,17 @@ impl Default for Profile {
 impl Profile {
     /// A profile without samples.
     pub fn new(event: Event) -> Profile {
-        let (tree, runs, directories, blocks, summed_length, functions, frames, threads) =
-            Default::default();
-        let measures = vec![Measure { event, samples: Vec::new() }];
         Profile {
-            measures,
-            tree,
-            runs,
-            directories,
-            blocks,
-            summed_length,
-            functions,
-            frames,
-            threads,
+            measures: vec![Measure { event, samples: Vec::new() }],
+            tree: Tree::default(),
+            runs: Vec::new(),
+            time_resolution: 0,
+            directories: Vec::new(),
+            blocks: BTreeMap::new(),
+            coarsened_length: 0,
+            functions: Functions::default(),
+            frames: FxIndexSet::default(),
+            threads: FxIndexSet::default(),
         }
     }
 
@@ -139,7 +160,7 @@ impl Profile {
         self.measures[..=index].rotate_right(1);
     }
 
-    /// What the measure that is shown is of.
+    /// The event of the measure that is shown.
     pub fn event(&self) -> &Event {
         &self.measures[0].event
     }
@@ -149,7 +170,7 @@ impl Profile {
         &self.measures[0].samples
     }
 
-    /// The same, to change.
+    /// The samples of the measure that is shown, for changing them.
     pub fn samples_mut(&mut self) -> &mut Vec<Sample> {
         &mut self.measures[0].samples
     }
@@ -159,7 +180,7 @@ impl Profile {
         self.functions.intern(function)
     }
 
-    /// Adds a function that is not any of its namesakes.
+    /// Adds a function, and keeps it apart from any other of the same name.
     pub(crate) fn add_distinct_function(&mut self, function: Function) -> FunctionId {
         self.functions.push(function)
     }
@@ -238,80 +259,53 @@ impl Profile {
         &self.threads[id.0 as usize]
     }
 
-    /// The sum of all weights.
+    /// The sum of the shown measure's weights.
     pub fn total_weight(&self) -> u64 {
-        self.samples().iter().map(|sample| sample.weight).sum()
+        self.measures[0].total_weight()
     }
 
-    /// The number of samples taken.
+    /// The number of samples that were taken for the shown measure.
     pub fn sample_count(&self) -> u64 {
-        self.samples().iter().map(|sample| sample.count).sum()
+        self.measures[0].sample_count()
     }
 
-    /// Adds the samples of `other`, whose event the caller has found to be alike.
-    pub fn merge(&mut self, other: &Profile) {
-        let new =
-            other.directories.iter().filter(|&directory| !self.directories.contains(directory));
-        self.directories.extend(new.cloned().collect::<Vec<String>>());
-        let functions: Vec<FunctionId> =
-            other.function_ids().map(|id| self.add_function(other.function(id).clone())).collect();
-        for (theirs, &ours) in other.function_ids().zip(&functions) {
-            other.blocks_of(theirs).for_each(|(line, bytes)| self.add_block(ours, line, bytes));
-        }
-        let frames: Vec<FrameId> = (other.frames.iter())
-            .map(|&f| self.add_frame(Frame { function: functions[f.function.index()], ..f }))
-            .collect();
-        let threads: Vec<ThreadId> =
-            other.threads.iter().map(|thread| self.add_thread(thread.clone())).collect();
-        self.add_samples(other, &frames, |sample| Sample {
-            thread: threads[sample.thread.index()],
-            ..sample
-        });
-        // Each time the samples have doubled, those that no time tells apart are added up.
-        if self.samples().len() > 2 * self.summed_length
-            && other.samples().iter().all(|sample| sample.time == 0)
-        {
-            self.add_up();
-            self.summed_length = self.samples().len();
+    /// Keeps only the samples that `is_kept` picks, in every measure.
+    pub(crate) fn retain_samples(&mut self, is_kept: impl Fn(&Sample) -> bool) {
+        for measure in &mut self.measures {
+            measure.samples.retain(&is_kept);
         }
     }
 
-    /// Adds the samples of `other`, whose frames are `frames` here, as `adapt` changes them.
-    pub(crate) fn add_samples(
-        &mut self,
-        other: &Profile,
-        frames: &[FrameId],
-        adapt: impl Fn(Sample) -> Sample,
-    ) {
-        let nodes = self.tree.absorb(&other.tree, |frame| [frames[frame.index()]]);
-        let moved = other
-            .samples()
-            .iter()
-            .map(|&sample| Sample { stack: nodes[sample.stack.index()], ..sample });
-        self.samples_mut().extend(moved.map(adapt));
-    }
-
-    /// Adds up the samples that differ only in their times, which are lost.
-    pub fn forget_times(&mut self) {
-        self.samples_mut().iter_mut().for_each(|sample| sample.time = 0);
-        self.add_up();
-    }
-
-    fn add_up(&mut self) {
-        let mut places = FxHashMap::default();
-        let mut sums: Vec<Sample> = Vec::new();
-        for sample in self.samples() {
-            let place = *places
-                .entry((sample.stack, sample.estimated, sample.thread, sample.time))
-                .or_insert(sums.len());
-            match sums.get_mut(place) {
-                Some(sum) => {
-                    (sum.weight, sum.count) = (sum.weight + sample.weight, sum.count + sample.count)
-                }
-                None => sums.push(*sample),
-            }
+    /// Checks what the rest of the tool relies on, and says which rule is broken.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let require = |holds: bool, rule| if holds { Ok(()) } else { Err(rule) };
+        for frame in self.frames() {
+            let is_known = frame.function.index() < self.function_ids().len();
+            require(is_known, "a frame's function is not in the profile")?;
         }
-        *self.samples_mut() = sums;
+        for node in self.tree.nodes() {
+            let is_known = self.tree.label(node).index() < self.frames.len();
+            require(is_known, "a stack's frame is not in the profile")?;
+        }
+        let depths = self.tree.depths();
+        for sample in self.measures.iter().flat_map(|measure| &measure.samples) {
+            let depth = depths.get(sample.stack.index()).copied().unwrap_or(0);
+            require(depth > 0, "a sample has no stack in the profile")?;
+            let is_known = sample.thread.index() < self.threads.len();
+            require(is_known, "a sample's thread is not in the profile")?;
+            let is_inside = sample.estimated.is_empty() || sample.estimated.start < depth;
+            require(is_inside, "a sample's estimates start beyond its stack")?;
+        }
+        require(self.largest_total() <= MAX_TOTAL, "the samples add up to more than 2^60")
+    }
+
+    /// The largest sum of one measure's weights or counts. It saturates instead of overflowing.
+    pub fn largest_total(&self) -> u64 {
+        let total = |measure: &Measure| {
+            let values = measure.samples.iter().map(|sample| sample.weight.max(sample.count));
+            values.fold(0, u64::saturating_add)
+        };
+        self.measures.iter().map(total).max().unwrap_or(0)
     }
 }
 
@@ -345,7 +339,56 @@ impl Profile {
         profile
     }
 
+    /// The profile with a second measure, which has the samples of the first.
+    pub(crate) fn with_copy(mut self, event: &str) -> Profile {
+        let samples = self.samples().to_vec();
+        self.add_measure(Measure { event: Event::new(event, true), samples });
+        self
+    }
+
+    /// The profile with these times for its samples.
+    pub(crate) fn at_times(mut self, times: impl IntoIterator<Item = u64>) -> Profile {
+        for (sample, time) in self.samples_mut().iter_mut().zip(times) {
+            sample.time = time;
+        }
+        self
+    }
+
+    /// Each sample's stack, such as `main;f;g`.
+    pub(crate) fn stacks(&self) -> Vec<String> {
+        let text = |sample: &Sample| {
+            let nodes = self.tree.ancestry(sample.stack);
+            let mut names: Vec<_> =
+                nodes.map(|node| self.label(self.frame_at(node).function)).collect();
+            names.reverse();
+            names.join(";")
+        };
+        self.samples().iter().map(text).collect()
+    }
+
     pub(crate) fn named(&self, name: &str) -> FunctionId {
         self.function_ids().find(|&id| self.function(id).name == name).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_check_finds_each_broken_sample_in_a_measure_that_is_not_shown() {
+        type Damage = fn(&mut Sample);
+        let damages: [(Damage, &str); 4] = [
+            (|sample| sample.stack = NodeId::ROOT, "no stack"),
+            (|sample| sample.thread = ThreadId(1), "thread"),
+            (|sample| sample.estimated = Estimated::beyond(2), "estimates"),
+            (|sample| sample.weight = u64::MAX, "add up"),
+        ];
+        for (damage, rule) in damages {
+            let mut profile = Profile::of(&[("main_[e];f", 1), ("g", 1)]).with_copy("faults");
+            assert_eq!(profile.check(), Ok(()));
+            damage(&mut profile.measures[1].samples[0]);
+            assert!(profile.check().unwrap_err().contains(rule));
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::{Frame, FunctionId, NodeId, Profile, Sample, ThreadId, Tree};
 /// One step of a path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Step {
-    /// The root's, which is never shown.
+    /// The label of the root, which is never shown.
     #[default]
     All,
     /// Frames that a picture has no room for.
@@ -44,7 +44,8 @@ impl Profile {
         commands.next().filter(|&first| commands.all(|other| other == first)).map(String::as_str)
     }
 
-    /// The paths of some samples, without their commands if so asked, and without the nodes that `hides` picks.
+    /// The paths of some samples, without their commands if so asked, and without the nodes that
+    /// `hides` picks.
     pub fn paths_without(
         &self,
         samples: &[Sample],
@@ -58,8 +59,9 @@ impl Profile {
         let mut paths = Paths::default();
         let mut commands: FxHashMap<&str, NodeId> = FxHashMap::default();
         let mut first_named: FxHashMap<&str, ThreadId> = FxHashMap::default();
-        self.thread_ids()
-            .for_each(|id| _ = first_named.entry(&self.thread(id).command).or_insert(id));
+        for id in self.thread_ids() {
+            first_named.entry(&self.thread(id).command).or_insert(id);
+        }
         // For each stack: the command that it was last seen under, and its path there.
         let mut known: Vec<(NodeId, NodeId)> =
             vec![(NodeId::ROOT, NodeId::ROOT); self.tree.node_count()];

@@ -10,12 +10,14 @@ use crate::{Estimated, NodeId, Tree};
 pub struct Reshaped<L> {
     /// The new paths.
     pub tree: Tree<L>,
+    /// The new node for each old one.
     map: Vec<NodeId>,
     depths: Vec<u32>,
 }
 
 impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
-    /// `place` gets the new path of a node's parent, and gives the node's.
+    /// `place` is given the new node of an old node's parent, and the old node. It returns the new
+    /// node for the old one.
     fn new(
         old: &Tree<L>,
         mut place: impl FnMut(&mut Tree<L>, NodeId, NodeId) -> NodeId,
@@ -38,7 +40,7 @@ impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
         )
     }
 
-    /// The paths without those turns of a recursion whose functions are all on the stack further
+    /// The paths without each cycle of a recursion whose functions are all on the stack further
     /// out, so that no function's cost changes. `function` tells which labels are of one function.
     pub fn folded<F: Copy + Eq + Hash>(old: &Tree<L>, function: impl Fn(L) -> F) -> Reshaped<L> {
         /// A longer cycle is not looked for, which bounds the work.
@@ -50,10 +52,10 @@ impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
             *places.entry((parent, label)).or_insert_with(|| {
                 let (own, of) = (function(label), |outer: NodeId| function(tree.label(outer)));
                 let callers = || tree.ancestry(parent).take(LONGEST);
-                let is_repeat = |&(turn, earlier): &(usize, NodeId)| {
+                let is_repeat = |&(cycle, earlier): &(usize, NodeId)| {
                     inner.clear();
-                    inner.extend(callers().take(turn).map(of));
-                    let mut outer = tree.ancestry(earlier).take(LONGEST - turn).map(of);
+                    inner.extend(callers().take(cycle).map(of));
+                    let mut outer = tree.ancestry(earlier).take(LONGEST - cycle).map(of);
                     inner.is_empty()
                         || outer.any(|again| {
                             inner.retain(|&function| function != again);

@@ -33,8 +33,8 @@ pub struct Tree<L> {
     later_children: FxHashMap<(NodeId, L), NodeId>,
 }
 
-/// The path that was last added to a tree. The next one mostly starts alike, and that part of it
-/// needs no looking up.
+/// The path that was last added to a tree. The next one mostly starts with the same labels, and
+/// that part of it needs no lookup.
 #[derive(Debug, Default)]
 pub struct LastPath<L>(Vec<(L, NodeId)>);
 
@@ -85,12 +85,12 @@ impl<L: Copy + Eq + Hash> Tree<L> {
         self.later_children.reserve(paths);
     }
 
-    /// How many paths part from an earlier one.
+    /// How many paths branch off an earlier one.
     pub fn branch_count(&self) -> usize {
         self.later_children.len()
     }
 
-    /// Frees what finds a node's children. A child that is added afterwards may be a duplicate.
+    /// Frees the table that finds a node's children. A child that is added afterwards may be a duplicate.
     pub fn stop_growing(&mut self) {
         self.later_children = FxHashMap::default();
     }

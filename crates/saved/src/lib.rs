@@ -3,20 +3,19 @@
 //!
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
+mod columns;
+mod error;
+mod file;
+mod frames;
 mod proto;
 mod read;
+#[cfg(test)]
+mod round_trip;
+mod run;
+mod timeline;
 mod write;
 
-pub use read::{read, recognise};
+pub use error::Error;
+pub use file::recognise;
+pub use read::read;
 pub use write::write;
-
-/// Why a pprof file cannot be read. Each message gives the remedy; the caller adds the file's name.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The operating system or a decompressor refused.
-    #[error("{0}")]
-    Io(#[from] std::io::Error),
-    /// It is damaged, past a limit, or holds nothing that we can use.
-    #[error("{0}")]
-    Unusable(String),
-}

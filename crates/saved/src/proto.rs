@@ -1,15 +1,26 @@
 //! The messages of pprof's `profile.proto` that we use, and our conventions within them, which
-//! the reader and the writer share. `docs/saved-profile.md` describes the format.
+//! the reader and the writer share. Fields from 100 on are ours, and other readers skip them.
 
+use profile::Language;
 pub(crate) use prost::Message;
 
 /// The version of our conventions. A reader keeps reading every earlier one.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
+
+/// The most samples that the reader takes from one file, over all its measures.
+pub(crate) const MAX_SAMPLES: usize = 32 << 20;
+
+/// A function's language is stored as its place here, from 1.
+pub(crate) const LANGUAGES: [Language; 4] =
+    [Language::Ocaml, Language::Native, Language::Kernel, Language::Marker];
 
 /// How our comments start.
 pub(crate) mod comment {
     pub(crate) const FORMAT: &str = "ocaml-callgraph format ";
+    /// Format 1 names its one event so.
     pub(crate) const EVENT: &str = "event: ";
+    pub(crate) const MEASURE: &str = "measure: ";
+    pub(crate) const ESTIMATED_START: &str = "the start time is an estimate";
     pub(crate) const DIRECTORY: &str = "directory: ";
 }
 
@@ -33,6 +44,7 @@ pub(crate) mod mapping {
 /// The field of a profile that holds its samples. They are most of its bytes, so they are
 /// written and read one at a time, and [`Profile`] leaves them out.
 pub(crate) const SAMPLE_FIELD: u32 = 2;
+pub(crate) const STRING_FIELD: u32 = 6;
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Profile {
@@ -46,6 +58,8 @@ pub(crate) struct Profile {
     pub(crate) function: Vec<Function>,
     #[prost(bytes, repeated, tag = "6")]
     pub(crate) string_table: Vec<Vec<u8>>,
+    #[prost(int64, tag = "9")]
+    pub(crate) time_nanos: i64,
     #[prost(int64, tag = "10")]
     pub(crate) duration_nanos: i64,
     #[prost(message, optional, tag = "11")]
@@ -56,6 +70,59 @@ pub(crate) struct Profile {
     pub(crate) comment: Vec<i64>,
     #[prost(int64, tag = "14")]
     pub(crate) default_sample_type: i64,
+    #[prost(message, repeated, tag = "100")]
+    pub(crate) run: Vec<Run>,
+    #[prost(message, repeated, tag = "101")]
+    pub(crate) timeline: Vec<Timeline>,
+    #[prost(uint64, tag = "102")]
+    pub(crate) time_resolution: u64,
+}
+
+/// A [`profile::Run`]. Times are in nanoseconds, and the start counts from 1970.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Run {
+    #[prost(string, repeated, tag = "1")]
+    pub(crate) command_line: Vec<String>,
+    #[prost(uint64, optional, tag = "2")]
+    pub(crate) start: Option<u64>,
+    #[prost(bool, tag = "3")]
+    pub(crate) is_start_estimated: bool,
+    #[prost(uint64, optional, tag = "4")]
+    pub(crate) clock_at_start: Option<u64>,
+    #[prost(uint64, optional, tag = "5")]
+    pub(crate) elapsed: Option<u64>,
+    #[prost(uint64, optional, tag = "6")]
+    pub(crate) processor_time: Option<u64>,
+    #[prost(oneof = "Exit", tags = "7, 8")]
+    pub(crate) exit: Option<Exit>,
+    #[prost(string, optional, tag = "9")]
+    pub(crate) compiler: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, prost::Oneof)]
+pub(crate) enum Exit {
+    #[prost(int32, tag = "7")]
+    Status(i32),
+    #[prost(int32, tag = "8")]
+    Signal(i32),
+}
+
+/// Consecutive samples of one measure. Each list has one entry for each sample.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Timeline {
+    /// The place of the measure's comment among those of all measures, from 0.
+    #[prost(uint32, tag = "1")]
+    pub(crate) measure: u32,
+    /// The place in the file, from 0, of the pprof sample that has its stack and thread.
+    #[prost(uint32, repeated, tag = "2")]
+    pub(crate) row: Vec<u32>,
+    /// Its time less that of the one before it in this message, modulo 2^64.
+    #[prost(sint64, repeated, tag = "3")]
+    pub(crate) time_step: Vec<i64>,
+    #[prost(uint64, repeated, tag = "4")]
+    pub(crate) weight: Vec<u64>,
+    #[prost(uint64, repeated, tag = "5")]
+    pub(crate) count: Vec<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
@@ -110,9 +177,12 @@ pub(crate) struct Location {
     pub(crate) mapping_id: u64,
     #[prost(uint64, tag = "3")]
     pub(crate) address: u64,
-    /// Innermost first.
+    /// The innermost frame is the first.
     #[prost(message, repeated, tag = "4")]
     pub(crate) line: Vec<Line>,
+    /// Whether the outermost frame is inlined too, into a function that was hidden.
+    #[prost(bool, tag = "100")]
+    pub(crate) is_inlined: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
@@ -135,12 +205,17 @@ pub(crate) struct Function {
     pub(crate) filename: i64,
     #[prost(int64, tag = "5")]
     pub(crate) start_line: i64,
-    /// Ours, which other readers skip: its place among its namesakes, and their number.
+    /// Its place among the functions with its source path, and their number.
     #[prost(uint32, repeated, tag = "100")]
     pub(crate) rank: Vec<u32>,
-    /// Ours too: pairs of a line that allocates and the bytes of a block.
+    /// Pairs of a line that allocates and the bytes of a block.
     #[prost(uint32, repeated, tag = "101")]
     pub(crate) blocks: Vec<u32>,
+    /// Its place in [`LANGUAGES`]. With 0, a location's mapping gives the language and the library.
+    #[prost(uint32, tag = "102")]
+    pub(crate) language: u32,
+    #[prost(int64, tag = "103")]
+    pub(crate) library: i64,
 }
 
 impl Sample {
@@ -150,7 +225,7 @@ impl Sample {
     }
 }
 
-/// The number and the contents of each top-level field, until one is not sound. A number's
+/// The number and the contents of each top-level field, until one cannot be read. A number's
 /// contents are empty.
 pub(crate) fn fields(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     use prost::encoding::{WireType, decode_key, decode_varint};

@@ -1,13 +1,19 @@
 //! The saved profile: gzipped pprof, with our conventions.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
-use crate::proto::{self, Label, Message, ValueType, comment, label, mapping};
-use indexmap::{IndexMap, IndexSet};
-use profile::{Estimated, FrameId, Language, NodeId, Profile, ThreadId, Unit};
+use indexmap::IndexSet;
+use profile::{Estimated, FrameId, Language, NodeId, Profile, Run, Thread, ThreadId};
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
+use crate::columns::Layout;
+use crate::proto::{self, LANGUAGES, Label, Message, ValueType, comment, label, mapping};
+use crate::{run, timeline};
+
+/// The times of more samples than this are coarsened, which keeps the file within the reader's limits.
+const MAX_EXACT_SAMPLES: usize = 4 << 20;
 /// The most samples, and the most frames, that are encoded as one piece of parallel work.
 const CHUNK: usize = 2048;
 const CHUNK_FRAMES: usize = 1 << 20;
@@ -62,99 +68,129 @@ impl Locations {
     }
 }
 
+/// The file's pprof samples: one for each distinct stack, range of estimates and thread.
+struct Rows {
+    /// The rows are in the order in which each first occurs.
+    keys: IndexSet<(NodeId, Estimated, ThreadId), FxBuildHasher>,
+    /// All values, row by row.
+    values: Vec<i64>,
+    timelines: Vec<proto::Timeline>,
+}
+
+impl Rows {
+    fn new(profile: &Profile, layout: &Layout) -> Rows {
+        let (mut keys, mut values, mut timelines) = (IndexSet::default(), Vec::new(), Vec::new());
+        let width = layout.types.len();
+        for ((measure, &(count, weight)), number) in
+            profile.measures().iter().zip(&layout.places).zip(0..)
+        {
+            let mut rows = Vec::with_capacity(measure.samples.len());
+            for sample in &measure.samples {
+                let (row, _) = keys.insert_full((sample.stack, sample.estimated, sample.thread));
+                values.resize(keys.len() * width, 0);
+                values[row * width + count] += sample.count as i64;
+                if weight != count {
+                    values[row * width + weight] += sample.weight as i64;
+                }
+                rows.push(row as u32);
+            }
+            timelines.extend(timeline::encode(number, &measure.samples, &rows));
+        }
+        Rows { keys, values, timelines }
+    }
+}
+
 /// Writes the profile as gzipped pprof.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let mut profile = Cow::Borrowed(profile);
+    if profile.stored_samples() > MAX_EXACT_SAMPLES {
+        profile.to_mut().bound_times();
+    }
+    let profile = &*profile;
     let mut strings = Strings::default();
     strings.index("");
-    let locations = Locations::new(profile);
-    let mut tables = tables(profile, &locations, &mut strings);
-    let has_weights = tables.sample_type.len() > 1;
-    let labelled = distinct(profile, profile.samples().iter().map(|sample| sample.stack))
-        .into_iter()
-        .map(|((stack, estimated, thread), (weight, count))| {
-            let thread = profile.thread(thread);
-            let is_estimated = !estimated.is_empty();
-            let numbers = [
-                (label::PID, thread.pid),
-                (label::TID, thread.tid),
-                (label::ESTIMATED_FROM, is_estimated.then_some(estimated.start)),
-                (
-                    label::ESTIMATED_TO,
-                    (is_estimated && estimated.end < u32::MAX).then_some(estimated.end),
-                ),
-            ];
-            let mut label = vec![Label {
-                key: strings.index(label::COMMAND),
-                str: strings.index(&thread.command),
-                num: 0,
-            }];
-            label.extend(numbers.into_iter().filter_map(|(key, number)| {
-                Some(Label { num: number?.into(), key: strings.index(key), str: 0 })
-            }));
-            let value =
-                if has_weights { vec![count as i64, weight as i64] } else { vec![weight as i64] };
-            (stack, proto::Sample { location_id: Vec::new(), value, label })
-        });
-    let samples: Vec<(NodeId, proto::Sample)> = labelled.collect();
+    let (layout, locations) = (Layout::new(profile.measures()), Locations::new(profile));
+    let Rows { keys, values, timelines } = Rows::new(profile, &layout);
+    let mut tables = header(profile, &layout, &mut strings);
+    add_code(&mut tables, profile, &locations, &mut strings);
+    let row = |(&(stack, estimated, thread), values): (&(NodeId, Estimated, ThreadId), &[i64])| {
+        let label = labels(profile.thread(thread), estimated, &mut strings);
+        (stack, proto::Sample { location_id: Vec::new(), value: values.to_vec(), label })
+    };
+    let rows: Vec<_> = keys.iter().zip(values.chunks(layout.types.len())).map(row).collect();
+    tables.timeline = timelines;
     tables.string_table = strings.0.into_iter().map(String::into_bytes).collect();
     let mut gzip = flate2::write::GzEncoder::new(out, flate2::Compression::new(2));
     gzip.write_all(&tables.encode_to_vec())?;
     let encode = |chunk: &[(NodeId, proto::Sample)]| {
         let mut bytes = Vec::new();
-        chunk.iter().for_each(|(stack, sample)| {
-            proto::Sample { location_id: locations.ids(*stack), ..sample.clone() }
-                .append_to(&mut bytes)
-        });
+        for (stack, row) in chunk {
+            proto::Sample { location_id: locations.ids(*stack), ..row.clone() }
+                .append_to(&mut bytes);
+        }
         bytes
     };
     let deepest = profile.tree.depths().into_iter().max().unwrap_or(0) as usize;
     let chunk = (CHUNK_FRAMES / deepest.max(1)).clamp(1, CHUNK);
-    for batch in samples.chunks(8 * chunk) {
-        batch
-            .par_chunks(chunk)
-            .map(encode)
-            .collect::<Vec<Vec<u8>>>()
-            .iter()
-            .try_for_each(|bytes| gzip.write_all(bytes))?;
+    for batch in rows.chunks(8 * chunk) {
+        for bytes in batch.par_chunks(chunk).map(encode).collect::<Vec<Vec<u8>>>() {
+            gzip.write_all(&bytes)?;
+        }
     }
     gzip.finish().map(drop)
 }
 
-/// The weight and count of each distinct stack, in the order of their first samples.
-fn distinct(
-    profile: &Profile,
-    stacks: impl Iterator<Item = NodeId>,
-) -> IndexMap<(NodeId, Estimated, ThreadId), (u64, u64), FxBuildHasher> {
-    let mut sums: IndexMap<_, (u64, u64), FxBuildHasher> = IndexMap::default();
-    for (sample, stack) in profile.samples().iter().zip(stacks) {
-        let (weight, count) = sums.entry((stack, sample.estimated, sample.thread)).or_default();
-        (*weight, *count) = (*weight + sample.weight, *count + sample.count);
-    }
-    sums
+fn labels(thread: &Thread, estimated: Estimated, strings: &mut Strings) -> Vec<Label> {
+    let is_estimated = !estimated.is_empty();
+    let numbers = [
+        (label::PID, thread.pid),
+        (label::TID, thread.tid),
+        (label::ESTIMATED_FROM, is_estimated.then_some(estimated.start)),
+        (label::ESTIMATED_TO, (is_estimated && estimated.end < u32::MAX).then_some(estimated.end)),
+    ];
+    let (key, str) = (strings.index(label::COMMAND), strings.index(&thread.command));
+    let numbers = numbers.into_iter().filter_map(|(key, number)| {
+        Some(Label { num: number?.into(), key: strings.index(key), str: 0 })
+    });
+    [Label { key, str, num: 0 }].into_iter().chain(numbers).collect()
 }
 
-/// All but the samples and the strings.
-fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> proto::Profile {
-    let mut kind =
-        |kind: &str, unit: &str| ValueType { kind: strings.index(kind), unit: strings.index(unit) };
-    let counts = kind("samples", "count");
-    let weights = match profile.event().unit {
-        Unit::Nanoseconds => Some(kind("cpu", "nanoseconds")),
-        Unit::Bytes => Some(kind(&profile.event().name, "bytes")),
-        Unit::Events => Some(kind(
-            Some(profile.event().plain_name()).filter(|name| !name.is_empty()).unwrap_or("events"),
-            "count",
-        )),
-        Unit::Samples => None,
-    };
-    let comments = [
-        format!("{}{}", comment::FORMAT, proto::FORMAT_VERSION),
-        format!("{}{}", comment::EVENT, profile.event().name),
-    ];
-    let directories =
-        profile.directories.iter().map(|directory| format!("{}{directory}", comment::DIRECTORY));
-    let comment =
-        comments.into_iter().chain(directories).map(|text| strings.index(&text)).collect();
+/// The fields that describe the measures and the runs.
+fn header(profile: &Profile, layout: &Layout, strings: &mut Strings) -> proto::Profile {
+    let sample_type: Vec<ValueType> = (layout.types.iter())
+        .map(|(name, unit)| ValueType { kind: strings.index(name), unit: strings.index(unit) })
+        .collect();
+    let shown = sample_type[layout.places[0].1];
+    let whole = Run::summary(&profile.runs_with_elapsed());
+    let start = whole.start_nanoseconds();
+    let mut comments = vec![format!("{}{}", comment::FORMAT, proto::FORMAT_VERSION)];
+    comments.extend_from_slice(&layout.comments);
+    if start.is_some() && whole.is_start_estimated {
+        comments.push(comment::ESTIMATED_START.into());
+    }
+    comments.extend(profile.directories.iter().map(|path| format!("{}{path}", comment::DIRECTORY)));
+    proto::Profile {
+        sample_type,
+        time_nanos: start.unwrap_or(0).cast_signed(),
+        duration_nanos: whole.elapsed.and_then(|time| time.as_nanos().try_into().ok()).unwrap_or(0),
+        period_type: Some(shown),
+        period: (profile.total_weight() / profile.sample_count().max(1)) as i64,
+        comment: comments.iter().map(|text| strings.index(text)).collect(),
+        default_sample_type: shown.kind,
+        run: profile.runs.iter().map(run::encode).collect(),
+        time_resolution: profile.time_resolution,
+        ..proto::Profile::default()
+    }
+}
+
+/// Adds the functions, the locations and their mappings.
+fn add_code(
+    tables: &mut proto::Profile,
+    profile: &Profile,
+    locations: &Locations,
+    strings: &mut Strings,
+) {
+    let number = |language| LANGUAGES.iter().take_while(|&&known| known != language).count() + 1;
     let function = profile.function_ids().map(|id| proto::Function {
         id: id.index() as u64 + 1,
         name: strings.index(&profile.label(id)),
@@ -163,8 +199,10 @@ fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> pr
         start_line: profile.function(id).line.into(),
         rank: profile.function(id).rank.into_iter().flat_map(<[u32; 2]>::from).collect(),
         blocks: profile.blocks_of(id).flat_map(<[u32; 2]>::from).collect(),
+        language: number(profile.function(id).language) as u32,
+        library: strings.index(&profile.function(id).library),
     });
-    let function = function.collect();
+    tables.function = function.collect();
     let mut mappings: IndexSet<&str> = [mapping::OCAML].into_iter().collect();
     let location = locations.all.iter().zip(1..).map(|(frames, id)| {
         let outermost = profile.frame(frames[0]);
@@ -188,9 +226,10 @@ fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> pr
             mapping_id: mappings.insert_full(file).0 as u64 + 1,
             address: outermost.address,
             line,
+            is_inlined: outermost.inlined,
         }
     });
-    let location = location.collect();
+    tables.location = location.collect();
     let mapping = mappings.into_iter().zip(1..).map(|(file, id)| proto::Mapping {
         id,
         filename: strings.index(file),
@@ -199,17 +238,5 @@ fn tables(profile: &Profile, locations: &Locations, strings: &mut Strings) -> pr
         has_line_numbers: true,
         has_inline_frames: true,
     });
-    let times = profile.samples().iter().map(|sample| sample.time);
-    proto::Profile {
-        sample_type: [counts].into_iter().chain(weights).collect(),
-        mapping: mapping.collect(),
-        location,
-        function,
-        string_table: Vec::new(),
-        duration_nanos: (times.clone().max().unwrap_or(0) - times.min().unwrap_or(0)) as i64,
-        period_type: Some(weights.unwrap_or(counts)),
-        period: (profile.total_weight() / profile.sample_count().max(1)) as i64,
-        comment,
-        default_sample_type: weights.unwrap_or(counts).kind,
-    }
+    tables.mapping = mapping.collect();
 }

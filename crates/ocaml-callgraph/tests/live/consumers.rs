@@ -47,6 +47,40 @@ fn go_reads_our_pprof_and_we_read_gos() {
 }
 
 #[test]
+fn go_gets_each_measure_and_the_run_and_we_read_what_it_merges() {
+    let (directory, fixtures) = (scratch(), lab::repository().join("testdata/saved"));
+    let merging = "export --format pprof format-2.pb.gz format-2.pb.gz";
+    fs::write(directory.path().join("ours.pb.gz"), Tool::at(&fixtures).run(merging).stdout)
+        .unwrap();
+    let pprof = |words: &str| {
+        text(
+            tool("go")
+                .current_dir(&directory)
+                .env("TZ", "UTC")
+                .args(["tool", "pprof"])
+                .args(words.split(' ')),
+        )
+    };
+    let raw = pprof("-raw ours.pb.gz");
+    assert!(raw.contains("Time: 2026-01-02 03:04:05") && raw.contains("Duration: 3s"), "{raw}");
+    let ours = Tool::at(directory.path()).report("ours.pb.gz").0;
+    for (column, total, unit) in [
+        ("samples", &ours["samples"], ""),
+        ("cpu -unit=ns", &ours["total"], "ns"),
+        ("page_faults_samples", &ours["measures"][1]["samples"], ""),
+        ("page_faults", &ours["measures"][1]["total"], ""),
+    ] {
+        let top = pprof(&format!("-top -sample_index={column} ours.pb.gz"));
+        assert!(top.contains(&format!("of {total}{unit} total")), "{top}");
+    }
+    fs::copy(fixtures.join("format-2.pb.gz"), directory.path().join("one.pb.gz")).unwrap();
+    pprof("-proto -output=theirs.pb.gz one.pb.gz one.pb.gz");
+    let theirs = Tool::at(directory.path()).report("theirs.pb.gz").0;
+    assert_eq!(theirs["measures"], ours["measures"]);
+    assert_eq!(theirs["runs"][0]["elapsed_nanoseconds"], 3_000_000_000_u64);
+}
+
+#[test]
 fn callgrind_annotate_gets_our_inclusive_shares() {
     let directory = scratch();
     let ours = export(directory.path(), "callgrind", "callgrind.out");

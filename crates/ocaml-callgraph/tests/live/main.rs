@@ -8,6 +8,7 @@ mod control;
 mod dialects;
 mod diff;
 mod estimates;
+mod firefox;
 mod harm;
 mod killed;
 mod memory;

@@ -16,6 +16,7 @@ mod saved;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
+mod times;
 
 use std::path::PathBuf;
 

@@ -14,7 +14,7 @@ use crate::text::printable;
 
 /// Writes the profile for callgrind's viewers.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    // A line of a function, and what it calls. Index 0 stands for the calls that are left out.
+    // A call is a function, a line in it and the callee. Index 0 stands for the calls that are left out.
     let mut calls: IndexSet<Option<(FunctionId, u32, FunctionId)>, FxBuildHasher> =
         [None].into_iter().collect();
     let mut call_of = vec![0_u32; profile.tree.node_count()];
@@ -44,7 +44,8 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let unit = profile.event().unit.name();
     writeln!(out, "# callgrind format\nversion: 1\ncreator: ocaml-callgraph\npositions: line")?;
     writeln!(out, "events: {unit} estimated\nsummary: {} 0", profile.total_weight())?;
-    // With a number first, a name may itself start with a parenthesis.
+    // Each name follows its number in parentheses, so that a name which itself starts with a
+    // parenthesis is not taken for a number.
     let mut is_named = vec![false; profile.function_ids().len()];
     let mut names = |id: FunctionId| match std::mem::replace(&mut is_named[id.index()], true) {
         true => [(); 2].map(|()| format!("({})", id.index() + 1)),

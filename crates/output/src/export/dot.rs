@@ -9,10 +9,10 @@ use rustc_hash::FxBuildHasher;
 
 use crate::text::{measured, percent, printable};
 
-/// So many of the functions with most time of their own, and of those with most in all.
+/// The graph shows this many functions by exclusive cost, and this many by inclusive cost.
 const BY_EXCLUSIVE: usize = 16;
 const BY_INCLUSIVE: usize = 24;
-/// Besides the heaviest into each function.
+/// It shows the heaviest call into each function, and this many more.
 const MORE_EDGES: usize = 24;
 const SMALLEST_PERCENT: f64 = 0.5;
 
@@ -32,7 +32,8 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     ids.iter().take(BY_EXCLUSIVE).for_each(|id| is_shown[id.index()] = true);
     ids.sort_by_key(|id| Reverse(costs[id.index()].inclusive));
     ids.iter().take(BY_INCLUSIVE).for_each(|id| is_shown[id.index()] = true);
-    // Caller, callee, and whether the call is direct. Index 0 stands for all that is not shown.
+    // An edge is a caller, a callee and whether the call is direct. Index 0 stands for all that is
+    // not shown.
     let mut edges: IndexSet<Option<(FunctionId, FunctionId, bool)>, FxBuildHasher> =
         [None].into_iter().collect();
     let mut nearest_shown = vec![NodeId::ROOT; profile.tree.node_count()];

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use profile::{Estimated, Language, NodeId, Profile, Step};
 use rustc_hash::FxBuildHasher;
 
+use super::marks::estimate_suffix;
 use crate::text::printable;
 
 /// Writes one line for each distinct stack, in the order of their first samples.
@@ -30,7 +31,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
                     line.push_str(&names[function.index()]);
                     line.extend((language == Language::Kernel).then_some("_[k]"));
                     line.extend(matches!(step, Step::Inlined(_)).then_some("_[i]"));
-                    line.push_str(super::estimate_suffix(language, estimated.contains(distance)));
+                    line.push_str(estimate_suffix(language, estimated.contains(distance)));
                 }
             }
             line.push(if distance == 0 { ' ' } else { ';' });

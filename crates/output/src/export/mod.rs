@@ -2,13 +2,10 @@
 
 pub mod callgrind;
 pub mod dot;
+pub mod firefox;
 pub mod folded;
+mod marks;
 pub mod perf_script;
 pub mod speedscope;
 
-use profile::Language;
-
-/// What marks a frame as an estimate, in formats that have no other way.
-fn estimate_suffix(language: Language, is_estimated: bool) -> &'static str {
-    if is_estimated && language != Language::Marker { "_[e]" } else { "" }
-}
+pub use marks::time_warning;

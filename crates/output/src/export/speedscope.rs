@@ -1,4 +1,6 @@
 //! speedscope's JSON: one sampled profile for each thread, in the order of time.
+//!
+//! The format has no times. Its axis is the sum of the weights so far, on which a pause has no width.
 
 use std::io::{self, Write};
 
@@ -6,12 +8,14 @@ use indexmap::IndexMap;
 use profile::{Profile, Sample, Step, ThreadId, Unit};
 use serde_json::json;
 
+use super::marks::estimate_suffix;
+
 /// Writes the profile for speedscope. Each function has two frames: as observed, and as estimated.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let frames = profile.function_ids().flat_map(|id| {
         let function = profile.function(id);
         [false, true].map(|is_estimated| {
-            let mut frame = json!({ "name": profile.label(id) + super::estimate_suffix(function.language, is_estimated) });
+            let mut frame = json!({ "name": profile.label(id) + estimate_suffix(function.language, is_estimated) });
             if !function.file.is_empty() {
                 (frame["file"], frame["line"]) = (json!(function.file), json!(function.line));
             }
@@ -31,11 +35,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     write!(out, r#""shared":{{"frames":{}}},"profiles":["#, json!(frames))?;
     let paths = profile.paths();
     let mut threads: IndexMap<ThreadId, Vec<(&Sample, profile::NodeId)>> = IndexMap::new();
-    profile
-        .samples()
-        .iter()
-        .zip(&paths.of_sample)
-        .for_each(|(sample, &path)| threads.entry(sample.thread).or_default().push((sample, path)));
+    for (sample, &path) in profile.samples().iter().zip(&paths.of_sample) {
+        threads.entry(sample.thread).or_default().push((sample, path));
+    }
+    threads.values_mut().for_each(|samples| samples.sort_by_key(|(sample, _)| sample.time));
     let (mut stack, mut text) = (Vec::new(), String::new());
     for (index, (&thread, samples)) in threads.iter().enumerate() {
         let weights: Vec<u64> = samples.iter().map(|(sample, _)| sample.weight).collect();

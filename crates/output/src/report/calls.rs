@@ -7,28 +7,10 @@ use indexmap::IndexSet;
 use profile::{Category, Estimated, Frame, FunctionId, NodeId, Profile};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Row;
+use super::row::{Calls, Neighbour, Row};
 use crate::text::position;
 
-/// The calls between one function and another.
-#[derive(Clone)]
-pub(super) struct Neighbour {
-    pub(super) name: String,
-    /// Of the samples that have such a call, each counted once.
-    pub(super) weight: u64,
-    /// Of those in which we only estimate that it is this caller.
-    pub(super) estimated: u64,
-    /// `file:line` in the caller with its weight, heaviest first.
-    pub(super) sites: Vec<(String, u64)>,
-}
-
-#[derive(Default)]
-pub(super) struct Calls {
-    pub(super) callers: Vec<Neighbour>,
-    pub(super) callees: Vec<Neighbour>,
-}
-
-/// The weight, and its estimated part, of each call that `key` does not pass over.
+/// The weight, and its estimated part, of each call for which `key` gives a key.
 fn weigh<K: Copy + Eq + Hash>(
     profile: &Profile,
     key: impl Fn(Frame, FunctionId) -> Option<K>,
@@ -46,7 +28,12 @@ fn weigh<K: Copy + Eq + Hash>(
     let of_calls = |run: Estimated| {
         if run.is_empty() { run } else { Estimated { start: run.start.saturating_sub(1), ..run } }
     };
-    let costs = profile.costs_given(keys.len(), |node| group_of[node.index()] as usize, of_calls);
+    let costs = profile.costs_in(
+        profile.samples(),
+        keys.len(),
+        |node| group_of[node.index()] as usize,
+        of_calls,
+    );
     let weighed = keys.into_iter().zip(costs).filter(|(_, cost)| cost.inclusive > 0);
     weighed.filter_map(|(key, cost)| Some((key?, cost.inclusive, cost.estimated))).collect()
 }
@@ -55,7 +42,7 @@ pub(super) fn add_to(rows: &mut [Row<'_>], profile: &Profile) {
     let mut calls: FxHashMap<FunctionId, Calls> =
         rows.iter().filter_map(|row| Some((row.place?.0, Calls::default()))).collect();
     let is_wanted: Vec<bool> = profile.function_ids().map(|id| calls.contains_key(&id)).collect();
-    // Who called `compare_val` is not answered by a stub that all calls go through.
+    // Stubs are hidden, since it tells nothing that a function was called by one that all calls go through.
     let work = profile.work_of_functions();
     let is_stub = |id: FunctionId| {
         work[id.index()].category() == Category::Stubs
@@ -90,8 +77,12 @@ pub(super) fn add_to(rows: &mut [Row<'_>], profile: &Profile) {
             estimated,
             sites: sites.get(&(caller, callee)).cloned().unwrap_or_default(),
         };
-        calls.get_mut(&callee).into_iter().for_each(|calls| calls.callers.push(neighbour(caller)));
-        calls.get_mut(&caller).into_iter().for_each(|calls| calls.callees.push(neighbour(callee)));
+        if let Some(calls) = calls.get_mut(&callee) {
+            calls.callers.push(neighbour(caller));
+        }
+        if let Some(calls) = calls.get_mut(&caller) {
+            calls.callees.push(neighbour(callee));
+        }
     }
     rows.iter_mut().for_each(|row| row.calls = row.place.and_then(|(id, ..)| calls.remove(&id)));
 }

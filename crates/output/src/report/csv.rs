@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::Report;
+use super::build::Report;
 use crate::text::{percent, printable};
 
 /// A spreadsheet would run a cell that starts like a formula.

@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
-use profile::{Growth, Language, Shares};
+use profile::{Exit, Growth, Language, Measure, Run, Shares};
 use serde::Serialize;
 
-use super::calls::Neighbour;
-use super::{Grouping, Report, Row};
+use super::build::Report;
+use super::request::Grouping;
+use super::row::{Neighbour, Row};
+use super::run;
 use crate::text::percent;
 
 #[derive(Serialize)]
@@ -17,10 +19,59 @@ struct Document<'a> {
     total: u64,
     samples: u64,
     evidence: Evidence,
+    runs: Vec<RunEntry<'a>>,
+    measures: Vec<MeasureEntry<'a>>,
     by: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     memory: Vec<Kind>,
     functions: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct RunEntry<'a> {
+    command_line: Option<&'a [String]>,
+    start: Option<String>,
+    start_is_estimated: bool,
+    elapsed_nanoseconds: Option<u64>,
+    processor_nanoseconds: Option<u64>,
+    exit_status: Option<i32>,
+    exit_signal: Option<i32>,
+    compiler: Option<&'a str>,
+}
+
+impl<'a> From<&'a Run> for RunEntry<'a> {
+    fn from(run: &'a Run) -> RunEntry<'a> {
+        let (exit_status, exit_signal) = match run.exit {
+            Some(Exit::Status(status)) => (Some(status), None),
+            Some(Exit::Signal(signal)) => (None, Some(signal)),
+            None => (None, None),
+        };
+        RunEntry {
+            command_line: Some(&run.command_line[..]).filter(|words| !words.is_empty()),
+            start: run::start(run),
+            start_is_estimated: run.is_start_estimated,
+            elapsed_nanoseconds: run::nanoseconds(run.elapsed),
+            processor_nanoseconds: run::nanoseconds(run.processor_time),
+            exit_status,
+            exit_signal,
+            compiler: run.compiler.as_deref(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct MeasureEntry<'a> {
+    event: &'a str,
+    unit: &'a str,
+    total: u64,
+    samples: u64,
+}
+
+impl<'a> From<&'a Measure> for MeasureEntry<'a> {
+    fn from(measure: &'a Measure) -> MeasureEntry<'a> {
+        let (event, unit) = (measure.event.name.as_str(), measure.event.unit.name());
+        MeasureEntry { event, unit, total: measure.total_weight(), samples: measure.sample_count() }
+    }
 }
 
 #[derive(Serialize)]
@@ -144,6 +195,8 @@ pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         total,
         samples: profile.sample_count(),
         evidence: shares.into(),
+        runs: profile.runs.iter().map(RunEntry::from).collect(),
+        measures: profile.measures().iter().map(MeasureEntry::from).collect(),
         by: report.by.name(),
         memory: profile.growth().into_iter().map(kind).collect(),
         functions: report.rows.iter().map(|row| entry(row, report, total)).collect(),

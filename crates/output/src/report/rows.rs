@@ -6,7 +6,8 @@ use indexmap::{IndexMap, IndexSet};
 use profile::{Caused, Cost, Frame, FunctionId, NodeId, Profile, Sample};
 use rustc_hash::FxBuildHasher;
 
-use super::{Grouping, Row};
+use super::request::Grouping;
+use super::row::Row;
 use crate::text::{position, thread_name};
 
 pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {

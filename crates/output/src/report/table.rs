@@ -2,79 +2,18 @@
 
 use std::io::{self, Write};
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
-use super::calls::Neighbour;
-use super::{Grouping, Report, Row};
-use crate::text::{amount, blocks, count, measured, origin, percent, printable};
+use super::build::Report;
+use super::request::Grouping;
+use super::row::{Neighbour, Row};
+use super::run;
+use super::style::Style;
+use crate::text::{amount, blocks, count, measured, origin, printable};
 
-/// Without a terminal, longer names push their own row's last column out, and not everyone's.
+/// The column of names is at most this wide. A longer name moves only its own row's last column.
 const MAX_NAME_WIDTH: usize = 60;
 const MAX_SITES: usize = 3;
-/// The share from which a number stands out.
-const HOT_PERCENT: f64 = 5.0;
-
-/// What the text is shown on.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Style {
-    /// The terminal's columns, which no line passes.
-    pub width: Option<usize>,
-    /// Whether to colour it.
-    pub is_coloured: bool,
-}
-
-impl Style {
-    pub(crate) fn paint(self, code: &str, text: &str) -> String {
-        if self.is_coloured && !text.trim().is_empty() {
-            format!("\x1b[{code}m{text}\x1b[0m")
-        } else {
-            text.into()
-        }
-    }
-
-    /// A share, right-aligned. Nothing at all is a dash.
-    pub(crate) fn share(self, part: u64, total: u64, width: usize) -> String {
-        match percent(part, total) {
-            _ if part == 0 => format!("{:>width$}", "-"),
-            value if value >= HOT_PERCENT => {
-                self.paint("31", &format!("{value:>0$.2}%", width - 1))
-            }
-            value => format!("{value:>0$.2}%", width - 1),
-        }
-    }
-
-    /// A name and a note after numbers that take `used` columns. A terminal cuts their starts.
-    pub(crate) fn tail(self, used: usize, name: &str, name_width: usize, note: &str) -> String {
-        let room = self.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(12));
-        let name_width = name_width.min(if note.is_empty() { room } else { room / 3 * 2 });
-        let name =
-            keep_end(&printable(name), if self.width.is_some() { name_width } else { usize::MAX });
-        if note.is_empty() {
-            return name;
-        }
-        let padding = " ".repeat(name_width.saturating_sub(name.width()) + 2);
-        let note = keep_end(&printable(note), room.saturating_sub(name_width + 2));
-        format!("{name}{padding}{}", self.paint("2", &note))
-    }
-}
-
-fn keep_end(text: &str, columns: usize) -> String {
-    let mut left = columns.saturating_sub(1);
-    let fits =
-        |c: &char| left.checked_sub(c.width().unwrap_or(0)).map(|rest| left = rest).is_some();
-    match text.width() <= columns {
-        true => text.into(),
-        false => text
-            .chars()
-            .rev()
-            .take_while(fits)
-            .chain(['…'])
-            .collect::<Vec<char>>()
-            .into_iter()
-            .rev()
-            .collect(),
-    }
-}
 
 /// Writes the report as aligned text.
 pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
@@ -93,7 +32,14 @@ pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io:
         .max()
         .unwrap_or(0)
         .clamp(8, MAX_NAME_WIDTH);
-    writeln!(out, "{} in {} samples\n", measured(profile), count(profile.sample_count()))?;
+    writeln!(out, "{} in {} samples", measured(profile), count(profile.sample_count()))?;
+    let facts = run::facts(profile);
+    let indent = facts.iter().map(|(heading, _)| heading.len() + 2).max().unwrap_or(0);
+    for (heading, text) in facts {
+        let heading = format!("{heading}:");
+        writeln!(out, "{heading:indent$}{}", style.shorten(indent, &text))?;
+    }
+    writeln!(out)?;
     write_growth(report, style, out)?;
     let numbers = if report.by.has_callees() {
         "exclusive inclusive estimated      gc runtime  "
@@ -166,7 +112,7 @@ fn write_growth(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::R
     for growth in profile.growth() {
         row(growth.bytes, growth.kind.name())?;
         let mut causes =
-            growth.causes.iter().take(CAUSES).filter(|&&(_, bytes)| bytes * 1000 >= total);
+            growth.causes.iter().take(CAUSES).filter(|&&(_, bytes)| bytes >= total.div_ceil(1000));
         causes.try_for_each(|&(id, bytes)| row(bytes, &format!("  {}", profile.label(id))))?;
     }
     writeln!(out)

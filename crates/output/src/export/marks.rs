@@ -1,0 +1,27 @@
+//! How exports say what is not known for a fact.
+
+use profile::{Language, Profile, Unit};
+
+use crate::text::{amount, count};
+
+/// What marks a frame as an estimate, in formats that have no other way.
+pub(super) fn estimate_suffix(language: Language, is_estimated: bool) -> &'static str {
+    if is_estimated && language != Language::Marker { "_[e]" } else { "" }
+}
+
+/// For a format whose viewer has a timeline: why that timeline cannot be taken as it stands.
+pub fn time_warning(profile: &Profile) -> Option<String> {
+    match (profile.untimed_count(), profile.time_resolution) {
+        (0, 0) => None,
+        (0, resolution) => Some(format!(
+            "times are only kept to within {}, so the viewer's timeline says nothing finer than that",
+            amount(resolution, Unit::Nanoseconds)
+        )),
+        (untimed, _) => Some(format!(
+            "{} of {} samples have no time, so their place in the viewer's timeline means nothing; \
+             the shares are right. For a timeline, export the perf.data, or record again",
+            count(untimed),
+            count(profile.sample_count())
+        )),
+    }
+}

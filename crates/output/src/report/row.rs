@@ -1,0 +1,30 @@
+//! One row of a report.
+
+use profile::{Caused, Cost, Function, FunctionId};
+
+pub(super) struct Row<'a> {
+    pub(super) name: String,
+    /// The function, and the line that the row is about.
+    pub(super) place: Option<(FunctionId, &'a Function, u32)>,
+    pub(super) cost: Cost,
+    pub(super) caused: Caused,
+    pub(super) calls: Option<Calls>,
+}
+
+/// The calls between one function and another.
+#[derive(Clone)]
+pub(super) struct Neighbour {
+    pub(super) name: String,
+    /// The weight of the samples that have such a call, each counted once.
+    pub(super) weight: u64,
+    /// The part of that weight in which the call is only an estimate.
+    pub(super) estimated: u64,
+    /// Each call site as `file:line`, with its weight, the heaviest first.
+    pub(super) sites: Vec<(String, u64)>,
+}
+
+#[derive(Default)]
+pub(super) struct Calls {
+    pub(super) callers: Vec<Neighbour>,
+    pub(super) callees: Vec<Neighbour>,
+}
