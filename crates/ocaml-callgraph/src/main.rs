@@ -5,6 +5,7 @@ mod arguments;
 mod commands;
 mod destination;
 mod diff;
+mod dispatch;
 mod filters;
 mod inspect;
 mod load;
@@ -28,7 +29,7 @@ fn main() -> ExitCode {
     if arguments.verbose {
         verbose::enable();
     }
-    match commands::run(arguments) {
+    match dispatch::run(arguments) {
         Ok(status) => status,
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

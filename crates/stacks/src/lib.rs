@@ -16,7 +16,7 @@ mod unwind;
 pub use builder::{ProfileBuilder, Unwound, load};
 pub use estimate::collect::Shortfall;
 pub use loaded::{Error, Loaded};
-pub use options::{Options, Withheld};
+pub use options::Options;
 pub use replay::locate::with_debug_file;
 
 type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -21,13 +21,4 @@ pub struct Options {
     pub no_inline: bool,
     /// Name functions by their symbols.
     pub raw_names: bool,
-    /// What to hide from the unwinder.
-    pub withheld: Withheld,
-}
-
-/// Evidence that tests and benchmarks take away, to measure how well we do without it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Withheld {
-    /// The call frame information of OCaml functions.
-    pub ocaml_cfi: bool,
 }

@@ -24,7 +24,7 @@ fn estimate(samples: &[Sample], options: &Options) -> Vec<String> {
         let tag = Tag { thread, event: 0, time, weight: 1, count: 1, memory: None };
         collector.add(tag, &frames, end, Estimated::NONE);
     }
-    super::complete(&mut collector, 0, &program.modules, options);
+    super::complete(&mut collector, if options.exact_only { &[] } else { &[0] }, &program.modules);
     let forest = &collector.forest;
     let stack = |leaf: NodeId, last_observed: NodeId| {
         let name =

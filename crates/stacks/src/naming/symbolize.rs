@@ -76,6 +76,7 @@ pub(crate) fn to_profile(
             }
         }
     }
+    profile.time_resolution = collector.time_resolution;
     profile.directories = sources.modules.directories();
     profile
 }

@@ -44,8 +44,7 @@ pub(crate) struct Unwinder {
 
 impl Unwinder {
     pub(crate) fn new(options: &Options) -> Unwinder {
-        let (mut caches, frame_sizes) = (Caches::default(), FrameSizes::default());
-        caches.plans.ignores_ocaml_cfi = options.withheld.ocaml_cfi;
+        let (caches, frame_sizes) = (Caches::default(), FrameSizes::default());
         Unwinder { max_frames: MAX_FRAMES, estimates: !options.exact_only, caches, frame_sizes }
     }
 

@@ -32,14 +32,12 @@ pub(super) enum Plan {
 #[derive(Default)]
 pub(super) struct Plans {
     known: FxHashMap<Site, Plan>,
-    /// Tests set this to measure how well we do by the frame tables alone.
-    pub(super) ignores_ocaml_cfi: bool,
 }
 
 impl Plans {
     pub(super) fn get(&mut self, site: Site, image: &Image) -> &Plan {
         let is_return = matches!(site, Site::Return(..));
-        let decide = || Plan::new(image, site.address(), is_return, self.ignores_ocaml_cfi);
+        let decide = || Plan::new(image, site.address(), is_return);
         self.known.entry(site).or_insert_with(decide)
     }
 }
@@ -50,7 +48,7 @@ pub(super) fn has_fibers(image: &Image) -> bool {
 }
 
 impl Plan {
-    fn new(image: &Image, address: u64, is_return: bool, ignores_ocaml_cfi: bool) -> Plan {
+    fn new(image: &Image, address: u64, is_return: bool) -> Plan {
         let inside = address.wrapping_sub(is_return.into());
         let cfi = || {
             let mut rule = image.cfi_rule(inside)?;
@@ -69,9 +67,9 @@ impl Plan {
         };
         let plan = match image.function_at(inside) {
             // Where the tables and the CFI differ, the CFI has one of its known errors.
-            Some(function) if image.is_ocaml(function) => by_code(function).or_else(|| {
-                cfi().filter(|_| !ignores_ocaml_cfi).map(|rule| Plan::Ocaml(rule.frame_address))
-            }),
+            Some(function) if image.is_ocaml(function) => {
+                by_code(function).or_else(|| cfi().map(|rule| Plan::Ocaml(rule.frame_address)))
+            }
             Some(function)
                 if image.is_runtime_stub(function)
                     && cfi().is_none_or(|rule| rule.frame_address.then_load.is_none()) =>

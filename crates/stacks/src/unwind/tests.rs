@@ -16,7 +16,12 @@ fn unwind_from(program: &Program, site: Site, words: &HashMap<u64, u64>) -> Trac
     unwinder.max_frames = 100;
     let mut general = [0; 16];
     general[7] = SP;
-    let registers = Registers::amd64(BIAS + site.address(), general);
+    // perf numbers the first eight registers in another order than DWARF, and the instruction pointer follows them.
+    let low = [0, 3, 2, 1, 4, 5, 6, 7].map(|number| general[number]);
+    let values = [&low[..], &[BIAS + site.address()], &general[8..]].concat();
+    let values: Vec<[u8; 8]> = values.into_iter().map(u64::to_le_bytes).collect();
+    let registers =
+        Registers::from_perf(events::Registers { mask: 0xFF_01FF, values: &values }).unwrap();
     unwinder.unwind(&program.space, registers, |at| words.get(&at).copied(), &mut trace);
     trace
 }

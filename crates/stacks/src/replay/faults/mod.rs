@@ -4,5 +4,5 @@ mod owners;
 mod pages;
 
 pub(crate) use owners::Owners;
-pub use pages::Backing;
+pub(crate) use pages::Backing;
 pub(crate) use pages::{Pages, Touch};

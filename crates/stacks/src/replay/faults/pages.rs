@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 /// What a mapping is of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backing {
+pub(crate) enum Backing {
     /// A file.
     File,
     /// The first thread's stack.
@@ -21,7 +21,7 @@ pub enum Backing {
 
 impl Backing {
     /// The backing of a mapping, going by the name that perf or `/proc` gives it.
-    pub fn of(name: &[u8]) -> Backing {
+    pub(crate) fn of(name: &[u8]) -> Backing {
         let anonymous: [&[u8]; 4] = [b"//anon", b"/anon_hugepage", b"/dev/zero", b"[anon"];
         match name {
             b"[stack]" => Backing::Stack,
