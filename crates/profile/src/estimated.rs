@@ -6,7 +6,8 @@
 /// much of it each sample saw.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Estimated {
-    /// The innermost estimated frame.
+    /// The innermost estimated frame. It lies beyond the root if only frames that are never shown,
+    /// such as the C start-up, were estimated.
     pub start: u32,
     /// One past the outermost estimated frame. It may lie beyond the root.
     pub end: u32,

@@ -287,14 +287,11 @@ impl Profile {
             let is_known = self.tree.label(node).index() < self.frames.len();
             require(is_known, "a stack's frame is not in the profile")?;
         }
-        let depths = self.tree.depths();
         for sample in self.measures.iter().flat_map(|measure| &measure.samples) {
-            let depth = depths.get(sample.stack.index()).copied().unwrap_or(0);
-            require(depth > 0, "a sample has no stack in the profile")?;
+            let is_known = (1..self.tree.node_count()).contains(&sample.stack.index());
+            require(is_known, "a sample has no stack in the profile")?;
             let is_known = sample.thread.index() < self.threads.len();
             require(is_known, "a sample's thread is not in the profile")?;
-            let is_inside = sample.estimated.is_empty() || sample.estimated.start < depth;
-            require(is_inside, "a sample's estimates start beyond its stack")?;
         }
         require(self.largest_total() <= MAX_TOTAL, "the samples add up to more than 2^60")
     }
@@ -378,10 +375,9 @@ mod tests {
     #[test]
     fn the_check_finds_each_broken_sample_in_a_measure_that_is_not_shown() {
         type Damage = fn(&mut Sample);
-        let damages: [(Damage, &str); 4] = [
+        let damages: [(Damage, &str); 3] = [
             (|sample| sample.stack = NodeId::ROOT, "no stack"),
             (|sample| sample.thread = ThreadId(1), "thread"),
-            (|sample| sample.estimated = Estimated::beyond(2), "estimates"),
             (|sample| sample.weight = u64::MAX, "add up"),
         ];
         for (damage, rule) in damages {

@@ -18,6 +18,8 @@ const MAX_ENTRIES: usize = 8 << 20;
 const MAX_NODES: usize = 64 << 20;
 /// The most bytes of one message. A sample's locations take a byte each at least.
 const MAX_MESSAGE_SIZE: usize = 8_000_000;
+/// A piece of a timeline counts as at least this many values, which bounds the number of pieces.
+const MIN_PIECE_VALUES: usize = 1024;
 
 const VARINT: u64 = 0;
 const LENGTH_DELIMITED: u64 = 2;
@@ -135,10 +137,9 @@ impl Pprof {
                 entries += run.command_line.len();
             }
             for piece in &self.tables.timeline[timelines..] {
-                timed_values += piece.row.len()
-                    + piece.time_step.len()
-                    + piece.weight.len()
-                    + piece.count.len();
+                let lists =
+                    [piece.row.len(), piece.time_step.len(), piece.weight.len(), piece.count.len()];
+                timed_values += lists.iter().sum::<usize>().max(MIN_PIECE_VALUES);
             }
             let is_our_stack = is_sample && is_ours == Some(true);
             if size > if is_our_stack { MAX_STACK_BYTES } else { MAX_SIZE }

@@ -107,12 +107,11 @@ impl Rows {
             let frame = frames::add_nameless_frame((Language::Native, ""), 0, profile);
             nodes[NodeId::ROOT.index()] = profile.tree.child(NodeId::ROOT, frame);
         }
-        let depths = profile.tree.depths();
         let mut rows = Rows { keys: Vec::new(), values: Vec::new(), width };
         for (row, stack) in proto::samples(&file.samples).zip(&file.stacks) {
             let mut row = row.ok_or_else(|| damaged("a sample cannot be read"))?;
             let stack = nodes[stack.index()];
-            let (thread, estimated) = labels(file, &row, depths[stack.index()])?;
+            let (thread, estimated) = labels(file, &row)?;
             let thread = profile.add_thread(thread);
             rows.keys.push(Sample { stack, estimated, thread, weight: 0, count: 0, time: 0 });
             row.value.resize(width, -1);
@@ -144,8 +143,8 @@ impl Rows {
     }
 }
 
-/// The thread and the estimates of a sample whose stack has `depth` frames.
-fn labels(file: &Pprof, row: &proto::Sample, depth: u32) -> Result<(Thread, Estimated), Error> {
+/// The thread and the estimates of a sample.
+fn labels(file: &Pprof, row: &proto::Sample) -> Result<(Thread, Estimated), Error> {
     let (mut thread, mut start, mut end) = (Thread::default(), None, u32::MAX);
     for entry in &row.label {
         let number = u32::try_from(entry.num).ok();
@@ -158,6 +157,6 @@ fn labels(file: &Pprof, row: &proto::Sample, depth: u32) -> Result<(Thread, Esti
             _ => {}
         }
     }
-    let start = start.filter(|&start| start < end.min(depth));
+    let start = start.filter(|&start| start < end);
     Ok((thread, start.map_or(Estimated::NONE, |start| Estimated { start, end })))
 }

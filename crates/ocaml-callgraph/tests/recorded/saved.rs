@@ -46,6 +46,18 @@ fn a_saved_profile_gives_the_same_figures_without_the_binary() {
 }
 
 #[test]
+fn estimates_of_frames_that_are_not_shown_still_count_after_saving() {
+    let tool = |input| Tool::at(&fixtures()).piping(input);
+    let text = || read("tour-5.3", "script.txt");
+    let evidence = tool(text()).report("").0["evidence"].take();
+    assert!(evidence["estimated"] != 0 && tool(text()).folded("").share_with("_[e]") == 0.0);
+    assert_eq!(
+        tool(tool(text()).run("export --format pprof").stdout).report("").0["evidence"],
+        evidence
+    );
+}
+
+#[test]
 fn a_profile_of_format_1_opens_whole() {
     let directory = scratch();
     let expected =

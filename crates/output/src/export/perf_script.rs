@@ -65,6 +65,12 @@ impl<'a> Entries<'a> {
         let profile = self.profile;
         let names: Vec<String> =
             profile.function_ids().map(|id| printable(&profile.label(id)).into_owned()).collect();
+        // The viewer takes `inlined` for a library, and would split a function that is inlined only
+        // in some places into two.
+        let mut is_always_inlined = vec![true; names.len()];
+        for frame in profile.frames() {
+            is_always_inlined[frame.function.index()] &= frame.inlined;
+        }
         let event = match profile.event().name.as_str() {
             "" => "samples".into(),
             name => printable(name).replace(' ', "_"),
@@ -78,7 +84,7 @@ impl<'a> Entries<'a> {
             let (command, pid) = (printable(command), thread.pid.unwrap_or(tid));
             let (seconds, micros) =
                 (sample.time / 1_000_000_000, sample.time % 1_000_000_000 / 1000);
-            let chain = call_chain(profile, sample, &names);
+            let chain = call_chain(profile, sample, &names, &is_always_inlined);
             for entry in 0..entries {
                 let period = sample.weight / entries + u64::from(entry < sample.weight % entries);
                 writeln!(
@@ -106,13 +112,13 @@ fn count_entries(samples: &[Sample], period: u64) -> Vec<Sample> {
     samples.iter().map(count).collect()
 }
 
-fn call_chain(profile: &Profile, sample: &Sample, names: &[String]) -> String {
+fn call_chain(profile: &Profile, sample: &Sample, names: &[String], is_inlined: &[bool]) -> String {
     let mut chain = String::new();
     for (distance, node) in profile.tree.ancestry(sample.stack).enumerate() {
         let frame = profile.frame_at(node);
         let function = profile.function(frame.function);
         let binary = match function.language {
-            _ if frame.inlined => "inlined".into(),
+            _ if is_inlined[frame.function.index()] => "inlined".into(),
             Language::Kernel => "[kernel.kallsyms]".into(),
             _ if function.library.is_empty() => "[program]".into(),
             _ => format!("[{}]", printable(&function.library)),
