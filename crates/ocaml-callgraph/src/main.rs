@@ -1,6 +1,5 @@
 //! The command line: arguments, wiring and exit status.
 
-mod allocator;
 mod arguments;
 mod commands;
 mod destination;
