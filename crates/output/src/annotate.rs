@@ -9,7 +9,7 @@ use profile::{Cost, FunctionId, NodeId, Profile};
 use crate::report::Style;
 use crate::text::{blocks, origin, percent, printable};
 
-/// Lines shown on either side of one that has a cost.
+/// This many lines are shown on either side of a line that has a cost.
 const CONTEXT: u32 = 3;
 
 /// Writes each function's lines, the costliest function first. `source` gives a file's text.
@@ -66,8 +66,9 @@ pub fn write(
             .collect::<Vec<u32>>()
         {
             let first = line.saturating_sub(CONTEXT).max(function.line.clamp(1, line));
-            (first..=line.saturating_add(CONTEXT).min(text.len() as u32))
-                .for_each(|near| _ = shown.entry(near).or_default());
+            for near in first..=line.saturating_add(CONTEXT).min(text.len() as u32) {
+                shown.entry(near).or_default();
+            }
         }
         let mut previous = None;
         for (line, (cost, gc)) in shown {

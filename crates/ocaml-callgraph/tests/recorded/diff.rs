@@ -96,19 +96,17 @@ fn the_picture_has_what_vanished_and_colours_only_what_changed() {
         Tool::at(directory.path()).run("diff old new -o diff.svg --format markdown").text();
     assert!(markdown.contains("| Main.&lt;old&gt;\\|x | 900 | 0 |"), "{markdown}");
     let svg = fs::read_to_string(directory.path().join("diff.svg")).unwrap();
-    let fill = |title: &str| {
-        let rest =
-            &svg[svg.find(&format!("<title>{title}")).unwrap_or_else(|| panic!("no {title}"))..];
-        rest.split("fill=\"").nth(1).unwrap()[..7].to_owned()
-    };
-    let legend = |label: &str| {
-        svg[..svg.find(&format!(">{label}</text>")).unwrap()].rsplit("fill=\"").next().unwrap()[..7]
-            .to_owned()
-    };
-    assert_eq!(fill("Main.parse (5,000 → 5,020"), legend("within noise"));
-    assert_eq!(fill("Main.&lt;old&gt;|x (900 → 0"), legend("vanished"));
-    assert_eq!(fill("Main.fresh (0 → 700"), legend("new"));
-    assert_ne!(fill("Main.check (5,000 → 8,000"), legend("within noise"));
+    let boxes = crate::flamegraph::boxes(&svg);
+    let fill = |title: &str| boxes.iter().find(|b| b.title.starts_with(title)).unwrap().fill;
+    assert!(svg.contains("red: grew, pink: new, teal: vanished, grey: noise"));
+    let [red, green, blue] = fill("Main.parse (5,000 → 5,020");
+    assert!(red == green && green == blue, "grey");
+    let [red, green, blue] = fill("Main.<old>|x (900 → 0");
+    assert!(green.min(blue) > red + 80, "teal");
+    let [red, green, blue] = fill("Main.fresh (0 → 700");
+    assert!(red.min(blue) > green + 80, "pink");
+    let [red, green, blue] = fill("Main.check (5,000 → 8,000");
+    assert!(red > green.max(blue) + 80, "red");
 }
 
 #[test]

@@ -98,13 +98,13 @@ fn every_output_tells_estimates_from_observations() {
         "{text}"
     );
     let svg = on("tour-5.3").run("").text();
-    assert!(svg.contains(">estimated (") && svg.contains("fill=\"url(#e"));
+    assert!(svg.contains("pale~: estimated"));
     assert!(
         titles(&svg)
             .iter()
-            .any(|title| title.starts_with("Tour.in_c (")
+            .any(|title| title.starts_with("Tour.in_c~ (")
                 && title.contains("100.0% of it estimated"))
     );
-    assert!(!on("tour-5.3").run("--exact-only").text().contains("url(#e"));
+    assert!(!on("tour-5.3").run("--exact-only").text().contains('~'));
     assert!(on("tour-4.14").run("junk.data").stderr.contains("those shown are an estimate"));
 }

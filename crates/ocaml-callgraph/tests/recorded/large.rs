@@ -1,7 +1,5 @@
 //! Inputs that span many blocks.
 
-use std::collections::HashMap;
-
 use crate::support::{Tool, scratch};
 
 #[test]
@@ -33,46 +31,4 @@ fn merging_many_saved_profiles_adds_them_up() {
         .text();
     let report = Tool::at(directory.path()).report(&"one.pb.gz ".repeat(101));
     assert_eq!([&report.function("f")["exclusive"], &report.0["total"]], [202, 707]);
-}
-
-#[test]
-fn thousands_of_boxes_each_stand_once_on_their_caller() {
-    let stacks = (0..1500).map(|index| {
-        format!("app;outer{};middle{index};inner{index} {}\n", index / 700, index + 1)
-    });
-    let text = stacks.collect::<String>() + "app;outer0;middle0;inner0;deepest 4\n";
-    let directory = scratch();
-    let svg = Tool::at(directory.path()).piping(text).run("").text();
-    let place = |drawn: &str| {
-        let number = |name: &str| -> u64 {
-            drawn
-                .split(&format!(" {name}=\""))
-                .nth(1)
-                .unwrap()
-                .split('"')
-                .next()
-                .unwrap()
-                .parse()
-                .unwrap()
-        };
-        (drawn.split(' ').next().unwrap().to_owned(), (number("fg:x"), number("fg:w"), number("y")))
-    };
-    let drawn: Vec<_> = svg.split("<g><title>").skip(1).map(place).collect();
-    let boxes: HashMap<_, _> = drawn.iter().cloned().collect();
-    assert_eq!([drawn.len(), boxes.len()], [1 + 3 + 2 * 1500 + 1; 2]);
-    let mut row = Vec::new();
-    for index in 0..1500 {
-        let [outer, middle, inner] =
-            [format!("outer{}", index / 700), format!("middle{index}"), format!("inner{index}")]
-                .map(|name| boxes[&name]);
-        assert_eq!(inner, (middle.0, if index == 0 { 5 } else { index + 1 }, middle.2 - 16));
-        assert!(
-            outer.0 <= middle.0
-                && middle.0 + middle.1 <= outer.0 + outer.1
-                && middle.2 == outer.2 - 16
-        );
-        row.push(middle);
-    }
-    row.sort();
-    assert!(row.windows(2).all(|pair| pair[0].0 + pair[0].1 == pair[1].0));
 }

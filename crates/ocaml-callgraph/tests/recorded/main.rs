@@ -5,6 +5,7 @@ mod changing;
 mod damage;
 mod diff;
 mod estimates;
+mod flamegraph;
 mod formats;
 mod large;
 mod manual;

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use profile::compare::{Change, Compared, Side};
 use serde::Serialize;
 
-use super::{Diff, status, verdict};
+use super::summary::{Diff, status};
+use super::wording::verdict;
 use crate::report::json::{Evidence, kind};
 
 #[derive(Serialize)]

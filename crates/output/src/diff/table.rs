@@ -4,24 +4,25 @@ use std::io::{self, Write};
 
 use profile::compare::{Change, Verdict};
 
-use super::{Diff, Scale, basis, headline, status, verdict};
+use super::summary::{Diff, status};
+use super::wording::{Scale, basis, headline, verdict};
 use crate::report::Style;
 use crate::text::{count, printable};
 
 const COLUMNS: [&str; 5] = ["before", "after", "change", "±", "verdict"];
-/// On a narrower terminal, names get the room of the inclusive costs before and after.
-const ROOM_FOR_ALL: usize = 130;
+/// A narrower terminal does not show the inclusive costs before and after, to leave room for names.
+const WIDTH_FOR_ALL_COLUMNS: usize = 130;
 
 struct Row {
     name: String,
-    /// `new` or `vanished`, which stands in for a verdict beyond noise.
+    /// If this is `new` or `vanished`, it is shown in place of `grew` or `shrank`.
     status: Option<&'static str>,
     changes: Vec<Change>,
 }
 
 struct Table {
     subject: &'static str,
-    /// What each of a row's changes is of.
+    /// The heading over each of a row's changes, such as `exclusive`.
     measures: &'static [&'static str],
     rows: Vec<Row>,
     omitted: usize,
@@ -86,7 +87,7 @@ pub fn write_text(diff: &Diff<'_>, style: Style, out: &mut dyn Write) -> io::Res
     writeln!(out, "{}", colour(diff.comparison.whole, &printable(&headline(diff.comparison))))?;
     preamble(diff).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     let scale = Scale::of(diff.comparison);
-    let is_narrow = style.width.is_some_and(|width| width < ROOM_FOR_ALL);
+    let is_narrow = style.width.is_some_and(|width| width < WIDTH_FOR_ALL_COLUMNS);
     for table in tables(diff) {
         let rows = table.rows.iter().map(|row| {
             row.changes.iter().map(|&change| cells(scale, change, row.status)).collect()
@@ -179,7 +180,7 @@ pub fn write_markdown(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-/// Text that Markdown shows as it is. OCaml's operators are made of its markup.
+/// Escapes Markdown's special characters, which are common in the names of OCaml's operators.
 fn escaped(text: &str) -> String {
     let escape = |c: char| match c {
         '<' => "&lt;".into(),

@@ -1,199 +1,103 @@
-//! Which boxes to draw. One that is too narrow to see leaves its width to its caller.
+//! Which boxes to draw. Only the widest are kept, and the others leave their width to their parents.
 
-use profile::{FunctionId, NodeId, Profile, Reshaped, Sample, Step, Work};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
-use super::weighed::{MAX_ROWS, Stacks, Weighed};
+use indexmap::IndexMap;
+use profile::{Profile, Step, Tree};
+use rustc_hash::FxBuildHasher;
+
+use super::stacks::{Form, Stack, Stacks};
 
 /// More boxes make a file that browsers are slow to zoom.
-pub(super) const MAX_BOXES: usize = 7000;
-/// Stacks are folded when more than this share of the weight is in too deep ones.
-const TOO_DEEP_PERCENT: u64 = 3;
+const MAX_BOXES: usize = 7000;
 
-#[derive(Clone, Copy)]
+/// The stacks that agree from the first row up to this box's row.
 pub(super) struct Box {
-    node: NodeId,
     pub(super) step: Step,
-    pub(super) work: Work,
-    /// 0 for the root.
-    pub(super) depth: usize,
+    /// The index of the box that this one stands on, or `None` in the first row.
+    pub(super) parent: Option<usize>,
     pub(super) weight: u64,
-    /// Of the samples taken in this very frame.
+    /// The weight of the samples that were taken in this very frame.
     pub(super) own_weight: u64,
-    /// Of the samples in which this frame is an estimate.
+    /// The weight of the samples in which this frame is an estimate.
     pub(super) estimated: u64,
+    /// The weight for each value of [`Stack::thread`]. Zeros at the end are left out.
+    pub(super) by_thread: Vec<u64>,
 }
 
-pub(super) struct Boxes {
-    /// Each followed by those that it carries, by name.
-    pub(super) all: Vec<Box>,
-    /// For each box, its weight in each thread, if that was asked for.
-    pub(super) by_thread: Vec<Vec<u64>>,
-    /// What was done to make them fit.
-    pub(super) notes: Vec<&'static str>,
+/// A box that may yet be drawn.
+struct Candidate<'a> {
+    step: Step,
+    parent: Option<usize>,
+    row: usize,
+    stacks: Vec<&'a Stack>,
 }
 
-/// How to arrange the stacks.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Form {
-    Plain,
-    /// Each path starts at its sampled frame.
-    Inverted,
-    /// As plain, and with each box weighed for each thread too.
-    ByThread,
-}
-
-fn function_of(step: Step) -> Result<FunctionId, Step> {
-    match step {
-        Step::Call(function) | Step::Inlined(function) => Ok(function),
-        other => Err(other),
+/// Gives the boxes, each after its parent, and notes on what was done to make them fit.
+pub(super) fn choose(profile: &Profile, form: Form) -> (Vec<Box>, Vec<&'static str>) {
+    let Stacks { tree, all, mut notes } = Stacks::new(profile, form);
+    // The widest candidate comes first, and of equal ones the one that was found first.
+    let (mut candidates, mut found) = (BTreeMap::new(), 0..);
+    let mut by_width = |candidate: &Candidate<'_>| {
+        (Reverse(candidate.stacks.iter().map(|stack| stack.weight).sum::<u64>()), found.next())
+    };
+    candidates.extend(
+        split(&tree, &Vec::from_iter(&all), None, 0).map(|first| (by_width(&first), first)),
+    );
+    let mut boxes = Vec::new();
+    // Two places are kept for inferno's root box and for the one added below.
+    while boxes.len() + 2 < MAX_BOXES
+        && let Some((_, widest)) = candidates.pop_first()
+    {
+        boxes.push(widest.weigh(form));
+        let children = split(&tree, &widest.stacks, Some(boxes.len() - 1), widest.row + 1);
+        candidates.extend(children.map(|child| (by_width(&child), child)));
     }
-}
-
-impl Boxes {
-    pub(super) fn new(profile: &Profile, form: Form) -> Boxes {
-        let is_inverted = form == Form::Inverted;
-        let thread =
-            |sample: &Sample| if form == Form::ByThread { sample.thread.index() as u32 } else { 0 };
-        let start_up = StartUp::of(profile);
-        let is_folded = start_up.is_too_deep();
-        let weigh = |samples: &[Sample]| {
-            let paths =
-                profile.paths_without(samples, start_up.has_one_command, |node| start_up.has(node));
-            let weights = samples
-                .iter()
-                .zip(&paths.of_sample)
-                .map(|(sample, &path)| ((path, sample.estimated, thread(sample)), sample.weight));
-            let mut stacks = Stacks::new(paths.tree, weights);
-            if is_folded {
-                let reshaped = Reshaped::folded(&stacks.tree, function_of);
-                stacks = stacks.adopt(reshaped);
-            }
-            let is_shortened = stacks.shorten();
-            let weighed =
-                if is_inverted { Weighed::inverted(stacks) } else { Weighed::upright(stacks) };
-            // One more than are drawn, to learn whether any are left out.
-            let floor = weighed.floor(MAX_BOXES + 1);
-            (weighed, floor, is_shortened)
-        };
-        // Always in two parts, so that the picture does not depend on the number of threads.
-        let (first, second) = profile.samples().split_at(profile.samples().len() / 2);
-        let ((first, floor, is_shortened), (second, other_floor, is_other_shortened)) =
-            rayon::join(|| weigh(first), || weigh(second));
-        let weighed = first.merge(second, floor.max(other_floor));
-        let notes = [
-            (is_folded, "recursion folded"),
-            (is_shortened || is_other_shortened, "deep stacks shortened"),
-            (
-                weighed.total.iter().skip(1).filter(|&&total| total > 0).count() > MAX_BOXES,
-                "thin boxes left out",
-            ),
-        ];
-        let notes = notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)).collect();
-        let all = in_drawing_order(profile, &weighed, weighed.heaviest(MAX_BOXES), is_inverted);
-        let by_thread =
-            if form == Form::ByThread { weigh_by_thread(&weighed, &all) } else { Vec::new() };
-        Boxes { all, by_thread, notes }
+    if !candidates.is_empty() {
+        notes.push("thin boxes left out");
     }
-}
-
-fn weigh_by_thread(Weighed { tree, leaves, .. }: &Weighed, boxes: &[Box]) -> Vec<Vec<u64>> {
-    let threads = leaves.iter().map(|&(_, thread, _)| thread as usize + 1).max().unwrap_or(0);
-    let mut box_of = vec![None; tree.node_count()];
-    boxes.iter().enumerate().for_each(|(index, shown)| box_of[shown.node.index()] = Some(index));
-    let mut weights = vec![vec![0; threads]; boxes.len()];
-    for &(leaf, thread, weight) in leaves {
-        let path = tree.ancestry(leaf).chain([NodeId::ROOT]);
-        path.filter_map(|node| box_of[node.index()])
-            .for_each(|index| weights[index][thread as usize] += weight);
+    // inferno's root box cannot have a weight of its own, so stacks without any box share one.
+    let undrawn =
+        candidates.into_values().filter(|left| left.row == 0).flat_map(|left| left.stacks);
+    let stacks: Vec<_> = undrawn.chain(all.iter().filter(|stack| stack.rows.is_empty())).collect();
+    if !stacks.is_empty() {
+        boxes.push(Candidate { step: Step::Omitted, parent: None, row: 0, stacks }.weigh(form));
     }
-    weights
+    (boxes, notes)
 }
 
-/// What the picture leaves out: the runtime's first two frames, which every whole stack has, and
-/// a command that every stack has.
-struct StartUp<'a> {
-    profile: &'a Profile,
-    has_one_command: bool,
-    /// By frame: whether it is `caml_start_program`'s, and `caml_program`'s.
-    entry: Vec<bool>,
-    program: Vec<bool>,
-}
-
-impl StartUp<'_> {
-    fn of(profile: &Profile) -> StartUp<'_> {
-        let named = |name: &str| {
-            profile
-                .frames()
-                .map(|frame| !frame.inlined && profile.function(frame.function).name == name)
-                .collect()
-        };
-        let has_one_command = profile.only_command().is_some();
-        StartUp {
-            profile,
-            has_one_command,
-            entry: named("caml_start_program"),
-            program: named("caml_program"),
+/// Groups the stacks that share the box `parent` by their frame in the next row.
+fn split<'a>(
+    tree: &Tree<Step>,
+    stacks: &[&'a Stack],
+    parent: Option<usize>,
+    row: usize,
+) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+    let mut groups: IndexMap<Step, Vec<&Stack>, FxBuildHasher> = IndexMap::default();
+    // Neighbouring stacks mostly agree, so a run of them is looked up only once.
+    for run in stacks.chunk_by(|a, b| a.rows.get(row) == b.rows.get(row)) {
+        if let Some(&node) = run[0].rows.get(row) {
+            groups.entry(tree.label(node)).or_default().extend_from_slice(run);
         }
     }
-
-    fn has(&self, node: NodeId) -> bool {
-        let tree = &self.profile.tree;
-        let is_entry = |node: NodeId| {
-            node != NodeId::ROOT
-                && tree.parent(node) == NodeId::ROOT
-                && self.entry[tree.label(node).index()]
-        };
-        is_entry(node) || self.program[tree.label(node).index()] && is_entry(tree.parent(node))
-    }
-
-    /// Whether the stacks need folding even so.
-    fn is_too_deep(&self) -> bool {
-        let (tree, samples) = (&self.profile.tree, self.profile.samples());
-        let mut rows = vec![u32::from(!self.has_one_command); tree.node_count()];
-        tree.nodes().for_each(|node| {
-            rows[node.index()] = rows[tree.parent(node).index()] + u32::from(!self.has(node))
-        });
-        let deep = samples.iter().filter(|sample| rows[sample.stack.index()] > MAX_ROWS);
-        u128::from(deep.map(|sample| sample.weight).sum::<u64>()) * 100
-            > u128::from(self.profile.total_weight()) * u128::from(TOO_DEEP_PERCENT)
-    }
+    groups.into_iter().map(move |(step, stacks)| Candidate { step, parent, row, stacks })
 }
 
-fn in_drawing_order(
-    profile: &Profile,
-    weighed: &Weighed,
-    mut kept: Vec<NodeId>,
-    is_inverted: bool,
-) -> Vec<Box> {
-    let (tree, work) = (&weighed.tree, profile.work_of_functions());
-    let name = |node: NodeId| match tree.label(node) {
-        Step::All | Step::Omitted => "",
-        Step::Command(thread) => &profile.thread(thread).command,
-        Step::Call(function) | Step::Inlined(function) => &profile.function(function).name,
-    };
-    kept.sort_by_key(|&node| (tree.parent(node), name(node)));
-    let mut all = Vec::new();
-    let mut pending = vec![(NodeId::ROOT, 0, Work::UNKNOWN)];
-    while let Some((node, depth, caller)) = pending.pop() {
-        let (at, step) = (node.index(), tree.label(node));
-        let work = function_of(step).map_or(Work::UNKNOWN, |id| work[id.index()].under(caller));
-        all.push(Box {
-            node,
-            step,
-            work,
-            depth,
-            weight: weighed.total[at],
-            own_weight: weighed.own[at],
-            estimated: weighed.estimated[at],
-        });
-        let children = &kept[kept.partition_point(|&other| tree.parent(other) < node)..];
-        let children = &children[..children.partition_point(|&other| tree.parent(other) == node)];
-        pending.extend(
-            children
-                .iter()
-                .rev()
-                .map(|&child| (child, depth + 1, if is_inverted { Work::UNKNOWN } else { work })),
-        );
+impl Candidate<'_> {
+    fn weigh(&self, form: Form) -> Box {
+        let Candidate { step, parent, row, .. } = *self;
+        let (mut own_weight, mut estimated, mut by_thread) = (0, 0, Vec::new());
+        for stack in &self.stacks {
+            let is_sampled =
+                if form == Form::Inverted { row == 0 } else { row + 1 == stack.rows.len() };
+            own_weight += if is_sampled { stack.weight } else { 0 };
+            estimated += (stack.estimated_rows >> row & 1) * stack.weight;
+            if by_thread.len() <= stack.thread {
+                by_thread.resize(stack.thread + 1, 0);
+            }
+            by_thread[stack.thread] += stack.weight;
+        }
+        Box { step, parent, weight: by_thread.iter().sum(), own_weight, estimated, by_thread }
     }
-    all
 }

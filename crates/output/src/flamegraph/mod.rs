@@ -1,114 +1,85 @@
-//! The flamegraph. We choose the boxes and their looks; inferno lays them out and adds the script
-//! that zooms and searches.
+//! The flamegraph of a profile or of a comparison. We choose the boxes and their looks, and inferno
+//! draws them.
 
 mod boxes;
-mod difference;
-mod page;
+mod look;
 mod palette;
+mod stacks;
 mod svg;
-mod weighed;
 
 use std::io::{self, Write};
 
-use boxes::{Boxes, Form};
-pub use difference::write_difference;
-use palette::{Fill, Hue};
-use profile::{Profile, Step};
-use svg::{Look, Picture};
+use look::{legend, looks};
+use palette::Hue;
+use profile::Profile;
+use profile::compare::{Comparison, Verdict};
+use stacks::Form;
+use svg::Picture;
 
-use crate::text::{amount, count, evidence, measured, origin, percent, printable, share};
+use crate::diff::{Scale, headline};
+use crate::text::{amount, count, evidence, measured, percent, printable};
 
 /// Writes the profile's flamegraph as SVG. An inverted one hangs each function's callers below it.
 pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::Result<()> {
     let form = if is_inverted { Form::Inverted } else { Form::Plain };
-    let (boxes, subtitle) = rayon::join(|| Boxes::new(profile, form), || subtitle(profile));
-    let total = profile.total_weight();
-
-    let subtitle = [subtitle.as_str()]
-        .into_iter()
-        .chain(boxes.notes.iter().copied())
-        .collect::<Vec<&str>>()
-        .join("; ");
-    Picture { title: title(profile, is_inverted), subtitle, is_inverted, boxes: &boxes.all }
-        .write(|index| look(profile, &boxes.all[index], total), out)
-}
-
-fn title(profile: &Profile, is_inverted: bool) -> String {
-    let only = profile.only_command().filter(|command| !command.is_empty());
-    let command = only.map_or(String::new(), |command| format!("{}, ", printable(command)));
-    format!(
-        "{command}{}{}",
-        measured(profile),
-        if is_inverted { ", inverted: callers below" } else { "" }
-    )
-}
-
-fn subtitle(profile: &Profile) -> String {
-    let growth =
-        if profile.event().is_growth() { "growth, not what is resident now; " } else { "" };
-    format!(
-        "{growth}{} samples; callers {}",
-        count(profile.sample_count()),
-        evidence(profile.shares())
-    )
-}
-
-fn look(profile: &Profile, shown: &boxes::Box, total: u64) -> Look {
-    let subject = Subject::of(profile, shown);
-    let mut costs = vec![
-        format!("{:.2}%", percent(shown.weight, total)),
-        amount(shown.weight, profile.event().unit),
-    ];
-    costs.extend(
-        (subject.hue != Hue::Frame)
-            .then(|| format!("self {:.2}%", percent(shown.own_weight, total))),
-    );
-    let fill = Fill::new(subject.hue, &subject.name);
-    subject.look(fill, costs)
-}
-
-/// What a box stands for, whatever it costs.
-struct Subject<'a> {
-    shown: &'a boxes::Box,
-    name: String,
-    origin: String,
-    hue: Hue,
-}
-
-impl<'a> Subject<'a> {
-    fn of(profile: &Profile, shown: &'a boxes::Box) -> Subject<'a> {
-        let frame = |name: &str| Subject {
-            shown,
-            name: name.into(),
-            origin: String::new(),
-            hue: Hue::Frame,
-        };
-        match shown.step {
-            Step::All => frame("all"),
-            Step::Omitted => frame("[frames left out]"),
-            Step::Command(thread) => frame(&profile.thread(thread).command),
-            Step::Call(id) | Step::Inlined(id) => {
-                let function = profile.function(id);
-                Subject {
-                    shown,
-                    name: profile.label(id),
-                    origin: origin(function),
-                    hue: Hue::of(function, shown.work.category()),
-                }
-            }
+    let ((boxes, notes), shares) =
+        rayon::join(|| boxes::choose(profile, form), || profile.shares());
+    let (total, unit) = (profile.total_weight(), profile.event().unit);
+    let mut looks = looks(profile, &boxes, form);
+    for (look, shown) in looks.iter_mut().zip(&boxes) {
+        let mut cost =
+            format!("{:.2}%, {}", percent(shown.weight, total), amount(shown.weight, unit));
+        if look.hue != Hue::Neutral {
+            cost += &format!(", self {:.2}%", percent(shown.own_weight, total));
         }
+        look.details.insert(0, cost);
     }
+    let command = profile.only_command().filter(|command| !command.is_empty());
+    let command = command.map_or(String::new(), |command| format!("{}, ", printable(command)));
+    let title = format!("{command}{}; callers {}", measured(profile), evidence(shares));
+    let subtitle = subtitle([
+        if is_inverted { "inverted: callers below" } else { "" },
+        if profile.event().is_growth() { "growth, not what is resident now" } else { "" },
+        &format!("{} samples", count(profile.sample_count())),
+        &notes.join(", "),
+        &legend(&looks),
+    ]);
+    Picture { title, subtitle, is_inverted, total: (total as f64, unit) }.write(&boxes, &looks, out)
+}
 
-    fn look(self, fill: Fill, mut details: Vec<String>) -> Look {
-        let Subject { shown, name, origin, hue } = self;
-        details.extend(Some(origin).filter(|origin| !origin.is_empty()));
-        let is_inlined = matches!(shown.step, Step::Inlined(_));
-        details.extend(is_inlined.then(|| "inlined".into()));
-        let estimated = if matches!(hue, Hue::Frame | Hue::Unknown) { 0 } else { shown.estimated };
-        details.extend(
-            (estimated > 0).then(|| format!("{} of it estimated", share(estimated, shown.weight))),
-        );
-        let fill = fill.striped(percent(estimated, shown.weight));
-        Look { name, details: details.join(", "), fill, is_inlined }
+/// Writes the comparison's flamegraph as SVG. A box is as wide as the mean of its costs before and
+/// after, so that code which vanished is there as well as code which appeared.
+pub fn write_difference(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    let overlay = comparison.overlay();
+    let (boxes, notes) = boxes::choose(&overlay, Form::ByThread);
+    let weights: Vec<&[u64]> = boxes.iter().map(|shown| &shown.by_thread[..]).collect();
+    let mut looks = looks(&overlay, &boxes, Form::ByThread);
+    for (look, change) in looks.iter_mut().zip(comparison.path_changes(&weights)) {
+        // The smaller the change is beside the cost, the paler the box is.
+        let paleness = 0.4 * (1.0 - change.delta().abs() / change.before.max(change.after));
+        (look.hue, look.paleness) = match change.verdict() {
+            Verdict::Noise => (Hue::Unchanged, 0.0),
+            Verdict::Grew if change.before == 0.0 => (Hue::New, 0.0),
+            Verdict::Grew => (Hue::Grew, paleness),
+            Verdict::Shrank if change.after == 0.0 => (Hue::Vanished, 0.0),
+            Verdict::Shrank => (Hue::Shrank, paleness),
+        };
+        look.details.insert(0, Scale::of(comparison).sentence(change));
     }
+    let subtitle = subtitle([
+        &match comparison.sides.map(|side| side.runs) {
+            [1, 1] => "one run a side: ± is sampling error only".into(),
+            [old, new] => format!("{old} old and {new} new runs"),
+        },
+        if comparison.compares_shares { "width: mean share" } else { "width: mean cost" },
+        &notes.join(", "),
+        &legend(&looks),
+    ]);
+    let title = printable(&headline(comparison)).into_owned();
+    let total = ((comparison.whole.before + comparison.whole.after) / 2.0, comparison.event().unit);
+    Picture { title, subtitle, is_inverted: false, total }.write(&boxes, &looks, out)
+}
+
+fn subtitle<const N: usize>(parts: [&str; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<&str>>().join(" | ")
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Function, Language};
 
-/// The functions of one side, and for each the number of the function that it is on both.
+/// A number for each function of one side. Functions that match have the same number.
 pub(super) type Numbers = Vec<usize>;
 
 pub(super) struct Identities {
@@ -17,7 +17,7 @@ pub(super) struct Identities {
     pub(super) renamed_units: Vec<(String, String)>,
 }
 
-/// A name without what a rebuild changes, and the line that was in it.
+/// Splits a name into the part that survives a rebuild, and the line or stamp that it held.
 pub(super) fn stable_name(function: &Function) -> (String, Option<u32>) {
     let name = function.name.as_str();
     if let Some((binary, _)) = name.split_once("+0x").filter(|_| name.starts_with('[')) {
@@ -53,13 +53,14 @@ struct Candidate<'a> {
 }
 
 impl Candidate<'_> {
+    /// The OCaml compilation unit, and the rest of the path.
     fn unit(&self) -> Option<(&str, &str)> {
         let is_ocaml =
             self.function.language == Language::Ocaml && self.path.starts_with(char::is_uppercase);
         is_ocaml.then(|| self.path.split_once('.').unwrap_or((&self.path, "")))
     }
 
-    /// Directories differ between checkouts and compilers.
+    /// The library, or the source file without its directory, which differs between checkouts.
     fn scope(&self) -> &str {
         match self.function.language {
             Language::Ocaml => self.function.file.rsplit('/').next().unwrap_or_default(),
@@ -115,21 +116,22 @@ pub(super) fn identify<'a>(sides: [Vec<&'a Function>; 2]) -> Identities {
 }
 
 impl Matcher<'_> {
-    /// The functions that are still unmatched, by a key.
+    /// Groups the functions that are still unmatched by their key, if they have one.
     fn groups<K: Ord>(&self, key: impl Fn(&Candidate<'_>) -> Option<K>) -> Vec<Group> {
         let mut groups: BTreeMap<K, Group> = BTreeMap::new();
         for (side, candidates) in self.sides.iter().enumerate() {
             for (index, candidate) in
                 candidates.iter().enumerate().filter(|(_, c)| c.number.is_none())
             {
-                key(candidate)
-                    .into_iter()
-                    .for_each(|key| groups.entry(key).or_default()[side].push(index));
+                if let Some(key) = key(candidate) {
+                    groups.entry(key).or_default()[side].push(index);
+                }
             }
         }
         groups.into_values().collect()
     }
 
+    /// Records that all members of the group are one function.
     fn join(&mut self, group: &Group) {
         for (side, members) in self.sides.iter_mut().zip(group) {
             members.iter().for_each(|&index| side[index].number = Some(self.count));
@@ -141,9 +143,9 @@ impl Matcher<'_> {
     fn rename_units(&mut self) -> Vec<(String, String)> {
         let [old, new] = self.sides.each_ref().map(|side| {
             let mut units: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-            side.iter()
-                .filter_map(Candidate::unit)
-                .for_each(|(unit, rest)| _ = units.entry(unit).or_default().insert(rest));
+            for (unit, rest) in side.iter().filter_map(Candidate::unit) {
+                units.entry(unit).or_default().insert(rest);
+            }
             units
         });
         let mut renamed: Vec<(String, String)> = Vec::new();
@@ -196,6 +198,8 @@ impl Matcher<'_> {
         parts.into_values().collect()
     }
 
+    /// Matches functions of one name by their rank, which is their place among those of that name
+    /// in the source, and how many those are.
     fn match_by_rank(&mut self, group: &Group) {
         let function = |side: usize, index: usize| self.sides[side][index].function;
         let mut members =
@@ -206,14 +210,16 @@ impl Matcher<'_> {
         let mut by_rank: BTreeMap<(u32, u32), Group> = BTreeMap::new();
         for (side, members) in group.iter().enumerate() {
             for &index in members {
-                // An inlined copy has no rank, but its bare name says that it needs none.
+                // An inlined copy has no rank, but a name without a line shows that it is unique.
                 let is_bare = self.sides[side][index].line == 0;
                 let rank = function(side, index).rank.or(is_bare.then_some((1, 1)));
-                rank.into_iter()
-                    .for_each(|rank| by_rank.entry(rank).or_default()[side].push(index));
+                if let Some(rank) = rank {
+                    by_rank.entry(rank).or_default()[side].push(index);
+                }
             }
         }
-        // Where both builds have as many namesakes, one that only one side sampled has no match.
+        // Ranks are comparable only if both builds have equally many functions of the name. Then a
+        // rank that only one side sampled stays alone, and is not matched by line later.
         let counts = |side: usize| -> BTreeSet<u32> {
             by_rank.iter().filter(|(_, g)| !g[side].is_empty()).map(|(rank, _)| rank.1).collect()
         };
@@ -224,7 +230,7 @@ impl Matcher<'_> {
             .for_each(|(_, group)| self.join(group));
     }
 
-    /// By old file and line: how far each function that is matched has moved.
+    /// How many lines each matched function has moved, by its old file and line.
     fn line_shifts(&self) -> BTreeMap<(String, u32), i64> {
         let placed = |side: usize| {
             self.sides[side].iter().filter(|c| c.line > 0).filter_map(|c| Some((c.number?, c)))
@@ -239,8 +245,8 @@ impl Matcher<'_> {
         placed(0).filter_map(shift).collect()
     }
 
-    /// For namesakes without ranks, or whose number has changed: the pairing that keeps their
-    /// order and moves them most like the function before them.
+    /// Matches the functions of one name that ranks left unmatched. They keep their order, and each
+    /// is expected to have moved as far as the matched function before it.
     fn match_by_line(&mut self, group: &Group, shifts: &BTreeMap<(String, u32), i64>) {
         let [old, new] = [0, 1].map(|side| {
             let mut left: Vec<usize> = group[side]
@@ -267,15 +273,16 @@ impl Matcher<'_> {
     }
 }
 
-/// Pairs each of the shorter list with one of the longer, in order, at the least total distance.
+/// Pairs each item of the shorter list with one of the longer, in order, at the least total distance.
 fn align(first: &[i64], second: &[i64]) -> Vec<(usize, usize)> {
-    /// Beyond this many, the rest of the longer list goes unmatched, which bounds the work.
+    /// At most this many items of the longer list are skipped, which bounds the work.
     const MOST_SKIPPED: usize = 256;
     if first.len() > second.len() {
         return align(second, first).into_iter().map(|(a, b)| (b, a)).collect();
     }
     let skips = (second.len() - first.len()).min(MOST_SKIPPED) + 1;
-    // For each item and number skipped before it: the least distance, and that number for the last item.
+    // `best[item][skipped]` has the least total distance with that many items skipped so far, and
+    // how many had been skipped at the previous item.
     let mut best: Vec<Vec<(u64, usize)>> = Vec::new();
     for (index, line) in first.iter().enumerate() {
         let mut least = (u64::MAX, 0);

@@ -2,63 +2,65 @@
 
 mod identity;
 mod noise;
+mod union;
 
 pub use noise::{Change, Verdict};
-use noise::{Judge, risk};
+use noise::{NoiseModel, alpha};
 use rayon::prelude::*;
+use union::Union;
 
 use crate::{
-    Category, Cost, Event, Frame, FrameId, Function, FunctionId, Language, Profile, Sample, Shares,
-    Thread,
+    Category, Cost, Event, Frame, FrameId, FunctionId, Language, Profile, Sample, Shares, Thread,
 };
 
-/// Sides whose observed, estimated or unknown stacks differ by more points are not alike.
+/// Inclusive costs are comparable if the sides' shares of observed, estimated and unknown stacks
+/// differ by at most this many percentage points.
 const ALIKE_POINTS: f64 = 10.0;
-/// Weights in the overlay are whole numbers, of which both sides together have about this many.
+/// The total weight of [`Comparison::overlay`]. It is large so that rounding loses next to nothing.
 const OVERLAY_WEIGHT: f64 = 1e15;
 
 /// What one side consists of.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Side {
-    /// How many runs.
+    /// The number of runs.
     pub runs: usize,
-    /// The samples of all runs.
+    /// The number of samples in all runs.
     pub samples: u64,
-    /// Their weight, by how well their stacks are known.
+    /// The samples' weight, split by how well their stacks are known.
     pub shares: Shares,
 }
 
 /// A function on both sides.
 #[derive(Clone, Debug)]
 pub struct Compared {
-    /// In [`Comparison::functions`], as the new build has it if it does.
+    /// Its id in [`Comparison::functions`], which has the new build's name for it if there is one.
     pub id: FunctionId,
-    /// Its name in the old build, if that is another.
+    /// Its name in the old build, if that differs.
     pub old_name: Option<String>,
-    /// Its own cost.
+    /// The change in its own cost.
     pub exclusive: Change,
-    /// With its callees.
+    /// The change in its cost together with its callees'.
     pub inclusive: Change,
 }
 
 impl Compared {
-    /// Whether the old side has no sample of it, and that is no accident of sampling.
+    /// Whether only the new side has samples of it, and too many for that to be chance.
     pub fn is_new(&self) -> bool {
         self.inclusive.before == 0.0 && self.inclusive.verdict() == Verdict::Grew
     }
 
-    /// The same of the new side.
+    /// Whether only the old side has samples of it, and too many for that to be chance.
     pub fn has_vanished(&self) -> bool {
         self.inclusive.after == 0.0 && self.inclusive.verdict() == Verdict::Shrank
     }
 }
 
-/// Something that grew past the gate's limit.
+/// A cost that grew by more than `--fail-above` allows.
 #[derive(Clone, Debug)]
 pub struct Regression {
-    /// `None` for the whole program.
+    /// The function, or `None` for the whole program.
     pub function: Option<FunctionId>,
-    /// By what percentage of the old total.
+    /// The growth as a percentage of the old total.
     pub percent: f64,
 }
 
@@ -67,30 +69,31 @@ pub struct Regression {
 pub struct Comparison {
     /// The old side and the new.
     pub sides: [Side; 2],
-    /// Whether costs are percentages of their run. The whole program's never is.
+    /// Whether costs are percentages of their run. The whole program's cost is always absolute.
     pub compares_shares: bool,
     /// The whole program's cost.
     pub whole: Change,
     /// The event, and the functions of both sides. It has no samples.
     pub functions: Profile,
-    /// The largest change of exclusive cost first.
+    /// The sampled functions, with the largest change of exclusive cost first.
     pub compared: Vec<Compared>,
-    /// In the same order.
+    /// The sampled categories, with the largest change first.
     pub categories: Vec<(Category, Change)>,
     /// The old and the new name of each OCaml unit that was taken to be renamed.
     pub renamed_units: Vec<(String, String)>,
-    /// Each with the function in `functions` that each of its own is.
+    /// Each run, with the id in `functions` of each of the run's own functions.
     runs: Vec<(Profile, Vec<FunctionId>)>,
-    judge: Judge,
+    noise: NoiseModel,
 }
 
 impl Comparison {
     /// Compares the runs of the old side with those of the new. Neither is empty, and their events are alike.
     pub fn new(sides: [Vec<Profile>; 2], compares_shares: bool) -> Comparison {
-        let judge = Judge::new(&sides, compares_shares);
+        let noise = NoiseModel::new(&sides, compares_shares);
         let totals: Vec<f64> =
             sides.iter().flatten().map(|run| run.total_weight() as f64).collect();
-        let whole = Judge::new(&sides, false).family(1, |_, run| totals[run], risk::WHOLE)[0];
+        let whole =
+            NoiseModel::new(&sides, false).changes(1, |_, run| totals[run], alpha::WHOLE)[0];
         let mut union = Union::new(&sides);
         let summaries = sides.each_ref().map(|runs| Side::new(runs));
         let runs: Vec<(Profile, Vec<FunctionId>)> =
@@ -106,9 +109,9 @@ impl Comparison {
         };
         let (costs, by_category): (Vec<Vec<Cost>>, Vec<_>) = runs.par_iter().map(weigh).unzip();
         let exclusive =
-            judge.family(count, |id, run| costs[run][id].exclusive as f64, risk::EXCLUSIVE);
+            noise.changes(count, |id, run| costs[run][id].exclusive as f64, alpha::EXCLUSIVE);
         let inclusive =
-            judge.family(count, |id, run| costs[run][id].inclusive as f64, risk::INCLUSIVE);
+            noise.changes(count, |id, run| costs[run][id].inclusive as f64, alpha::INCLUSIVE);
         let compare = |id: FunctionId| Compared {
             id,
             old_name: union.old_names[id.index()].take(),
@@ -129,10 +132,10 @@ impl Comparison {
                 .then(larger(a.inclusive, b.inclusive))
                 .then_with(|| name(a).cmp(name(b)))
         });
-        let changes = judge.family(
+        let changes = noise.changes(
             Category::ALL.len(),
             |category, run| by_category[run][category] as f64,
-            risk::CATEGORIES,
+            alpha::CATEGORIES,
         );
         let mut categories: Vec<(Category, Change)> = Category::ALL
             .into_iter()
@@ -150,7 +153,7 @@ impl Comparison {
             categories,
             renamed_units,
             runs,
-            judge,
+            noise,
         }
     }
 
@@ -164,7 +167,7 @@ impl Comparison {
         if self.compares_shares { cost } else { 100.0 * cost / self.whole.before }
     }
 
-    /// Whether both sides know their callers about as well, so that inclusive costs compare.
+    /// Whether both sides know their callers about equally well, so that inclusive costs are comparable.
     pub fn has_like_evidence(&self) -> bool {
         let [old, new] = self.sides.map(|side| side.shares.percentages());
         old.iter().zip(new).all(|(old, new)| (old - new).abs() <= ALIKE_POINTS)
@@ -205,7 +208,7 @@ impl Comparison {
 
     fn overlay_scale(&self, run: usize) -> f64 {
         let both = if self.compares_shares { 200.0 } else { self.whole.before + self.whole.after };
-        self.judge.scale(run) * OVERLAY_WEIGHT / both
+        self.noise.scale(run) * OVERLAY_WEIGHT / both
     }
 
     /// The stacks of all runs in one profile, in which a run is a thread, and a path weighs in
@@ -226,20 +229,20 @@ impl Comparison {
                 ..sample
             });
         }
-        // OCaml 4 jumps through this stub and OCaml 5 calls through it, which would part their paths.
+        // OCaml 4 jumps through this stub and OCaml 5 calls through it, so the two would share no path.
         overlay.hide(|id| self.functions.function(id).name.starts_with("caml_c_call"));
         overlay
     }
 
-    /// The changes of some paths of the overlay, given the weight that each has in each run there.
-    pub fn judge_paths(&self, weights: &[Vec<u64>]) -> Vec<Change> {
+    /// The changes of some paths of the overlay. `weights` has each path's weight in each run.
+    pub fn path_changes(&self, weights: &[&[u64]]) -> Vec<Change> {
         let weight = |path: usize, run: usize| {
             weights[path].get(run).map_or(0.0, |&weight| weight as f64 / self.overlay_scale(run))
         };
-        self.judge.family(
+        self.noise.changes(
             weights.len(),
             weight,
-            risk::WHOLE + risk::EXCLUSIVE + risk::INCLUSIVE + risk::CATEGORIES,
+            alpha::WHOLE + alpha::EXCLUSIVE + alpha::INCLUSIVE + alpha::CATEGORIES,
         )
     }
 }
@@ -252,56 +255,5 @@ impl Side {
             side.shares += run.shares();
         }
         side
-    }
-}
-
-/// The functions of all runs, each once.
-struct Union {
-    functions: Profile,
-    old_names: Vec<Option<String>>,
-    of_runs: Vec<Vec<FunctionId>>,
-    renamed_units: Vec<(String, String)>,
-}
-
-impl Union {
-    fn new(sides: &[Vec<Profile>; 2]) -> Union {
-        // The runs of a side are of one build, in which a name is enough.
-        let builds = sides.each_ref().map(|runs| {
-            let mut build = Profile::default();
-            let mut add = |run: &Profile| {
-                run.function_ids().map(|id| build.add_function(run.function(id).clone())).collect()
-            };
-            let of_runs: Vec<Vec<FunctionId>> = runs.iter().map(&mut add).collect();
-            (build, of_runs)
-        });
-        let listed = builds.each_ref().map(|(build, _)| {
-            build.function_ids().map(|id| build.function(id)).collect::<Vec<&Function>>()
-        });
-        let identities = identity::identify(listed.clone());
-        let mut members: Vec<[Option<&Function>; 2]> = vec![[None; 2]; identities.count];
-        for (side, (functions, numbers)) in listed.iter().zip(&identities.numbers).enumerate() {
-            functions
-                .iter()
-                .zip(numbers)
-                .for_each(|(function, &number)| _ = members[number][side].get_or_insert(function));
-        }
-        let mut functions = Profile::new(sides[1][0].event().clone());
-        let (mut ids, mut old_names) = (Vec::new(), Vec::new());
-        for [old, new] in members {
-            let mut function = new.or(old).cloned().unwrap_or_default();
-            let old_name = old
-                .map(|old| old.name.clone())
-                .filter(|name| *name != function.name && function.language == Language::Ocaml);
-            if function.language != Language::Ocaml {
-                function.name = identity::stable_name(&function).0;
-            }
-            ids.push(functions.add_distinct_function(function));
-            old_names.push(old_name);
-        }
-        let of_side = |((_, of_runs), numbers): (&(Profile, Vec<Vec<FunctionId>>), &Vec<usize>)| -> Vec<Vec<FunctionId>> {
-            of_runs.iter().map(|run| run.iter().map(|id| ids[numbers[id.index()]]).collect()).collect()
-        };
-        let of_runs = builds.iter().zip(&identities.numbers).flat_map(of_side).collect();
-        Union { functions, old_names, of_runs, renamed_units: identities.renamed_units }
     }
 }

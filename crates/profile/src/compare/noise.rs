@@ -2,7 +2,7 @@
 //!
 //! All intervals of a comparison hold together with 95% confidence. The 5% is shared out by
 //! Bonferroni's rule, and in proportion to each cost, so that thousands of tiny functions do not
-//! blunt the test of the few that matter.
+//! widen the intervals of the few that matter.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -11,8 +11,8 @@ use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use crate::{Profile, Unit};
 
-/// The parts of the 5% that each family of tests gets.
-pub(super) mod risk {
+/// The significance level of each family of tests. Together they make 5%.
+pub(super) mod alpha {
     pub(crate) const WHOLE: f64 = 0.01;
     pub(crate) const EXCLUSIVE: f64 = 0.02;
     pub(crate) const INCLUSIVE: f64 = 0.015;
@@ -24,25 +24,25 @@ pub(super) mod risk {
 pub enum Verdict {
     /// The cost rose by more than noise explains.
     Grew,
-    /// It fell by more than that.
+    /// The cost fell by more than noise explains.
     Shrank,
-    /// Noise could explain it.
+    /// Noise could explain the change.
     Noise,
 }
 
 /// One cost on both sides: the mean weight of a run, or the mean percentage of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Change {
-    /// On the old side.
+    /// The cost on the old side.
     pub before: f64,
-    /// On the new side.
+    /// The cost on the new side.
     pub after: f64,
     /// How far from `after - before` the true change may be.
     pub margin: f64,
 }
 
 impl Change {
-    /// After less before.
+    /// The cost after, minus the cost before.
     pub fn delta(self) -> f64 {
         self.after - self.before
     }
@@ -60,28 +60,27 @@ impl Change {
 #[derive(Clone, Copy, Debug)]
 struct Run {
     total: f64,
-    /// The weight of one sample.
-    quantum: f64,
+    sample_weight: f64,
 }
 
-/// Judges costs that are given for each run, the old side's first.
+/// Gives each change its margin. Runs are numbered with the old side's first.
 #[derive(Debug)]
-pub(super) struct Judge {
+pub(super) struct NoiseModel {
     runs: Vec<Run>,
     old_runs: usize,
     compares_shares: bool,
-    /// By rounded risk: the quantiles of the normal distribution and of Student's.
+    /// A cache of the normal and Student's quantiles, by the rounded logarithm of alpha.
     quantiles: Mutex<FxHashMap<i32, (f64, f64)>>,
 }
 
-impl Judge {
-    pub(super) fn new(sides: &[Vec<Profile>; 2], compares_shares: bool) -> Judge {
+impl NoiseModel {
+    pub(super) fn new(sides: &[Vec<Profile>; 2], compares_shares: bool) -> NoiseModel {
         let run = |profile: &Profile| Run {
             total: profile.total_weight() as f64,
-            quantum: quantum(profile),
+            sample_weight: sample_weight(profile),
         };
         let runs = sides.iter().flatten().map(run).collect();
-        Judge { runs, old_runs: sides[0].len(), compares_shares, quantiles: Mutex::default() }
+        NoiseModel { runs, old_runs: sides[0].len(), compares_shares, quantiles: Mutex::default() }
     }
 
     /// What a unit of this run's weight adds to its side's mean.
@@ -95,54 +94,57 @@ impl Judge {
         if self.compares_shares { 100.0 / self.runs[run].total.max(1.0) } else { 1.0 }
     }
 
-    /// The changes of a family of costs, which share `risk`.
-    pub(super) fn family(
+    /// The changes of `count` costs, which share the significance level `alpha`. `weight` takes the
+    /// index of a cost and of a run.
+    pub(super) fn changes(
         &self,
         count: usize,
         weight: impl Fn(usize, usize) -> f64,
-        risk: f64,
+        alpha: f64,
     ) -> Vec<Change> {
         let size = |cost: usize| {
             (0..self.runs.len()).map(|run| weight(cost, run) * self.scale(run)).sum::<f64>()
         };
         let sizes: Vec<f64> = (0..count).map(size).collect();
         let all: f64 = sizes.iter().sum();
-        let judge = |(cost, size): (usize, f64)| match size > 0.0 {
-            true => self.change(|run| weight(cost, run), risk * size / all),
+        let change = |(cost, size): (usize, f64)| match size > 0.0 {
+            true => self.change(|run| weight(cost, run), alpha * size / all),
             false => Change::default(),
         };
-        sizes.into_iter().enumerate().map(judge).collect()
+        sizes.into_iter().enumerate().map(change).collect()
     }
 
     /// The margin is the wider of two: from the variation between runs, and from sampling. A few
     /// runs can agree by luck more closely than their samples allow.
-    fn change(&self, weight: impl Fn(usize) -> f64, risk: f64) -> Change {
+    fn change(&self, weight: impl Fn(usize) -> f64, alpha: f64) -> Change {
         let sides = [0..self.old_runs, self.old_runs..self.runs.len()];
         let means =
             sides.clone().map(|runs| runs.map(|run| weight(run) * self.scale(run)).sum::<f64>());
         let (mut squares, mut sampling) = (0.0, 0.0);
         for (runs, mean) in sides.clone().into_iter().zip(means) {
             for run in runs {
-                let Run { total, quantum } = self.runs[run];
+                let Run { total, sample_weight } = self.runs[run];
                 squares += (weight(run) * self.unit(run) - mean).powi(2);
                 // A count of samples is Poisson, and a share of them binomial.
                 let rest =
                     if self.compares_shares { 1.0 - weight(run) / total.max(1.0) } else { 1.0 };
-                sampling += (weight(run) * rest).max(quantum) * quantum * self.scale(run).powi(2);
+                sampling += (weight(run) * rest).max(sample_weight)
+                    * sample_weight
+                    * self.scale(run).powi(2);
             }
         }
         let freedom = (self.runs.len() - 2).max(1) as f64;
         let between =
             squares / freedom * sides.map(|runs| 1.0 / runs.len() as f64).iter().sum::<f64>();
-        let (normal, student) = self.quantiles(risk, freedom);
+        let (normal, student) = self.quantiles(alpha, freedom);
         let margin = (student * between.sqrt()).max(normal * sampling.sqrt());
         Change { before: means[0], after: means[1], margin }
     }
 
-    /// The risk is rounded down, since each quantile takes a search.
-    fn quantiles(&self, risk: f64, freedom: f64) -> (f64, f64) {
+    /// Computing a quantile is slow, so alpha is rounded down and the result is cached.
+    fn quantiles(&self, alpha: f64, freedom: f64) -> (f64, f64) {
         const STEPS_TO_HALVE: f64 = 4.0;
-        let step = (risk.max(1e-12).log2() * STEPS_TO_HALVE).floor();
+        let step = (alpha.max(1e-12).log2() * STEPS_TO_HALVE).floor();
         let mut known = self.quantiles.lock().unwrap_or_else(PoisonError::into_inner);
         *known.entry(step as i32).or_insert_with(|| {
             let tail = (step / STEPS_TO_HALVE).exp2() / 2.0;
@@ -155,14 +157,15 @@ impl Judge {
 
 /// The weight of one sample. Folded stacks do not say whether their numbers count samples or
 /// periods, and taking nanoseconds for samples would make every change look certain.
-fn quantum(profile: &Profile) -> f64 {
+fn sample_weight(profile: &Profile) -> f64 {
+    /// A larger total is taken to be a sum of periods.
     const MOST_SAMPLES: u64 = 10_000_000;
-    /// Allocation is sampled ever more thinly, and its last samples weigh up to so many means.
-    const LAST_ALLOCATION: f64 = 5.0;
+    /// Allocation samples grow heavier as a run goes on, up to this many times their mean.
+    const HEAVIEST_TO_MEAN: f64 = 5.0;
     let (total, count) = (profile.total_weight(), profile.sample_count());
     let mean = total as f64 / count.max(1) as f64;
     if profile.event().unit == Unit::Bytes && !profile.event().is_growth() {
-        return LAST_ALLOCATION * mean;
+        return HEAVIEST_TO_MEAN * mean;
     }
     if profile.event().unit != Unit::Samples || !profile.event().name.is_empty() {
         return mean;
@@ -175,7 +178,8 @@ fn quantum(profile: &Profile) -> f64 {
     if total / period <= MOST_SAMPLES {
         return period as f64;
     }
-    // Periods that vary, as those of cycles do. Many stacks are seen only once.
+    // The periods vary, as those of cycles do. Many stacks are seen only once, so the lower
+    // quartile of the weights is about one period.
     weights.sort_unstable();
     weights[weights.len() / 4] as f64
 }
@@ -188,12 +192,12 @@ fn greatest_common_divisor(a: u64, b: u64) -> u64 {
 mod tests {
     use super::*;
 
-    fn judged(old: &[u64], new: &[u64], risk: f64) -> Change {
+    fn judged(old: &[u64], new: &[u64], alpha: f64) -> Change {
         let runs = |weights: &[u64]| {
             weights.iter().map(|&weight| Profile::of(&[("f", weight), ("g", 1)])).collect()
         };
         let weights = [old, new].concat();
-        Judge::new(&[runs(old), runs(new)], false).change(|run| weights[run] as f64, risk)
+        NoiseModel::new(&[runs(old), runs(new)], false).change(|run| weights[run] as f64, alpha)
     }
 
     #[test]
@@ -228,12 +232,12 @@ mod tests {
         profile.measures[0].event = crate::Event { name: "allocation".into(), unit: Unit::Bytes };
         profile.samples_mut().iter_mut().for_each(|sample| sample.count = 1);
         let heaviest = weights[weights.len() - 1].1 as f64;
-        assert!((1.0..1.5).contains(&(quantum(&profile) / heaviest)));
+        assert!((1.0..1.5).contains(&(sample_weight(&profile) / heaviest)));
     }
 
     #[test]
     fn folded_periods_are_not_taken_for_samples() {
-        assert_eq!(quantum(&Profile::of(&[("f", 750_000), ("g", 10_000_000)])), 250_000.0);
-        assert_eq!(quantum(&Profile::of(&[("f", 700), ("g", 300)])), 1.0);
+        assert_eq!(sample_weight(&Profile::of(&[("f", 750_000), ("g", 10_000_000)])), 250_000.0);
+        assert_eq!(sample_weight(&Profile::of(&[("f", 700), ("g", 300)])), 1.0);
     }
 }

@@ -1,0 +1,84 @@
+//! Costs and their changes as people read them.
+
+use profile::compare::{Change, Comparison, Verdict};
+
+use crate::text::amount;
+
+pub(super) fn verdict(change: Change) -> &'static str {
+    match change.verdict() {
+        Verdict::Grew => "grew",
+        Verdict::Shrank => "shrank",
+        Verdict::Noise => "noise",
+    }
+}
+
+/// Whether a comparison's costs are written with their unit or as percentages.
+#[derive(Clone, Copy)]
+pub(crate) enum Scale {
+    Absolute(profile::Unit),
+    Shares,
+}
+
+impl Scale {
+    pub(crate) fn of(comparison: &Comparison) -> Scale {
+        if comparison.compares_shares {
+            Scale::Shares
+        } else {
+            Scale::Absolute(comparison.event().unit)
+        }
+    }
+
+    pub(super) fn cost(self, cost: f64) -> String {
+        match self {
+            _ if cost == 0.0 => "0".into(),
+            Scale::Shares => format!("{cost:.2}%"),
+            Scale::Absolute(unit @ (profile::Unit::Nanoseconds | profile::Unit::Bytes)) => {
+                amount(cost.round() as u64, unit)
+            }
+            Scale::Absolute(_) if cost < 100.0 && cost.fract() != 0.0 => format!("{cost:.1}"),
+            Scale::Absolute(_) => crate::text::count(cost.round() as u64),
+        }
+    }
+
+    pub(super) fn delta(self, change: Change) -> String {
+        let sign = if change.delta() > 0.0 {
+            "+"
+        } else if change.delta() < 0.0 {
+            "-"
+        } else {
+            ""
+        };
+        format!("{sign}{}", self.cost(change.delta().abs()))
+    }
+
+    /// Describes a change, as in `1.00 s → 1.20 s, +200.0 ms ± 30.0 ms, grew`.
+    pub(crate) fn sentence(self, change: Change) -> String {
+        let [before, after, margin] =
+            [change.before, change.after, change.margin].map(|cost| self.cost(cost));
+        format!("{before} → {after}, {} ± {margin}, {}", self.delta(change), verdict(change))
+    }
+}
+
+/// Describes the whole program's change.
+pub(crate) fn headline(comparison: &Comparison) -> String {
+    let (whole, event) = (comparison.whole, comparison.event());
+    let measure = if event.name.is_empty() { event.unit.name() } else { event.plain_name() };
+    format!(
+        "Whole program {:+.1}%: {} ({measure} a run)",
+        100.0 * whole.delta() / whole.before,
+        Scale::Absolute(event.unit).sentence(whole)
+    )
+}
+
+/// Says how many runs there are, and so which kind of noise the intervals cover.
+pub(super) fn basis(comparison: &Comparison) -> String {
+    match comparison.sides.map(|side| side.runs) {
+        [1, 1] => {
+            "One run a side: the 95% intervals are sampling error, and cannot see a noisy machine"
+                .into()
+        }
+        [old, new] => format!(
+            "{old} old and {new} new runs: the 95% intervals are from the variation between runs"
+        ),
+    }
+}
