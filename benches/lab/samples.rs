@@ -61,15 +61,17 @@ pub fn options(recording: &Path, event: Option<&str>) -> Options {
 
 /// The profile of any input, as the command line would load it, or why there is none.
 pub fn load(input: Unread, options: &Options, withheld: Withheld) -> Result<Loaded, events::Error> {
-    match input.read()? {
+    let loaded = match input.read()? {
         Input::Pprof(stream) => {
             let profile = saved::read(stream, options.event.as_deref(), options.raw_names)?;
-            Ok(Loaded::finished(profile, options)?)
+            Loaded::finished(profile, options)?
         }
         other => {
-            Ok(stacks::load(&mut withheld.from(other.into_source().ok_or("no events")?), options)?)
+            stacks::load(&mut withheld.from(other.into_source().ok_or("no events")?), options)?
         }
-    }
+    };
+    loaded.profile.check().expect("a loaded profile keeps the model's rules");
+    Ok(loaded)
 }
 
 /// Our samples of any input.

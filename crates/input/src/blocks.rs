@@ -32,7 +32,7 @@ impl<R: Read> Blocks<R> {
 
     /// `kept`, which is the end of the last block, and more; `None` if there is no more now.
     pub(crate) fn next(&mut self, kept: &[u8]) -> io::Result<Option<Arc<Block>>> {
-        // A look first, since the stream inside compressed records is mostly empty.
+        // We try one byte before taking a block, since the stream inside compressed records is mostly empty.
         let mut first = [0];
         match self.source.read_exact(&mut first) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),

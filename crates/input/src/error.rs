@@ -61,7 +61,10 @@ impl Error {
     pub(crate) fn too_deep(line: u64) -> Error {
         Error::Limit {
             line,
-            what: format!("a stack is deeper than the limit of {} frames", crate::MAX_DEPTH),
+            what: format!(
+                "a stack is deeper than the limit of {} frames",
+                crate::limits::MAX_DEPTH
+            ),
         }
     }
 }

@@ -4,12 +4,15 @@ use std::io::Read;
 
 use binary::SymbolName;
 use events::{FinalFrame, NamedFrames, NamedSample, NamedSamples};
+use indexmap::IndexSet;
 use profile::{Event, NodeId, Thread, Tree};
+use rustc_hash::FxBuildHasher;
 
+use crate::Error;
+use crate::limits::{MAX_DEPTH, MAX_WEIGHT};
 use crate::lines::{Unreadable, for_each_line};
 use crate::perf_script::{starts_sample, symbol_text};
 use crate::tokens::decimal;
-use crate::{Error, FxIndexSet, MAX_DEPTH, MAX_WEIGHT};
 
 /// A line holds a whole stack, so it may be far longer than other formats' lines.
 const MAX_LINE: usize = 64 << 20;
@@ -50,7 +53,7 @@ pub(crate) fn recognise(lines: &[&[u8]]) -> bool {
 /// Reads a whole text.
 pub(crate) fn read(source: impl Read + Send) -> Result<NamedSamples, Error> {
     let (mut stacks, mut lines) = (Tree::default(), Vec::new());
-    let mut frames: FxIndexSet<Box<[u8]>> = FxIndexSet::default();
+    let mut frames: IndexSet<Box<[u8]>, FxBuildHasher> = IndexSet::default();
     let mut unreadable = Unreadable::default();
     let mut is_differential = true;
     for_each_line(source, MAX_LINE, |line| {

@@ -6,6 +6,7 @@ mod blocks;
 mod change;
 mod error;
 mod folded;
+mod limits;
 mod lines;
 mod open;
 mod opreport;
@@ -20,10 +21,3 @@ pub use error::Error;
 pub use open::{Input, Unread};
 pub use perf_data::PerfData;
 pub use perf_script::PerfScript;
-
-/// The most frames in one stack of a text format.
-const MAX_DEPTH: usize = 1_000_000;
-/// A larger period or count is damage, and a few of them would overflow a sum.
-const MAX_WEIGHT: u64 = 1 << 46;
-
-type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -14,10 +14,10 @@ use crate::split::BYTE_ORDER_MARK;
 use crate::unwrap::Wrapping;
 use crate::{folded, opreport};
 
-/// Enough to recognise any format.
+/// This many first bytes are enough to recognise any format.
 const HEAD_BYTES: u64 = 64 << 10;
 const LINES_TO_RECOGNISE_BY: usize = 60;
-/// Compression, then an encoding, then line endings, and one to spare.
+/// A file can be compressed, in another encoding and have other line endings. We allow one layer more.
 const MAX_WRAPPINGS: usize = 4;
 
 /// Bytes to read a profile from.

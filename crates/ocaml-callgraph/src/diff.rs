@@ -66,7 +66,7 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
         DiffFormat::Json => output::diff::write_json(&diff, out),
         DiffFormat::Markdown => output::diff::write_markdown(&diff, out),
     });
-    // `diff … | head` must not open the gate.
+    // A closed pipe, as with `diff … | head`, must not make a failed gate pass.
     written.or_else(|error| if crate::is_broken_pipe(&error) { Ok(()) } else { Err(error) })?;
     diff.caveats.iter().for_each(|caveat| messages.warn(caveat));
     let [old, new] = comparison

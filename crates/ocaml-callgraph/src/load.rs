@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use binary::BinaryFile;
+use binary::runtime_names::INTERPRETER;
 use input::{FileWatch, Input, PerfScript, Unread};
 use profile::Event;
 use stacks::{Loaded, Options};
@@ -49,8 +50,7 @@ pub(crate) fn one(
 
 pub(crate) fn warnings(loaded: &Loaded) -> impl Iterator<Item = &str> {
     let profile = &loaded.profile;
-    let is_bytecode =
-        profile.function_ids().any(|id| profile.function(id).name == "caml_interprete");
+    let is_bytecode = profile.function_ids().any(|id| profile.function(id).name == INTERPRETER);
     let lacks_addresses = profile.event().is_page_fault() && !profile.event().is_growth();
     let ours = [is_bytecode.then_some(BYTECODE), lacks_addresses.then_some(NO_ADDRESSES)];
     loaded.warnings.iter().map(String::as_str).chain(ours.into_iter().flatten())

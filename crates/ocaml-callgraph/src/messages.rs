@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Mutex;
 
+use binary::runtime_names::CALL_GC;
 use output::text::{count, evidence, printable};
 use profile::{Frame, FunctionId, Language, Profile, Unit};
 use rayon::prelude::*;
@@ -60,7 +61,7 @@ impl Messages {
         self.note(&format!("warning: {message}"));
     }
 
-    /// For results that are about lines: what the binary could not say of them.
+    /// For a result that is about lines, warns of what the binary could not say of them.
     pub(crate) fn warn_of_missing_lines(&self, profile: &Profile) {
         let is_own = |id: FunctionId| {
             profile.function(id).language == Language::Ocaml && !profile.function(id).is_standard()
@@ -69,7 +70,7 @@ impl Messages {
             .frames()
             .filter(|frame| is_own(frame.function) && frame.address != 0)
             .partition(|frame| frame.line > 0);
-        // A few places can make most of the bytes.
+        // A few places can allocate most of the bytes, so in a memory profile we count bytes too.
         let bytes = profile.samples().iter().filter(|_| profile.event().unit == Unit::Bytes);
         let bytes_without: u64 = bytes
             .filter(|sample| {
@@ -83,8 +84,7 @@ impl Messages {
                 "much of the program's own code has no lines; build it with -g, as dune does",
             );
         }
-        let has_collected =
-            profile.function_ids().any(|id| profile.function(id).name == "caml_call_gc");
+        let has_collected = profile.function_ids().any(|id| profile.function(id).name == CALL_GC);
         if has_collected && profile.function_ids().all(|id| profile.blocks_of(id).next().is_none())
         {
             self.note("no block sizes are known: they need OCaml 4.11 or later, its binary, and stacks through the collector");

@@ -8,7 +8,7 @@ const DUNE_ROOT: &str = "/workspace_root";
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Sources {
-    /// In the order to try them.
+    /// The directories are in the order in which to try them.
     roots: Vec<PathBuf>,
     missing: BTreeSet<String>,
 }

@@ -24,7 +24,7 @@ pub(crate) fn run<S: Send, T: Send>(
     rayon::scope(|scope| pipeline.offer(source, scope));
 }
 
-/// The same for the chunks of a slice.
+/// Runs the three stages on the chunks of a slice.
 pub(crate) fn run_chunks<I: Sync, T: Send>(
     items: &[I],
     size: usize,
@@ -53,9 +53,9 @@ struct Queue<'a, S, T> {
     /// A place for each piece that is under way, from the one numbered `first`.
     results: VecDeque<Option<T>>,
     first: usize,
-    /// Here while there is no room for another piece.
+    /// The source waits here while there is no room for another piece.
     source: Option<S>,
-    /// Here while no thread uses it.
+    /// The sink is kept here while no thread uses it.
     sink: Option<&'a mut (dyn FnMut(T) + Send)>,
 }
 

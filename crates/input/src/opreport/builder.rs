@@ -1,9 +1,11 @@
 //! What both forms of a report are read into.
 
 use events::{CallArc, NamedFrames, NamedSample, NamedSamples, Symbol};
+use indexmap::IndexSet;
 use profile::{Event, NodeId, Thread};
+use rustc_hash::FxBuildHasher;
 
-use crate::{Error, FxIndexSet};
+use crate::Error;
 
 /// Which event a count is of, and in which thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,8 +25,8 @@ pub(super) struct Builder {
     pub(super) report: NamedSamples,
     pub(super) events: Vec<String>,
     pub(super) arcs: Vec<CallArc>,
-    symbols: FxIndexSet<Symbol>,
-    threads: FxIndexSet<Thread>,
+    symbols: IndexSet<Symbol, FxBuildHasher>,
+    threads: IndexSet<Thread, FxBuildHasher>,
 }
 
 impl Builder {

@@ -4,7 +4,7 @@
 //! [vma] { samples [cum. samples] % [cum. %] }... [linenr info] [image name] [app name] symbol name
 //! ```
 
-use crate::MAX_WEIGHT;
+use crate::limits::MAX_WEIGHT;
 use events::Symbol;
 
 const POSITION_WIDTH: usize = 28;

@@ -6,7 +6,8 @@ use quick_xml::events::{BytesStart, Event};
 use rustc_hash::FxHashMap;
 
 use super::builder::{Builder, Class, summary_error};
-use crate::{Error, MAX_WEIGHT};
+use crate::Error;
+use crate::limits::MAX_WEIGHT;
 use events::{CallArc, NamedSamples, Symbol};
 
 /// Real reports nest 9 deep.

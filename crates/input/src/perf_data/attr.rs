@@ -64,7 +64,7 @@ impl Attr {
         self.sample_type & field != 0
     }
 
-    /// The bytes that those of these fields take which the event has.
+    /// How many bytes these fields take in a record of this event. A field that it lacks takes none.
     pub(super) fn size_of(&self, fields: u64) -> u64 {
         8 * u64::from((self.sample_type & fields).count_ones())
     }

@@ -20,7 +20,7 @@ pub(super) struct Reorder {
     file: Option<File>,
     pending: Vec<(u64, Held)>,
     pending_bytes: usize,
-    /// Of those, how many wait on disk.
+    /// This many of the pending bytes are left on disk, to be read again.
     evicted_bytes: usize,
     /// The time up to which a piece was let go early, and whether a record came too late for it.
     forced_until: u64,

@@ -9,7 +9,7 @@ use super::split::Raw;
 
 const MODE_MASK: u16 = 7;
 const MODE_USER: u16 = 2;
-/// One bit, with a meaning for each kind of record.
+/// The next three are one bit, which has another meaning in each kind of record.
 const MMAP_DATA: u16 = 1 << 13;
 const COMM_EXEC: u16 = 1 << 13;
 const FORK_MADE_UP: u16 = 1 << 13;
@@ -182,7 +182,7 @@ fn parse_sample<'a>(
     if size > 0 {
         stack = stack.get(..usize::try_from(body.u64()?).ok()?)?;
     }
-    (period <= crate::MAX_WEIGHT).then_some(Sample {
+    (period <= crate::limits::MAX_WEIGHT).then_some(Sample {
         event,
         pid: ids as u32,
         tid: (ids >> 32) as u32,

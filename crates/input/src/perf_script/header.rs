@@ -71,7 +71,7 @@ impl<'a> Header<'a> {
             }
             (left, event.map_or(end, |at| at + 1))
         };
-        header.period = header.period.filter(|&period| period <= crate::MAX_WEIGHT);
+        header.period = header.period.filter(|&period| period <= crate::limits::MAX_WEIGHT);
         header.read_thread(line, &mut left);
         header.frame = final_frame(&line[words[..used].last().map_or(0, |word| word.end())..]);
         header

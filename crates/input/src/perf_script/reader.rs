@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use events::{ChainFrame, NamedFrames, NamedSample, NamedSamples};
+use indexmap::IndexSet;
 use memchr::memmem;
 use profile::{Event, NodeId, Thread};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::chains::Chains;
 use super::frame;
 use super::header::Header;
+use crate::Error;
 use crate::error::lost_warning;
+use crate::limits::MAX_DEPTH;
 use crate::lines::{Line, Unreadable};
 use crate::tokens::{decimal, tokens};
-use crate::{Error, FxIndexSet, MAX_DEPTH};
 
 /// How the messages of perf and its helpers start, which `2>&1` mixes into the text.
 const MESSAGES: [&str; 13] = [
@@ -61,13 +63,13 @@ struct OpenSample {
 pub(super) struct Reader {
     script: NamedSamples,
     has_nanoseconds: bool,
-    frames: FxIndexSet<ChainFrame>,
+    frames: IndexSet<ChainFrame, FxBuildHasher>,
     /// The frame of each line seen so far, so that equal lines are parsed only once.
     frame_lines: FrameLines,
     /// A recent copy of `frame_lines`, which other threads read.
     shared_lines: Arc<FrameLines>,
-    threads: FxIndexSet<Thread>,
-    events: FxIndexSet<Event>,
+    threads: IndexSet<Thread, FxBuildHasher>,
+    events: IndexSet<Event, FxBuildHasher>,
     open: Option<OpenSample>,
     /// The open sample's frames, innermost first.
     chain: Vec<u32>,

@@ -11,6 +11,7 @@ mod estimates;
 mod firefox;
 mod harm;
 mod killed;
+mod measures;
 mod memory;
 mod modes;
 mod overwritten;

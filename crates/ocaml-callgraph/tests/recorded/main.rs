@@ -12,6 +12,7 @@ mod manual;
 mod oprofile;
 mod outputs;
 mod pipe;
+mod reasons;
 mod reports;
 mod saved;
 mod stacks;

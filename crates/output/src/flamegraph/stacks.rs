@@ -1,5 +1,6 @@
 //! A profile's stacks as rows of a picture, folded and shortened until they fit.
 
+use binary::runtime_names::{PROGRAM, START_PROGRAM};
 use indexmap::IndexMap;
 use profile::{Estimated, FunctionId, NodeId, Profile, Reshaped, Step, Tree};
 use rayon::prelude::*;
@@ -115,7 +116,7 @@ fn sum(weights: impl Iterator<Item = (Key, u64)>) -> Vec<(Key, u64)> {
 
 /// Recognises the runtime's first two frames. Every whole stack has them, so they are not drawn.
 fn is_start_up(profile: &Profile) -> impl Fn(NodeId) -> bool {
-    let [is_entry, is_program] = ["caml_start_program", "caml_program"].map(|name| {
+    let [is_entry, is_program] = [START_PROGRAM, PROGRAM].map(|name| {
         let frames = profile.frames();
         frames.map(|f| !f.inlined && profile.function(f.function).name == name).collect::<Vec<_>>()
     });

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::hash::Hash;
 
+use binary::runtime_names::is_c_call;
 use indexmap::IndexSet;
 use profile::{Category, Estimated, Frame, FunctionId, NodeId, Profile};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -45,8 +46,7 @@ pub(super) fn add_to(rows: &mut [Row<'_>], profile: &Profile) {
     // Stubs are hidden, since it tells nothing that a function was called by one that all calls go through.
     let work = profile.work_of_functions();
     let is_stub = |id: FunctionId| {
-        work[id.index()].category() == Category::Stubs
-            || profile.function(id).name.starts_with("caml_c_call")
+        work[id.index()].category() == Category::Stubs || is_c_call(&profile.function(id).name)
     };
     let mut without_stubs = profile.clone();
     without_stubs.hide(|id| is_stub(id) && !is_wanted[id.index()]);

@@ -4,6 +4,7 @@ mod identity;
 mod noise;
 mod union;
 
+use binary::runtime_names::{is_c_call, is_runtime};
 pub use noise::{Change, Verdict};
 use noise::{NoiseModel, alpha};
 use rayon::prelude::*;
@@ -199,7 +200,7 @@ impl Comparison {
         let callers = code().filter(|f| {
             self.has_like_evidence()
                 && growth(f.exclusive).is_none()
-                && !function(f).name.starts_with("caml_")
+                && !is_runtime(&function(f).name)
         });
         let with_callees = callers.filter_map(|f| Some((Some(f.id), growth(f.inclusive)?)));
         let all = whole.map(|percent| (None, percent)).into_iter().chain(own).chain(with_callees);
@@ -230,7 +231,7 @@ impl Comparison {
             });
         }
         // OCaml 4 jumps through this stub and OCaml 5 calls through it, so the two would share no path.
-        overlay.hide(|id| self.functions.function(id).name.starts_with("caml_c_call"));
+        overlay.hide(|id| is_c_call(&self.functions.function(id).name));
         overlay
     }
 

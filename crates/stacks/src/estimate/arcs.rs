@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use binary::runtime_names::{PROGRAM, is_runtime};
 use events::{CallArc, NamedSamples, Symbol};
 use indexmap::IndexMap;
 use petgraph::graphmap::DiGraphMap;
@@ -26,7 +27,7 @@ const MAX_CALLERS: usize = 1000;
 type Node = (u32, u32, u32);
 
 fn is_program(symbol: &str) -> bool {
-    symbol.starts_with("caml_") && binary::readable_names(&[symbol]) == ["caml_program"]
+    is_runtime(symbol) && binary::readable_names(&[symbol]) == [PROGRAM]
 }
 
 /// A way into a recursion, or into a function that is in none.
@@ -43,7 +44,7 @@ pub(crate) struct Arcs {
     pub(crate) placed: Placed,
     /// The name of each symbol.
     names: Vec<String>,
-    /// For each arc that may be true, from callee to caller: the call.
+    /// Each arc that may be true leads from callee to caller here, and has the site of its call.
     graph: DiGraphMap<Node, Site, FxBuildHasher>,
     group_of: FxHashMap<Node, usize>,
     /// The ways into each group of functions that call each other.

@@ -81,7 +81,7 @@ pub(crate) struct Collector {
     pub(crate) forest: Forest,
     pub(crate) samples: Vec<Collected>,
     pub(crate) fragments: Vec<Fragment>,
-    /// By thread, event, and whether it is OCaml 5's C stack.
+    /// The key is a thread, an event, and whether the stack is OCaml 5's C stack.
     last_stacks: FxHashMap<(u32, u32, bool), LastStack>,
     /// Whether neighbours in `samples` were neighbours in time.
     pub(crate) is_in_order: bool,
@@ -149,7 +149,7 @@ impl Collector {
         let is_open = self.estimates && matches!(end, End::Cut | End::OnCStack);
         let start = match end {
             End::Cut if is_open => last.join_point(frames),
-            // One stay in C can last many samples.
+            // One call of C can last for many samples, which then share a fragment.
             End::OnCStack if is_open => last.fragment.and_then(|fragment| {
                 let is_next = self.fragments[fragment as usize].last + 1 == index;
                 (is_next && last.frames.first().map(|first| &first.0) == frames.last()).then_some(0)
@@ -267,5 +267,37 @@ impl LastStack {
             .map(|(at, _)| (overlap(at), at))
             .max_by_key(|&(overlap, _)| overlap)?;
         (overlap >= OVERLAP).then_some(at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_run_stays_bounded_and_keeps_its_sums_and_its_phases() {
+        // One stack runs for the first half of 100 seconds, and another for the second, at 1,000 Hz.
+        let mut collector =
+            Collector { coarsen_at: 1000, ..Collector::bounded(&Options::default()) };
+        for tick in 1..=100_000 {
+            let tag = Tag {
+                thread: 0,
+                event: 0,
+                time: tick * 1_000_000,
+                weight: 3,
+                count: 1,
+                memory: None,
+            };
+            let frames = [Site::Kernel(u64::from(tick > 50_000)).into()];
+            collector.add(tag, &frames, End::Whole, Estimated::NONE);
+            assert!(collector.samples.len() < 1000);
+        }
+        let weight_before = |time: u64| -> u64 {
+            collector.samples.iter().filter(|it| it.tag.time <= time).map(|it| it.tag.weight).sum()
+        };
+        assert_eq!((weight_before(50_000_000_000), weight_before(u64::MAX)), (150_000, 300_000));
+        assert!((100_000_000..1_000_000_000).contains(&collector.time_resolution));
+        let error = weight_before(20_000_000_000).abs_diff(60_000);
+        assert!(error <= 3 * collector.time_resolution / 1_000_000, "{error}");
     }
 }

@@ -8,8 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::graph::{CallSite, FunctionId, Graph, StaticCallers};
-use crate::replay::modules::ModuleId;
-use crate::unwind::trace::Site;
+use crate::unwind::trace::{ModuleId, Site};
 
 /// So many samples in a row share their evidence, which comes from them and as many on either side.
 pub(super) const BLOCK: usize = 16;

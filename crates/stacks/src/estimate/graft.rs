@@ -17,7 +17,7 @@ const CYCLE: usize = 16;
 struct Grafter<'a, 'b> {
     collector: &'a mut Collector,
     graph: &'a mut Graph<'b>,
-    finder: RouteFinder,
+    finder: &'a mut RouteFinder,
     /// For each fragment, one that it hangs under, or itself.
     grafted_under: Vec<u32>,
 }
@@ -26,11 +26,8 @@ pub(super) fn graft_fragments(
     collector: &mut Collector,
     timelines: &Timelines,
     graph: &mut Graph<'_>,
+    finder: &mut RouteFinder,
 ) {
-    if collector.fragments.is_empty() {
-        return;
-    }
-    let finder = RouteFinder::new(&collector.forest, graph);
     let grafted_under = (0..collector.fragments.len() as u32).collect();
     let mut grafter = Grafter { collector, graph, finder, grafted_under };
     for timeline in timelines.values() {

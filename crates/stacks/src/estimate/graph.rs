@@ -7,8 +7,8 @@ use binary::{Callee, Function, Image, Memo};
 use profile::NodeId;
 
 use crate::estimate::forest::{Forest, SiteId};
-use crate::replay::modules::{Binaries, ModuleId, Modules};
-use crate::unwind::trace::Site;
+use crate::replay::modules::{Binaries, Modules};
+use crate::unwind::trace::{ModuleId, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum FunctionId {

@@ -15,6 +15,7 @@ mod tests;
 mod timelines;
 
 use graph::Graph;
+use routes::RouteFinder;
 use timelines::Timelines;
 
 use crate::estimate::collect::Collector;
@@ -22,16 +23,24 @@ use crate::replay::modules::Modules;
 
 /// Gives the samples of each of these measures their estimated callers.
 pub(crate) fn complete(collector: &mut Collector, measures: &[u32], modules: &Modules) {
-    // Every graph is made first, so that none takes another measure's estimates for observed calls.
-    let graphs: Vec<_> = measures.iter().map(|_| Graph::new(modules, &collector.forest)).collect();
-    for (&measure, mut graph) in measures.iter().zip(graphs) {
+    if measures.is_empty() {
+        return;
+    }
+    // The observed calls are listed once, so that no measure takes another's estimates for them.
+    let mut graph = Graph::new(modules, &collector.forest);
+    let has_fragments = !collector.fragments.is_empty();
+    let mut finder = has_fragments.then(|| RouteFinder::new(&collector.forest, &graph));
+    for &measure in measures {
         let mut timelines = Timelines::default();
         for (index, sample) in collector.samples.iter().enumerate() {
             if sample.tag.event == measure {
                 timelines.entry(sample.tag.thread).or_default().push(index);
             }
         }
-        graft::graft_fragments(collector, &timelines, &mut graph);
+        graph.add_new_sites(&collector.forest);
+        if let Some(finder) = &mut finder {
+            graft::graft_fragments(collector, &timelines, &mut graph, finder);
+        }
         infer::add_callers(collector, &timelines, &graph);
     }
 }

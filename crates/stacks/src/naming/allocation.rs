@@ -1,5 +1,7 @@
 //! Which frame an allocation is charged to.
 
+use binary::runtime_names::{is_c_call, is_runtime};
+
 use crate::replay::modules::Binaries;
 use crate::unwind::trace::{Frame, Site};
 
@@ -16,11 +18,9 @@ pub(crate) fn allocating_site(
     let symbols: Vec<_> = in_c
         .map(|found| found.and_then(|(_, image, f)| image.symbol(f)).unwrap_or_default())
         .collect();
-    let is_way_in = |symbol: &str| symbol.starts_with("caml_c_call");
-    let runtime =
-        symbols.iter().rposition(|symbol| symbol.starts_with("caml_") && !is_way_in(symbol));
+    let runtime = symbols.iter().rposition(|symbol| is_runtime(symbol) && !is_c_call(symbol));
     let after = runtime.map_or(0, |outermost| outermost + 1);
-    let at = after + symbols[after..].iter().take_while(|symbol| is_way_in(symbol)).count();
+    let at = after + symbols[after..].iter().take_while(|symbol| is_c_call(symbol)).count();
     let Some(&Frame { site: Site::Return(module, address), .. }) = frames.get(at) else {
         return (0, None);
     };

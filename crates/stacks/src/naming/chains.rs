@@ -10,9 +10,9 @@ use rayon::prelude::*;
 use super::placement::Placements;
 use super::printed;
 use crate::Options;
-use crate::replay::modules::{Binaries, ModuleId, Modules};
+use crate::replay::modules::{Binaries, Modules};
 use crate::unwind::chain::{ChainChecker, Method};
-use crate::unwind::trace::{End, Site, Trace};
+use crate::unwind::trace::{End, ModuleId, Site, Trace};
 
 /// How many samples of a text say how its chains were made.
 const VOTERS: usize = 20_000;

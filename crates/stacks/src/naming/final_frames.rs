@@ -6,7 +6,7 @@ use profile::{Function, Language, Marker};
 
 use crate::Options;
 
-/// `Main`, or `Stdlib.List.map`.
+/// Whether the name looks like `Main` or `Stdlib.List.map`.
 fn is_ocaml_path(name: &str) -> bool {
     let unit = name.split('.').next().unwrap_or(name);
     unit.starts_with(char::is_uppercase)

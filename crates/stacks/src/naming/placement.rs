@@ -17,9 +17,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Options;
 use crate::replay::locate::{self, Origin};
-use crate::replay::modules::{self, ModuleId, Modules};
+use crate::replay::modules::{self, Modules};
+use crate::unwind::trace::ModuleId;
 
-/// Frames to a piece of parallel work.
+/// One piece of parallel work places this many frames.
 const CHUNK: usize = 2048;
 
 pub(super) struct Placements {
@@ -88,7 +89,7 @@ type Index<'a, K> = FxHashMap<K, Vec<(Function, Cow<'a, str>)>>;
 
 struct Fitter<'a> {
     image: &'a Image,
-    /// By the place of their start within a page.
+    /// This index finds functions by where in a page they start, which survives any way of loading them.
     by_page_offset: OnceLock<Index<'a, u64>>,
     by_name: OnceLock<Index<'a, String>>,
 }
@@ -202,7 +203,7 @@ impl<'a> Fitter<'a> {
         (addresses, shifts)
     }
 
-    /// `is_mixed`: the frames may be any binary's.
+    /// Refuses an image that the frames do not fit. `is_mixed` says that they may be of several binaries.
     fn check(
         &self,
         frames: &[&Frame],

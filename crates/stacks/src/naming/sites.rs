@@ -9,14 +9,14 @@ use rustc_hash::FxHashMap;
 
 use crate::estimate::forest::SiteId;
 use crate::naming::kernel::LazySymbols;
-use crate::replay::modules::{Binaries, ModuleId, Modules};
-use crate::unwind::trace::Site;
+use crate::replay::modules::{Binaries, Modules};
+use crate::unwind::trace::{ModuleId, Site};
 use crate::{Options, pipeline};
 
-/// The most sites to a piece of parallel work.
+/// One piece of parallel work names at most this many sites.
 const CHUNK: usize = 256;
 
-/// All that sites refer to.
+/// Everything that is needed to name a site.
 pub(crate) struct Sources<'a> {
     pub(crate) modules: &'a Modules,
     pub(crate) kernel: Option<&'a LazySymbols>,
@@ -37,7 +37,7 @@ enum Named {
 /// The frames of each site in a profile, outermost first.
 #[derive(Default)]
 pub(crate) struct SiteFrames {
-    /// By site: its part of `all`.
+    /// For each site, this is the range of `all` that holds its frames.
     ranges: Vec<Range<u32>>,
     all: Vec<FrameId>,
 }
@@ -58,7 +58,7 @@ impl SiteFrames {
     ) {
         let mut order: Vec<(Site, usize)> =
             sites.iter().copied().zip(self.ranges.len()..).collect();
-        // The kernel's come last, when its symbols are most likely there.
+        // The kernel's sites come last, by when its symbols have most likely been read.
         order.sort_by_cached_key(|(site, _)| std::cmp::Reverse(site.code()));
         self.ranges.resize(self.ranges.len() + sites.len(), 0..0);
         let name = |&(site, id): &(Site, usize)| (site, id, Named::new(site, sources, options));

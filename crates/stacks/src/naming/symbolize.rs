@@ -32,7 +32,7 @@ pub(crate) fn to_profile(
     );
     let branches = collector.forest.stop_growing();
     let forest = &collector.forest;
-    // Inlined frames make some sites several nodes.
+    // A site with inlined frames becomes several nodes, so we reserve twice as many.
     profile.tree.reserve(2 * forest.node_count(), branches);
     let estimated: Vec<Site> = forest.sites.iter().skip(observed.len()).copied().collect();
     frames.add(&mut profile, &estimated, sources, options);

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use binary::runtime_names::START_PROGRAM;
 use binary::{Function, Image, SymbolName, readable_names};
 use events::{NamedSamples, Symbol};
 use indexmap::IndexMap;
@@ -11,8 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Options;
 use crate::naming::sites::bracketed;
 use crate::replay::locate::{self, Origin};
-use crate::replay::modules::{ModuleId, Modules};
-use crate::unwind::trace::Site;
+use crate::replay::modules::Modules;
+use crate::unwind::trace::{ModuleId, Site};
 
 pub(crate) struct Placed {
     modules: Modules,
@@ -99,7 +100,7 @@ impl Placed {
             if symbols.iter().any(|symbol| is_ocaml(symbol)) {
                 ocaml_images.insert(path);
             } else if !is_stripped {
-                // Other binaries would add nothing to what the report says of them.
+                // A C library with symbols would add nothing to what the report says of it.
                 continue;
             }
             let path = Path::new(if path.is_empty() { "the program" } else { path });
@@ -149,7 +150,7 @@ impl Placed {
                 false,
             )
         };
-        let root = profile::Function { name: "caml_start_program".into(), ..Default::default() };
+        let root = profile::Function { name: START_PROGRAM.into(), ..Default::default() };
         let placed = Placed {
             modules: modules.clone(),
             code,

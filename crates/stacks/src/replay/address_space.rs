@@ -4,10 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use binary::Image;
 
-use crate::replay::modules::{Binaries, Module, ModuleId};
-use crate::unwind::trace::Site;
+use crate::replay::modules::{Binaries, Module};
+use crate::unwind::trace::{ModuleId, Site};
 
-/// Code reaches its data with 32-bit offsets.
+/// No binary spans more than this, because code reaches its data with 32-bit offsets.
 const LARGEST_BINARY: u64 = 1 << 31;
 
 #[derive(Clone)]

@@ -13,7 +13,7 @@ pub(crate) struct Workers<W>(Vec<Mutex<(W, usize)>>);
 /// The traces of some samples, one after the other, each with an `X` of the caller's.
 pub(crate) struct Traces<X> {
     frames: Vec<Frame>,
-    /// Each with the number of its frames.
+    /// Each sample has the number of entries of `frames` that are its own.
     samples: Vec<(Tag, X, usize, End, Estimated)>,
 }
 

@@ -13,13 +13,10 @@ use rustc_hash::FxHashMap;
 
 use crate::Options;
 use crate::replay::locate::{self, Absence, Origin};
-use crate::unwind::trace::Site;
+use crate::unwind::trace::{ModuleId, Site};
 
 /// How many missing binaries a warning names.
 const NAMED_IN_WARNING: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct ModuleId(u32);
 
 /// What a recording tells of a binary, to know it again by.
 #[derive(Clone, Debug, Default)]
@@ -121,7 +118,7 @@ pub(crate) struct Modules {
     by_file: FxHashMap<(PathBuf, Option<Vec<u8>>, usize), ModuleId>,
 }
 
-/// What sites refer to.
+/// Gives access to the binaries that sites refer to.
 pub(crate) trait Binaries {
     fn image(&self, module: ModuleId) -> Option<&Image>;
 
@@ -214,7 +211,7 @@ impl Modules {
     }
 
     /// Gives up each image without a build id in which sampled addresses are not instructions.
-    /// In another build of the program about two in three are not.
+    /// In another build of the program, about two addresses in three are inside an instruction.
     pub(crate) fn disprove(&self, sites: impl Iterator<Item = Site>) {
         const ENOUGH: u32 = 200;
         let mut tallies: Vec<(u32, u32)> = vec![(0, 0); self.all.len()];
@@ -235,7 +232,7 @@ impl Modules {
         }
     }
 
-    /// Those that samples needed, and that we have.
+    /// The binaries that samples needed, and that we have.
     pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
         self.all.iter().filter(|module| module.was_sought()).filter_map(|module| module.image())
     }

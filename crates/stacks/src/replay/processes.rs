@@ -15,7 +15,7 @@ pub(crate) struct Processes {
     /// Shared with the samples still to be unwound, and copied when it changes.
     spaces: FxHashMap<u32, Arc<AddressSpace>>,
     names: FxHashMap<u32, String>,
-    /// By tid: the entry of `threads` that it has under its present name.
+    /// For each thread id, this is its entry of `threads` under its present name.
     current: FxHashMap<u32, u32>,
     pub(crate) threads: FxIndexSet<Thread>,
 }

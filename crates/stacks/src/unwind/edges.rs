@@ -2,7 +2,7 @@
 
 use binary::{Function, Image};
 
-use crate::replay::modules::ModuleId;
+use crate::unwind::trace::ModuleId;
 
 /// A site in a binary that we have.
 #[derive(Clone, Copy)]

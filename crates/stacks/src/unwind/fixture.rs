@@ -8,8 +8,8 @@ use binary::Image;
 
 use crate::Options;
 use crate::replay::address_space::AddressSpace;
-use crate::replay::modules::{ModuleId, Modules};
-use crate::unwind::trace::{Frame, Site};
+use crate::replay::modules::Modules;
+use crate::unwind::trace::{Frame, ModuleId, Site};
 
 /// Each function's name, its frame size with the return address, and what it calls. `*` is a call
 /// through a register. Names with a capital are OCaml's. Of the others, only `sort` has CFI.

@@ -6,8 +6,7 @@ use rustc_hash::FxHashMap;
 use super::edges::Code;
 use super::registers::{Memory, Registers};
 use super::walk::Walk;
-use crate::replay::modules::ModuleId;
-use crate::unwind::trace::{Frame, Site};
+use crate::unwind::trace::{Frame, ModuleId, Site};
 
 /// So few entries stay in the processor's cache, which a binary's tables do not.
 const SLOTS: usize = 1 << 13;

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use profile::{Estimated, Marker};
 
-use crate::replay::modules::ModuleId;
+/// A binary, as an index into the recording's modules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ModuleId(pub(crate) u32);
 
 /// A place in code, whichever process it ran in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
