@@ -6,10 +6,15 @@ use crate::{fixture, on};
 #[test]
 fn it_says_why_a_binary_was_refused() {
     let run = |words| Tool::at(&fixture("tour-5.3")).run(words).stderr;
+    let said = run("report -v perf.data --binary ../demo/demo");
+    let refusal = "not using ../demo/demo for /srv/demo/tour-5.3/tour: its code has another size";
+    assert!(
+        said.contains(refusal) && said.contains("there is no /srv/demo/tour-5.3/tour"),
+        "{said}"
+    );
+    assert!(!run("report perf.data --binary ../demo/demo").contains("there is no"));
     let said = run("report -v perf.data --binary ../tour-4.14/tour");
-    assert!(said.contains("not using ../tour-4.14/tour for /srv/demo/tour: its "), "{said}");
-    assert!(said.contains("there is no /srv/demo/tour"), "{said}");
-    assert!(!run("report perf.data --binary ../tour-4.14/tour").contains("there is no"));
+    assert!(said.contains("sampled addresses are no instructions of it"), "{said}");
 }
 
 #[test]

@@ -116,10 +116,8 @@ impl Collector {
     fn coarsen(&mut self) {
         let (start, end) =
             (self.samples[0].tag.time, self.samples[self.samples.len() - 1].tag.time);
-        while self.samples.len() > self.coarsen_at / 2
-            && self.time_resolution <= end.saturating_sub(start)
-        {
-            self.time_resolution = (2 * self.time_resolution).max(FINEST_RESOLUTION);
+        self.time_resolution = self.time_resolution.max(FINEST_RESOLUTION);
+        loop {
             let mut sums: IndexMap<_, Collected, FxBuildHasher> = IndexMap::default();
             for sample in self.samples.drain(..) {
                 let Tag { thread, event, time, weight, count, memory } = sample.tag;
@@ -133,6 +131,12 @@ impl Collector {
                     .or_insert(sample);
             }
             self.samples.extend(sums.into_values());
+            if self.samples.len() <= self.coarsen_at / 2
+                || self.time_resolution > end.saturating_sub(start)
+            {
+                break;
+            }
+            self.time_resolution *= 2;
         }
         // With more distinct stacks than that, even one span leaves no room.
         self.coarsen_at = self.coarsen_at.max(2 * self.samples.len());

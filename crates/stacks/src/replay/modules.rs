@@ -228,7 +228,13 @@ impl Modules {
             }
         }
         for (module, (checked, wrong)) in self.all.iter().zip(tallies) {
-            module.is_disproved.store(wrong >= 2 && wrong * 20 >= checked, Ordering::Relaxed);
+            if wrong >= 2 && wrong * 20 >= checked {
+                let path = module.path.display();
+                log::debug!(
+                    "not using the binary for {path}: {wrong} of {checked} sampled addresses are no instructions of it"
+                );
+                module.is_disproved.store(true, Ordering::Relaxed);
+            }
         }
     }
 
