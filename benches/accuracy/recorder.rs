@@ -7,7 +7,7 @@ use lab::Workload;
 use lab::measure::{Errors, inclusive_shares};
 use lab::recorder::{self, Rights, printed_truth};
 use lab::samples::{self, Sample};
-use lab::workloads::{compiling, own};
+use lab::workloads::{compiling, coq, own};
 use serde_json::Value;
 
 /// Records the workload, and gives the truth that it printed and our report.
@@ -50,6 +50,7 @@ pub(crate) fn print() {
     for workload in [
         compiling(V5_3),
         compiling(V4_14),
+        coq(),
         deep(V5_3),
         deep(V4_14),
         own(V5_3, "scheduler", &["80"]),

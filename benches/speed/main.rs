@@ -18,7 +18,6 @@ fn main() {
         ("scaling", &reading::print_scaling),
         ("estimating", &reading::print_estimating),
         ("slowdown", &recorder::print_slowdown),
-        ("alternating", &recorder::print_alternating),
         ("size", &recorder::print_size),
         ("allocation", &recorder::print_allocation),
     ]);

@@ -11,16 +11,14 @@ use lab::{Workload, perf};
 use crate::timing::{median, median_with_error, seconds, stolen_seconds};
 use crate::turns;
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 12;
 /// For runs that are long, or whose slowdown is far larger than the noise.
 const FEW_ROUNDS: usize = 5;
-/// For the noisiest program, and for whole runs.
-const MANY_ROUNDS: usize = 40;
+/// For the noisiest program.
+const MANY_ROUNDS: usize = 20;
 
 /// A way to run a workload.
 type Runner<'a> = &'a dyn Fn(&Workload) -> Command;
-/// A way to run the commands of a round.
-type Method = fn(Vec<Command>) -> Vec<turns::Turns>;
 
 fn plain(workload: &Workload) -> Command {
     let mut command = Command::new(&workload.program);
@@ -37,7 +35,7 @@ fn recording(rights: Rights, flags: &[&str], workload: &Workload) -> Command {
 }
 
 /// The seconds that the program itself takes under each runner, without the recorder's start and end.
-fn round(method: Method, workload: &Workload, runners: &[Runner]) -> Vec<f64> {
+fn round(workload: &Workload, runners: &[Runner]) -> Vec<f64> {
     let timed = |at: usize| {
         let script = format!("date +%s.%N > span-{at}; \"$@\" && date +%s.%N >> span-{at}");
         let mut timed = Workload { program: "sh".into(), ..workload.clone() };
@@ -51,7 +49,7 @@ fn round(method: Method, workload: &Workload, runners: &[Runner]) -> Vec<f64> {
         let times: Vec<f64> = span.lines().map(|line| line.parse().expect("seconds")).collect();
         turns.seconds_within(times[0]..times[1])
     };
-    method((0..runners.len()).map(timed).collect())
+    turns::run((0..runners.len()).map(timed).collect())
         .into_iter()
         .enumerate()
         .map(own_seconds)
@@ -72,15 +70,10 @@ fn under_perf(workload: &Workload) -> Command {
 /// the share of the time for which a hypervisor kept a processor from us. Also those seconds.
 ///
 /// The first ratio is that of a second run alone, which shows the machine's noise.
-fn slowdowns(
-    method: Method,
-    workload: &Workload,
-    rounds: usize,
-    runners: &[Runner],
-) -> (String, f64) {
+fn slowdowns(workload: &Workload, rounds: usize, runners: &[Runner]) -> (String, f64) {
     let runners = [&[&plain as Runner, &plain], runners].concat();
     let (start, stolen_before) = (Instant::now(), stolen_seconds());
-    let rounds: Vec<Vec<f64>> = (0..rounds).map(|_| round(method, workload, &runners)).collect();
+    let rounds: Vec<Vec<f64>> = (0..rounds).map(|_| round(workload, &runners)).collect();
     let stolen = 100.0 * (stolen_seconds() - stolen_before) / start.elapsed().as_secs_f64();
     let alone = median(rounds.iter().map(|round| round[0]));
     let ratios = |at: usize| rounds.iter().map(|round| round[at] / round[0]).collect::<Vec<f64>>();
@@ -92,18 +85,6 @@ fn slowdowns(
 fn smaller(compiler: lab::Compiler) -> Workload {
     let directory = lab::bench_directory(&format!("ocamlopt-small-{}", compiler.name()));
     Workload::compiling(compiler, &directory, &["camlinternalFormat", "format", "scanf"], 2)
-}
-
-pub(crate) fn print_alternating() {
-    println!(
-        "| Program | Seconds | Alone again | `record` as a user | `perf record --call-graph dwarf` | Stolen |"
-    );
-    println!("|---|--:|--:|--:|--:|--:|");
-    let user = |workload: &Workload| recording(Rights::User, &[], workload);
-    for workload in [smaller(V5_3), smaller(V4_14), own(V5_3, "scheduler", &["30"])] {
-        let (cells, _) = slowdowns(turns::run_whole, &workload, MANY_ROUNDS, &[&user, &under_perf]);
-        println!("| {} | {cells} |", workload.name);
-    }
 }
 
 pub(crate) fn print_slowdown() {
@@ -121,8 +102,7 @@ pub(crate) fn print_slowdown() {
         (deep(V5_3), FEW_ROUNDS),
         (deep(V4_14), FEW_ROUNDS),
     ] {
-        let (cells, _) =
-            slowdowns(turns::run, &workload, rounds, &[&root, &user, &timer, &under_perf]);
+        let (cells, _) = slowdowns(&workload, rounds, &[&root, &user, &timer, &under_perf]);
         println!("| {} | {cells} |", workload.name);
     }
     println!("\n| Depth | Median pause, µs | 99th percentile | Longest |\n|--:|--:|--:|--:|");
@@ -184,7 +164,7 @@ pub(crate) fn print_allocation() {
         programs.into_iter().flat_map(|(name, size)| [V4_14, V5_3].map(|c| paced(c, name, size)))
     {
         let recorded = |workload: &Workload| recording(Rights::User, &["--alloc"], workload);
-        let (cells, alone) = slowdowns(turns::run, &workload, FEW_ROUNDS, &[&recorded]);
+        let (cells, alone) = slowdowns(&workload, FEW_ROUNDS, &[&recorded]);
         println!(
             "| {} | {:.2} | {cells} |",
             workload.name,

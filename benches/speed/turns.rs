@@ -68,12 +68,3 @@ pub(crate) fn run(commands: Vec<Command>) -> Vec<Turns> {
     }
     entrants.into_iter().map(|entrant| entrant.turns).collect()
 }
-
-/// The same with one turn each, which lasts to its end.
-pub(crate) fn run_whole(mut commands: Vec<Command>) -> Vec<Turns> {
-    let start = now();
-    fastrand::shuffle(&mut commands);
-    commands.iter_mut().for_each(|command| drop(lab::run(command)));
-    let all_along = start..now();
-    commands.iter().map(|_| Turns(vec![all_along.clone()])).collect()
-}
