@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use stacks::ProfileBuilder;
 
 use crate::proc::{CodeMapping, FileVersion};
-use crate::thread::Thread;
+use crate::ptrace::thread::Thread;
 
 /// A binary, or why it could not be read.
 type Opened = Result<Arc<Image>, String>;

@@ -9,14 +9,14 @@ use std::process::{Command, ExitCode, ExitStatus};
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use nix::unistd::Pid;
 
-use crate::Error;
+use crate::error::Error;
+use crate::ptrace::thread::{self, Change};
 use crate::signals::Signals;
-use crate::thread::{self, Change};
 
 /// A command whose process, once forked, waits at its [`Gate`].
 pub(crate) struct Launch(Command);
 
-pub(crate) struct Gate {
+pub(crate) struct Handshake {
     pid: PipeReader,
     go: PipeWriter,
 }
@@ -25,10 +25,10 @@ pub(crate) fn prepare(
     program: &OsStr,
     arguments: &[OsString],
     signals: &Signals,
-) -> io::Result<(Launch, Gate)> {
+) -> io::Result<(Launch, Handshake)> {
     let ((pid, mut tell_pid), (mut await_go, go)) = (io::pipe()?, io::pipe()?);
     let (our_end, inherited) = (go.as_raw_fd(), signals.inherited());
-    let wait_at_gate = move || {
+    let wait_for_tracer = move || {
         // Left open here, the pipe would never say that the tracer has given up.
         nix::unistd::close(our_end)?;
         tell_pid.write_all(&std::process::id().to_ne_bytes())?;
@@ -37,8 +37,8 @@ pub(crate) fn prepare(
     };
     let mut command = Command::new(program);
     // SAFETY: the closure makes system calls only, and neither allocates nor locks.
-    unsafe { command.args(arguments).pre_exec(wait_at_gate) };
-    Ok((Launch(command), Gate { pid, go }))
+    unsafe { command.args(arguments).pre_exec(wait_for_tracer) };
+    Ok((Launch(command), Handshake { pid, go }))
 }
 
 impl Launch {
@@ -48,8 +48,8 @@ impl Launch {
     }
 }
 
-impl Gate {
-    pub(crate) fn open_after(
+impl Handshake {
+    pub(crate) fn release_after(
         mut self,
         trace: impl FnOnce(u32) -> Result<(), Error>,
     ) -> Result<(), Error> {

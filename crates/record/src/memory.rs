@@ -10,12 +10,12 @@ use binary::PAGE;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 
-use crate::thread::Thread;
+use crate::ptrace::thread::Thread;
 
 /// A stack is read in pieces that double up to this size, which stays in the cache.
-const MAX_PIECE: usize = 128 << 10;
+const MAX_CHUNK: usize = 128 << 10;
 /// A walk goes back and forth between the C stack and a fiber or two.
-const PIECES: usize = 4;
+const CHUNKS: usize = 4;
 
 /// Fills as much of `bytes` as is mapped, and says how much that was.
 pub(crate) fn read(thread: Thread, address: u64, bytes: &mut [u8]) -> usize {
@@ -85,13 +85,13 @@ pub(crate) fn write(thread: Thread, address: u64, bytes: &[u8]) {
 }
 
 #[derive(Default)]
-struct Piece {
+struct Chunk {
     start: u64,
     length: usize,
     buffer: Vec<u8>,
 }
 
-impl Piece {
+impl Chunk {
     #[inline]
     fn word(&self, address: u64) -> Option<u64> {
         let bytes = self.buffer[..self.length].get(address.wrapping_sub(self.start) as usize..)?;
@@ -101,36 +101,36 @@ impl Piece {
 
 /// What has been read during one stop, the latest first.
 #[derive(Default)]
-pub(crate) struct Snapshot(RefCell<[Piece; PIECES]>);
+pub(crate) struct ReadCache(RefCell<[Chunk; CHUNKS]>);
 
-impl Snapshot {
+impl ReadCache {
     /// A reader of words for a new stop.
     pub(crate) fn of(&mut self, thread: Thread) -> impl Fn(u64) -> Option<u64> {
-        self.0.get_mut().iter_mut().for_each(|piece| piece.length = 0);
-        let pieces = &self.0;
+        self.0.get_mut().iter_mut().for_each(|chunk| chunk.length = 0);
+        let chunks = &self.0;
         move |address| {
-            let mut pieces = pieces.borrow_mut();
-            pieces[0].word(address).or_else(|| fetch(&mut pieces, thread, address))
+            let mut chunks = chunks.borrow_mut();
+            chunks[0].word(address).or_else(|| fetch(&mut chunks, thread, address))
         }
     }
 }
 
 #[cold]
-fn fetch(pieces: &mut [Piece; PIECES], thread: Thread, address: u64) -> Option<u64> {
-    let known = pieces.iter().position(|piece| piece.word(address).is_some());
-    let is_next = |piece: &Piece| address.wrapping_sub(piece.start) < 2 * piece.length as u64;
-    let continued = pieces.iter().position(is_next);
-    pieces[..=known.or(continued).unwrap_or(PIECES - 1)].rotate_right(1);
-    let piece = &mut pieces[0];
+fn fetch(chunks: &mut [Chunk; CHUNKS], thread: Thread, address: u64) -> Option<u64> {
+    let known = chunks.iter().position(|chunk| chunk.word(address).is_some());
+    let is_next = |chunk: &Chunk| address.wrapping_sub(chunk.start) < 2 * chunk.length as u64;
+    let continued = chunks.iter().position(is_next);
+    chunks[..=known.or(continued).unwrap_or(CHUNKS - 1)].rotate_right(1);
+    let chunk = &mut chunks[0];
     if known.is_none() {
         let size =
-            continued.map_or(PAGE as usize, |_| (2 * piece.length).clamp(PAGE as usize, MAX_PIECE));
-        piece.buffer.resize(piece.buffer.len().max(size), 0);
+            continued.map_or(PAGE as usize, |_| (2 * chunk.length).clamp(PAGE as usize, MAX_CHUNK));
+        chunk.buffer.resize(chunk.buffer.len().max(size), 0);
         // A frame's registers and a block's header lie just below what is asked for first.
-        piece.start = address.saturating_sub(256).max(address & !(PAGE - 1));
-        piece.length = read(thread, piece.start, &mut piece.buffer[..size]);
+        chunk.start = address.saturating_sub(256).max(address & !(PAGE - 1));
+        chunk.length = read(thread, chunk.start, &mut chunk.buffer[..size]);
     }
-    piece.word(address)
+    chunk.word(address)
 }
 
 #[cfg(test)]
@@ -141,7 +141,7 @@ mod tests {
     fn words_are_right_in_any_order() {
         let words: Vec<u64> = (0..200_000).map(|index| index * 7).collect();
         let ours = Thread::find(std::process::id()).unwrap();
-        let mut snapshot = Snapshot::default();
+        let mut snapshot = ReadCache::default();
         let memory = snapshot.of(ours);
         let mut random = fastrand::Rng::with_seed(1);
         for index in

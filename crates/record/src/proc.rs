@@ -12,7 +12,7 @@ use std::str::FromStr;
 use binary::{Image, OpenError};
 
 use crate::memory;
-use crate::thread::{EVENT_SIGNAL, Thread};
+use crate::ptrace::thread::{EVENT_SIGNAL, Thread};
 
 /// A range of a process's memory that holds code.
 #[derive(Clone, Debug)]
@@ -137,7 +137,7 @@ impl Thread {
 
     /// Nanoseconds on a processor so far. This can still be read after its end, until we take that.
     pub(crate) fn processor_time(self) -> Option<u64> {
-        Some(Schedule::open(self).ok()?.usage()?.nanoseconds)
+        Some(SchedStat::open(self).ok()?.usage()?.nanoseconds)
     }
 
     /// For a process's first thread, the stack pointer with which it began.
@@ -279,7 +279,7 @@ impl Thread {
 }
 
 /// The scheduler's account of a thread, which is read many times a second.
-pub(crate) struct Schedule {
+pub(crate) struct SchedStat {
     times: File,
     state: File,
 }
@@ -289,25 +289,25 @@ pub(crate) struct Usage {
     /// On a processor. For a thread that is on one now, this lags by a few milliseconds.
     pub(crate) nanoseconds: u64,
     /// How often it has been given a processor.
-    pub(crate) turns: u64,
+    pub(crate) timeslices: u64,
 }
 
-impl Schedule {
+impl SchedStat {
     /// The error is `NotFound` for a thread that is gone, and where the kernel keeps no such account.
-    pub(crate) fn open(thread: Thread) -> io::Result<Schedule> {
-        let schedule = Schedule {
+    pub(crate) fn open(thread: Thread) -> io::Result<SchedStat> {
+        let schedstat = SchedStat {
             times: File::open(thread.file("schedstat"))?,
             state: File::open(thread.file("stat"))?,
         };
-        schedule.usage().ok_or(io::ErrorKind::NotFound)?;
-        Ok(schedule)
+        schedstat.usage().ok_or(io::ErrorKind::NotFound)?;
+        Ok(schedstat)
     }
 
     pub(crate) fn usage(&self) -> Option<Usage> {
         let mut line = [0; 80];
         let length = self.times.read_at(&mut line, 0).ok()?;
         let mut numbers = str::from_utf8(&line[..length]).ok()?.split_whitespace().map(str::parse);
-        Some(Usage { nanoseconds: numbers.next()?.ok()?, turns: numbers.nth(1)?.ok()? })
+        Some(Usage { nanoseconds: numbers.next()?.ok()?, timeslices: numbers.nth(1)?.ok()? })
     }
 
     /// Whether it is on a processor or waits for one.

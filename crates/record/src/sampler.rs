@@ -14,10 +14,10 @@ use stacks::{ProfileBuilder, Unwound};
 
 use crate::clock;
 use crate::code::LoadedCode;
-use crate::excerpt::Excerpt;
-use crate::memory::Snapshot;
+use crate::memory::ReadCache;
+use crate::memory_copy::MemoryCopy;
+use crate::ptrace::thread::{GENERAL_MASK, Registers, Thread, general};
 use crate::stack_copy::Copier;
-use crate::thread::{GENERAL_MASK, Registers, Thread, general};
 
 /// Every stack up to this depth is taken. Of those up to twice as deep every second one is, with
 /// twice the weight, and so on: the mean pause stays short, and the shares stay true.
@@ -38,12 +38,12 @@ const STOPS_WITHOUT_COPIES: u64 = 1000;
 pub(crate) struct Sampler {
     profile: ProfileBuilder,
     code: LoadedCode,
-    memory: Snapshot,
+    memory: ReadCache,
     /// A copy that has been unwound, for the next one to overwrite.
-    spare: Excerpt,
+    spare: MemoryCopy,
     threads: FxHashMap<u32, Sampled>,
     /// The stacks that are not in the profile yet, oldest first.
-    unfiled: VecDeque<Sample>,
+    pending: VecDeque<Sample>,
     has_new_sample: bool,
     refreshed: Option<Instant>,
 }
@@ -80,7 +80,7 @@ pub(crate) struct Sample {
 }
 
 enum Taken {
-    Copied(Registers, Excerpt),
+    Copied(Registers, MemoryCopy),
     Unwound(Unwound),
 }
 
@@ -124,14 +124,14 @@ impl Sampler {
 
     /// For page faults, notes a mapping that has just been made.
     pub(crate) fn mapped(&mut self, pid: u32, addresses: Range<u64>, name: &[u8]) {
-        self.file_all();
+        self.flush();
         self.profile.apply(Event::MapMemory { pid, addresses, name, is_new: true });
     }
 
     /// For page faults, learns what is at the address, if that was mapped before we looked.
-    pub(crate) fn cover(&mut self, thread: Thread, address: u64) {
+    pub(crate) fn find_mapping(&mut self, thread: Thread, address: u64) {
         if !self.profile.has_memory_at(thread.pid, address) {
-            self.file_all();
+            self.flush();
             for mapping in thread.mappings() {
                 let (addresses, name) =
                     (mapping.addresses, mapping.path.as_os_str().as_encoded_bytes());
@@ -171,8 +171,8 @@ impl Sampler {
             return None;
         }
         self.has_new_sample = true;
-        self.unfiled.push_back(Sample { thread, time, stack, factor, charges: Vec::new() });
-        self.unfiled.back_mut()
+        self.pending.push_back(Sample { thread, time, stack, factor, charges: Vec::new() });
+        self.pending.back_mut()
     }
 
     /// Without a copy, the thread must be stopped.
@@ -180,7 +180,7 @@ impl Sampler {
         &mut self,
         thread: Thread,
         registers: &Registers,
-        copy: Option<&Excerpt>,
+        copy: Option<&MemoryCopy>,
         max_depth: usize,
     ) -> Unwound {
         let values = general(registers).map(u64::to_le_bytes);
@@ -201,18 +201,18 @@ impl Sampler {
 
     /// Adds the stacks to the profile unless they must wait for tables. This is best done once
     /// their threads run again.
-    pub(crate) fn file(&mut self) {
+    pub(crate) fn flush_if_ready(&mut self) {
         let is_new = std::mem::take(&mut self.has_new_sample);
-        if self.unfiled.len() > MAX_WAITING || !self.code.is_reading_tables() {
-            self.file_all();
-        } else if let Some(last) = self.unfiled.back().filter(|_| is_new) {
+        if self.pending.len() > MAX_WAITING || !self.code.is_reading_tables() {
+            self.flush();
+        } else if let Some(last) = self.pending.back().filter(|_| is_new) {
             // By its turn, its process may be gone, and with it the list of what it has loaded.
             self.read_code(last.thread);
         }
     }
 
-    fn file_all(&mut self) {
-        while let Some(Sample { thread, time, stack, charges, .. }) = self.unfiled.pop_front() {
+    fn flush(&mut self) {
+        while let Some(Sample { thread, time, stack, charges, .. }) = self.pending.pop_front() {
             let (stack, falls_short) = match stack {
                 Taken::Unwound(stack) => (stack, false),
                 Taken::Copied(registers, copy) => {
@@ -239,7 +239,7 @@ impl Sampler {
             if falls_short {
                 sampled.copies_from = sampled.stops + STOPS_WITHOUT_COPIES;
             }
-            if self.unfiled.is_empty() && sampled.refreshed_at.elapsed() > THREAD_REFRESH {
+            if self.pending.is_empty() && sampled.refreshed_at.elapsed() > THREAD_REFRESH {
                 sampled.refreshed_at = Instant::now();
                 self.read_name(thread);
                 self.read_code(thread);
@@ -249,19 +249,19 @@ impl Sampler {
 
     /// For a thread that we no longer sample.
     pub(crate) fn forget(&mut self, thread: Thread) {
-        self.file_all();
+        self.flush();
         self.threads.remove(&thread.tid);
     }
 
     /// For a process that has ended, or runs another program.
     pub(crate) fn forget_process(&mut self, pid: u32) {
-        self.file_all();
+        self.flush();
         self.code.forget(pid);
         self.profile.apply(Event::ExecOrExit { pid });
     }
 
     pub(crate) fn into_profile(mut self) -> ProfileBuilder {
-        self.file_all();
+        self.flush();
         self.profile
     }
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use binary::{DomainState, FiberLayout, Parent};
 
-use crate::excerpt::{Excerpt, MAX_BYTES};
-use crate::thread::{Registers, Thread, general};
+use crate::memory_copy::{MAX_BYTES, MemoryCopy};
+use crate::ptrace::thread::{Registers, Thread, general};
 
 /// C code may keep registers this far below the stack pointer.
 const RED_ZONE: u64 = 128;
@@ -35,19 +35,19 @@ impl Copier {
     /// Overwrites the excerpt, and says whether it holds all the stacks.
     pub(crate) fn copy(
         &mut self,
-        excerpt: &mut Excerpt,
+        copy: &mut MemoryCopy,
         registers: &Registers,
         state: DomainState,
     ) -> bool {
-        excerpt.guess(self.thread, &self.likely);
-        let is_complete = self.add_stacks(excerpt, registers, state).is_some();
-        excerpt.wanted().clone_into(&mut self.likely);
+        copy.prefetch(self.thread, &self.likely);
+        let is_complete = self.add_stacks(copy, registers, state).is_some();
+        copy.wanted().clone_into(&mut self.likely);
         is_complete
     }
 
     fn add_stacks(
         &self,
-        excerpt: &mut Excerpt,
+        copy: &mut MemoryCopy,
         registers: &Registers,
         state: DomainState,
     ) -> Option<()> {
@@ -60,47 +60,47 @@ impl Copier {
             // Until the loader sets the thread pointer, no OCaml code has run.
             DomainState::Below(slot) if registers.fs_base != 0 => {
                 let address = registers.fs_base.checked_sub(slot.distance)?;
-                (excerpt.add_word(thread, address)?, slot.fibers)
+                (copy.add_word(thread, address)?, slot.fibers)
             }
-            _ => return excerpt.add(thread, in_use).map(drop),
+            _ => return copy.add(thread, in_use).map(drop),
         };
         let (fiber, link) = match state {
             0 => (0, 0),
-            _ => fibers.current(state, |address| excerpt.add_word(thread, address))?,
+            _ => fibers.current(state, |address| copy.add_word(thread, address))?,
         };
         // So far from the system stack, the thread is running on its fiber.
         if top.wrapping_sub(registers.rsp) > MAX_BYTES {
-            excerpt.add(thread, link..top)?;
-            return self.add_fibers(excerpt, &fibers, fiber, &[registers.rsp]);
+            copy.add(thread, link..top)?;
+            return self.add_fibers(copy, &fibers, fiber, &[registers.rsp]);
         }
-        let bytes = excerpt.add(thread, in_use.clone())?;
+        let bytes = copy.add(thread, in_use.clone())?;
         let mut words: Vec<u64> =
             bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         let fiber = match in_use.contains(&link) {
             true => Some(fiber),
-            false => self.linked_fiber(excerpt, &fibers, &words, &in_use)?,
+            false => self.linked_fiber(copy, &fibers, &words, &in_use)?,
         };
         // A call that cannot allocate keeps the fiber's stack pointer in a register, which C may
         // have saved since.
         words.extend(general(registers));
-        fiber.map_or(Some(()), |fiber| self.add_fibers(excerpt, &fibers, fiber, &words))
+        fiber.map_or(Some(()), |fiber| self.add_fibers(copy, &fibers, fiber, &words))
     }
 
     /// Adds the fiber at `address`, whose stack pointer is among `pointers`, and all its parents.
     fn add_fibers(
         &self,
-        excerpt: &mut Excerpt,
+        copy: &mut MemoryCopy,
         fibers: &FiberLayout,
         mut address: u64,
         pointers: &[u64],
     ) -> Option<()> {
         for depth in 0..MAX_FIBERS {
-            excerpt.add(self.thread, address..address.checked_add(SMALL_FIBER)?);
-            let fiber = fibers.fiber(address, |at| excerpt.add_word(self.thread, at))?;
+            copy.add(self.thread, address..address.checked_add(SMALL_FIBER)?);
+            let fiber = fibers.fiber(address, |at| copy.add_word(self.thread, at))?;
             let candidates = if depth == 0 { pointers } else { &[fiber.saved_sp] };
             let lowest = *candidates.iter().filter(|sp| fiber.frames.contains(sp)).min()?;
-            excerpt.add(self.thread, lowest..fiber.end)?;
-            match fibers.parent(fiber.handler, |at| excerpt.word(at))? {
+            copy.add(self.thread, lowest..fiber.end)?;
+            match fibers.parent(fiber.handler, |at| copy.word(at))? {
                 Parent::Fiber(parent) => address = parent,
                 Parent::None => return Some(()),
                 // It is in the heap, where only unwinding in place can reach it.
@@ -114,14 +114,14 @@ impl Copier {
     /// left a link among the `words` of its system stack. The outer `None` means that we cannot tell.
     fn linked_fiber(
         &self,
-        excerpt: &mut Excerpt,
+        copy: &mut MemoryCopy,
         fibers: &FiberLayout,
         words: &[u64],
         stack: &Range<u64>,
     ) -> Option<Option<u64>> {
         let mut links = fibers.links(words, stack);
         let live = links.by_ref().take(MAX_LINKS).find(|&(fiber, sp)| {
-            fibers.saved_sp(fiber, |at| excerpt.add_word(self.thread, at)) == Some(sp)
+            fibers.saved_sp(fiber, |at| copy.add_word(self.thread, at)) == Some(sp)
         });
         (live.is_some() || links.next().is_none()).then(|| live.map(|(fiber, _)| fiber))
     }

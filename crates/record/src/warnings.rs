@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::memory;
-use crate::thread::{EVENT_SIGNAL, Thread};
+use crate::ptrace::thread::{EVENT_SIGNAL, Thread};
 
 /// Each is said once.
 #[derive(Default)]

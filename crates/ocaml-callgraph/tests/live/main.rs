@@ -16,6 +16,7 @@ mod modes;
 mod overwritten;
 mod processes;
 mod record;
+mod run;
 mod sandboxes;
 #[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]
 #[path = "../support/mod.rs"]

@@ -6,11 +6,12 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::{Traced, Tracer};
-use crate::attach_error::attach_error;
-use crate::root::Root;
-use crate::thread::{self, Change, Thread};
-use crate::{Error, proc};
+use super::attach_error::attach_error;
+use super::root_process::RootProcess;
+use super::thread::{self, Change, Thread};
+use super::tracer::{Traced, Tracer};
+use crate::error::Error;
+use crate::proc;
 
 /// To attach takes microseconds, unless it has to wait for an exec.
 const SLOW_SEIZE: Duration = Duration::from_millis(5);
@@ -25,7 +26,7 @@ impl Tracer<'_> {
         let thread = Thread::first(pid);
         thread.seize().map_err(|error| attach_error(pid, error, true))?;
         self.threads.insert(pid, Traced::new(thread));
-        self.root = Root::new(pid, true, command_line);
+        self.root = RootProcess::new(pid, true, command_line);
         Ok(())
     }
 
@@ -45,7 +46,7 @@ impl Tracer<'_> {
 
     pub(crate) fn attach(&mut self, pid: u32) -> Result<(), Error> {
         let given = Thread::find(pid).ok_or(Error::NoProcess(pid))?;
-        self.root = Root::new(given.pid, false, given.command_line());
+        self.root = RootProcess::new(given.pid, false, given.command_line());
         raise_file_limit();
         // The tables are read now, so that no thread has to wait for that.
         self.sampler.runtime(given);
@@ -62,7 +63,7 @@ impl Tracer<'_> {
                 if self.knows(thread.tid) {
                     continue;
                 }
-                match self.despite_exec(pid, || thread.seize()) {
+                match self.seize_during_exec(pid, || thread.seize()) {
                     Err(_) if thread.has_ended() => {}
                     Err(error) if !thread.is_traced_by_us() => self.warnings.note(format!(
                         "some threads were not sampled: {}",
@@ -79,7 +80,7 @@ impl Tracer<'_> {
 
     /// Runs `seize`, which attaches to a thread of the process, without a deadlock. To attach waits while
     /// the process is in an exec, and that waits until we take its other threads' ends, so a helper does that.
-    pub(super) fn despite_exec(
+    pub(super) fn seize_during_exec(
         &mut self,
         pid: u32,
         seize: impl FnOnce() -> nix::Result<()>,
@@ -96,7 +97,9 @@ impl Tracer<'_> {
         let helper = std::thread::Builder::new().spawn(take_ends).map_err(|_| Errno::EAGAIN)?;
         let seized = seize();
         drop(finish);
-        helper.join().unwrap_or_default().into_iter().for_each(|tid| self.forget(tid));
+        for tid in helper.join().unwrap_or_default() {
+            self.forget(tid);
+        }
         seized
     }
 

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use nix::sys::termios::{LocalFlags, SpecialCharacterIndices, tcgetattr};
 
-use crate::thread::{Registers, Thread, returning_syscall, syscall};
+use super::thread::{Registers, Thread, returning_syscall, syscall};
 
 /// Linux moves no more in one call.
 const MAX_BYTES: u64 = 0x7FFF_F000;

@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
-use super::Tracer;
-use crate::meter::Cause;
-use crate::restart_syscall::{self, Followed};
-use crate::thread::{self, Change, EVENT_SIGNAL, Registers, Thread};
+use super::restart_syscall::{self, Followed};
+use super::thread::{self, Change, EVENT_SIGNAL, Registers, Thread};
+use super::tracer::Tracer;
+use crate::measure::meter::Cause;
 
 /// At one stop in so many, we check that the system still lets us read the thread's memory.
-const STOPS_A_MEMORY_CHECK: u64 = 8;
+const STOPS_PER_MEMORY_CHECK: u64 = 8;
 
 impl Tracer<'_> {
     /// Deals with a change of any tracee, and says whether one was waiting.
@@ -57,9 +57,9 @@ impl Tracer<'_> {
         };
         if thread.pid == self.root.pid {
             let is_from_elsewhere = signal != 0 && !thread.is_signal_from_us();
-            self.root.observe(change, if is_from_elsewhere { signal } else { 0 });
+            self.root.on_change(change, if is_from_elsewhere { signal } else { 0 });
         }
-        self.guard_after(thread, signal);
+        self.trace_syscalls_after(thread, signal);
         if change == Change::Paused {
             return thread.stay_paused();
         }
@@ -113,7 +113,7 @@ impl Tracer<'_> {
         let Some(traced) = self.threads.get_mut(&thread.tid) else { return false };
         let before = traced.followed;
         if change == Change::Syscall {
-            traced.guarded_stops = traced.guarded_stops.saturating_sub(1);
+            traced.syscall_stops_left = traced.syscall_stops_left.saturating_sub(1);
             restart_syscall::follow(thread, &registers, &mut traced.followed);
         } else {
             restart_syscall::restart(thread, signal, registers, &mut traced.followed);
@@ -133,7 +133,7 @@ impl Tracer<'_> {
             if is_muted != was_muted {
                 meter.set_muted(thread, is_muted);
             }
-            if traced.stops.is_multiple_of(STOPS_A_MEMORY_CHECK) {
+            if traced.stops.is_multiple_of(STOPS_PER_MEMORY_CHECK) {
                 self.warnings.check_memory(thread, registers.rip);
             }
             traced.stops += 1;
@@ -153,7 +153,7 @@ impl Tracer<'_> {
     fn continue_traced(&self, thread: Thread, signal: i32) {
         let traced = self.threads.get(&thread.tid);
         let stops_at_calls =
-            traced.is_some_and(|traced| traced.followed.is_some() || traced.guarded_stops > 0);
+            traced.is_some_and(|traced| traced.followed.is_some() || traced.syscall_stops_left > 0);
         thread.resume(signal, stops_at_calls);
     }
 }

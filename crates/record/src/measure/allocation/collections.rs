@@ -3,8 +3,8 @@
 //! such a one have too little chance to be sampled.
 
 /// We tolerate one in so many stretches, and so many more finds, which chance can bring.
-const STRETCHES_FOR_ONE: i64 = 50;
-const CHANCE_FINDS: u64 = 4;
+const STRETCHES_PER_UNSEEN: i64 = 50;
+const UNSEEN_BY_CHANCE: u64 = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct Collections {
@@ -23,7 +23,7 @@ impl Collections {
 
     /// `is_collected` says that we saw a collection end the last stretch. `stretches` is how many that
     /// one stands for: none if others have passed since our last look.
-    pub(super) fn look(&mut self, count: u64, is_collected: bool, stretches: u64) {
+    pub(super) fn update(&mut self, count: u64, is_collected: bool, stretches: u64) {
         let since = count.wrapping_sub(std::mem::replace(&mut self.count, count)) as i64;
         self.unseen += stretches as i64 * (since - i64::from(is_collected));
         self.watched += stretches as i64;
@@ -33,7 +33,7 @@ impl Collections {
     /// `stretches` how many one that we watch now stands for.
     pub(super) fn are_often_unseen(&self, count: u64, writes: u64, stretches: u64) -> bool {
         let tolerated =
-            (writes + CHANCE_FINDS * stretches) as i64 + self.watched / STRETCHES_FOR_ONE;
+            (writes + UNSEEN_BY_CHANCE * stretches) as i64 + self.watched / STRETCHES_PER_UNSEEN;
         self.unseen + count.wrapping_sub(self.count) as i64 > tolerated
     }
 }

@@ -4,18 +4,18 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use crate::memory;
-use crate::thread::Thread;
+use crate::ptrace::thread::Thread;
 
 /// More would take too long to unwind at every sample: a frame can have as few as 8 bytes.
 pub(crate) const MAX_BYTES: u64 = 256 << 10;
 /// Parts start and end at multiples of this, so that one often holds the next that is wanted.
 /// It divides a page, so the added bytes can be read.
-const GRAIN: u64 = 1 << 10;
+const ALIGNMENT: u64 = 1 << 10;
 /// A larger part costs more to read in vain than to read by itself.
-const MAX_GUESS: u64 = 4 << 10;
+const MAX_PREFETCH: u64 = 4 << 10;
 
 #[derive(Default)]
-pub(crate) struct Excerpt {
+pub(crate) struct MemoryCopy {
     /// The first `filled` are in use. The rest stay, since fresh memory would prolong a stop.
     bytes: Vec<u8>,
     filled: usize,
@@ -30,9 +30,9 @@ fn covers(outer: &Range<u64>, inner: &Range<u64>) -> bool {
     outer.start <= inner.start && inner.end <= outer.end
 }
 
-impl Excerpt {
+impl MemoryCopy {
     /// Starts anew with the parts that an earlier one [`wanted`](Self::wanted), for one system call.
-    pub(crate) fn guess(&mut self, thread: Thread, likely: &[Range<u64>]) {
+    pub(crate) fn prefetch(&mut self, thread: Thread, likely: &[Range<u64>]) {
         self.parts.clear();
         self.wanted.clear();
         self.has_missed.set(false);
@@ -46,10 +46,10 @@ impl Excerpt {
 
     /// `None` if these bytes cannot be read, or would make too many.
     pub(crate) fn add(&mut self, thread: Thread, addresses: Range<u64>) -> Option<&[u8]> {
-        let part =
-            addresses.start / GRAIN * GRAIN..addresses.end.checked_next_multiple_of(GRAIN)?;
+        let part = addresses.start / ALIGNMENT * ALIGNMENT
+            ..addresses.end.checked_next_multiple_of(ALIGNMENT)?;
         let length = part.end.checked_sub(part.start)?;
-        if length <= MAX_GUESS && !self.wanted.iter().any(|known| covers(known, &part)) {
+        if length <= MAX_PREFETCH && !self.wanted.iter().any(|known| covers(known, &part)) {
             self.wanted.push(part.clone());
         }
         if self.get(&addresses).is_none() && length <= MAX_BYTES.saturating_sub(self.filled as u64)
@@ -104,11 +104,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_guess_is_read_anew_and_a_wrong_one_does_no_harm() {
+    fn a_prefetch_reads_anew_and_a_wrong_one_does_no_harm() {
         let ours = Thread::find(std::process::id()).unwrap();
         let mut words: Vec<u64> = (0..100_000).collect();
         let start = words.as_ptr() as u64;
-        let mut first = Excerpt::default();
+        let mut first = MemoryCopy::default();
         assert_eq!(first.add_word(ours, start + 8 * 5000), Some(5000));
         assert_eq!(first.add_word(ours, 8), None);
         assert_eq!(first.add_word(ours, start + 8 * 9000), Some(9000));
@@ -116,9 +116,9 @@ mod tests {
         words[5000] = 7;
         std::hint::black_box(&words);
 
-        let mut second = Excerpt::default();
+        let mut second = MemoryCopy::default();
         second.add_word(ours, start + 8 * 7000);
-        second.guess(ours, first.wanted());
+        second.prefetch(ours, first.wanted());
         assert_eq!(
             (first.word(start + 8 * 5000), second.word(start + 8 * 5000)),
             (Some(5000), Some(7))

@@ -1,84 +1,29 @@
-//! Following threads through their stops, and letting each go on as if it had not stopped.
-
-mod attach;
-mod detach;
-mod signal_race;
-mod stop;
+//! The tracer's main loop, and what it leaves when the recording is over.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant, SystemTime};
 
-use detach::Detached;
 use events::Summary;
 use nix::errno::Errno;
 use profile::{Exit, Run};
-use rustc_hash::FxHashMap;
 use stacks::Loaded;
 
-use crate::meter::{Measured, Meter};
-use crate::restart_syscall::Followed;
-use crate::root::{Root, SAME_SENDING};
+use super::detach;
+use super::root_process::DUPLICATE_WINDOW;
+use super::thread::Thread;
+use super::tracer::Tracer;
+use crate::clock;
+use crate::error::Error;
+use crate::measure::meter::Measured;
 use crate::sampler::Sampler;
-use crate::signals::Signals;
-use crate::spin_wait::SpinWait;
-use crate::thread::Thread;
 use crate::warnings::Warnings;
-use crate::{Error, clock};
 
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
 
 /// We spin for at most so long without a look at our own signals.
 const MAX_SPIN: Duration = Duration::from_millis(20);
-
-pub(crate) struct Tracer<'a> {
-    /// `None` if the meter's stops are too far apart for that to pay.
-    spin_wait: Option<SpinWait>,
-    /// `None` once the recording is over.
-    meter: Option<Box<dyn Meter>>,
-    signals: &'a Signals,
-    sampler: Sampler,
-    /// These two are by thread id.
-    threads: FxHashMap<u32, Traced>,
-    detached: FxHashMap<u32, Detached>,
-    /// A thread to detach from at its next stop.
-    to_detach: Option<Thread>,
-    /// The processor time of threads while they were detached.
-    unsampled: Duration,
-    /// That of threads while they were traced, if the kernel tells it.
-    processor_time: Option<Duration>,
-    root: Root,
-    warnings: Warnings,
-}
-
-struct Traced {
-    thread: Thread,
-    stops: u64,
-    /// Its processor time when we last counted that.
-    counted: Option<u64>,
-    followed: Option<Followed>,
-    /// We have interrupted it because an ignored signal may have woken it.
-    is_interrupted_for_signal: bool,
-    /// For so many more stops we follow all of its calls, because of a signal.
-    guarded_stops: u32,
-    /// Until its first stop after being detached, the children that it had before that.
-    earlier_children: Option<Vec<u32>>,
-}
-
-impl Traced {
-    fn new(thread: Thread) -> Traced {
-        Traced {
-            thread,
-            stops: 0,
-            counted: thread.processor_time(),
-            followed: None,
-            is_interrupted_for_signal: false,
-            guarded_stops: 0,
-            earlier_children: None,
-        }
-    }
-}
 
 pub(crate) struct Finished {
     pub(crate) status: Option<ExitStatus>,
@@ -106,32 +51,16 @@ impl Samples {
     }
 }
 
-impl<'a> Tracer<'a> {
-    pub(crate) fn new(meter: Box<dyn Meter>, signals: &'a Signals) -> Tracer<'a> {
-        let (sampler, threads, detached, to_detach, unsampled, processor_time, root, warnings) =
-            Default::default();
-        Tracer {
-            spin_wait: meter.stops_in_bursts().then(SpinWait::new),
-            meter: Some(meter),
-            signals,
-            sampler,
-            threads,
-            detached,
-            to_detach,
-            unsampled,
-            processor_time,
-            root,
-            warnings,
-        }
-    }
-
+impl Tracer<'_> {
     pub(crate) fn run(mut self, duration: Option<Duration>) -> Finished {
         let (start, clock_at_start) = (SystemTime::now(), clock::now());
         let command_line = std::mem::take(&mut self.root.command_line);
         self.sample(duration.and_then(|duration| Instant::now().checked_add(duration)));
         let elapsed = Duration::from_nanos(clock::now() - clock_at_start);
         let tids: Vec<u32> = self.threads.keys().copied().collect();
-        tids.into_iter().for_each(|tid| self.count_processor_time(tid));
+        for tid in tids {
+            self.count_processor_time(tid);
+        }
         let processor_time = self.processor_time.map(|traced| traced + self.unsampled);
         let has_root_ended = !self.has_process(self.root.pid);
         let measured = self.meter.take().map(|meter| meter.finish());
@@ -161,12 +90,12 @@ impl<'a> Tracer<'a> {
 
     /// Returns when the root process has ended, the time is up, or we are told to stop.
     fn sample(&mut self, end: Option<Instant>) {
-        let (mut next_tick, mut next_look) = (Instant::now(), Instant::now());
+        let (mut next_tick, mut next_poll) = (Instant::now(), Instant::now());
         while self.take_changes() {
             let now = Instant::now();
-            if now >= next_look && !self.detached.is_empty() {
-                self.look_at_detached();
-                next_look = now + detach::LOOK_INTERVAL;
+            if now >= next_poll && !self.detached.is_empty() {
+                self.poll_detached();
+                next_poll = now + detach::POLL_INTERVAL;
             }
             if !self.has_process(self.root.pid) || end.is_some_and(|end| now >= end) {
                 return;
@@ -174,8 +103,8 @@ impl<'a> Tracer<'a> {
             if let Some(meter) = self.meter.as_mut().filter(|_| now >= next_tick) {
                 next_tick = (next_tick + meter.tick()).max(now);
             }
-            let next_look = (!self.detached.is_empty()).then_some(next_look);
-            let wake = [end, next_look].into_iter().flatten().fold(next_tick, Instant::min);
+            let next_poll = (!self.detached.is_empty()).then_some(next_poll);
+            let wake = [end, next_poll].into_iter().flatten().fold(next_tick, Instant::min);
             let wake = self.spin(wake);
             if self.wait_until(wake) {
                 return;
@@ -186,11 +115,11 @@ impl<'a> Tracer<'a> {
     /// Sleeps until a tracee changes, a signal comes or it is time. Says whether we are told to stop.
     fn wait_until(&mut self, wake: Instant) -> bool {
         let now = Instant::now();
-        self.root.stand_in(now);
-        let timeout = wake.saturating_duration_since(now).min(SAME_SENDING);
+        self.root.forward_signals(now);
+        let timeout = wake.saturating_duration_since(now).min(DUPLICATE_WINDOW);
         let Ok(Some(sent)) = self.signals.wait(Some(timeout)) else { return false };
         if self.root.is_command {
-            self.root.hear(sent, Instant::now());
+            self.root.on_own_signal(sent, Instant::now());
         }
         !self.root.is_command && sent.asks_to_end()
     }
@@ -206,7 +135,7 @@ impl<'a> Tracer<'a> {
             if now >= until {
                 return now;
             } else if self.take_change() {
-                self.sampler.file();
+                self.sampler.flush_if_ready();
             } else {
                 std::thread::yield_now();
             }
@@ -216,7 +145,7 @@ impl<'a> Tracer<'a> {
     /// Deals with the threads that are waiting for us, and says whether any are left to follow.
     fn take_changes(&mut self) -> bool {
         self.take_changes_only();
-        self.sampler.file();
+        self.sampler.flush_if_ready();
         self.all_threads().next().is_some()
     }
 

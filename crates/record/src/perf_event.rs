@@ -14,7 +14,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
-use crate::thread::{EVENT_SIGNAL, Thread};
+use crate::ptrace::thread::{EVENT_SIGNAL, Thread};
 
 /// From `fcntl.h`; the libc crate lacks them.
 const F_SETSIG: i32 = 10;

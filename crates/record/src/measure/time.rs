@@ -8,25 +8,25 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Cause, Measured, Meter};
-use crate::event::{Entry, Event, Log, Scope, Trigger};
+use super::meter::{Cause, Measured, Meter};
 use crate::memory;
-use crate::proc::{Schedule, Usage};
+use crate::perf_event::{Entry, Event, Log, Scope, Trigger};
+use crate::proc::{SchedStat, Usage};
+use crate::ptrace::thread::{EVENT_SIGNAL, Registers, Thread, syscall};
 use crate::sampler::{Charge, Sampler};
-use crate::thread::{EVENT_SIGNAL, Registers, Thread, syscall};
 use crate::warnings::Warnings;
 
 /// A thread that needs no probes, or has been idle for `IDLE_AFTER` ticks, is looked at once in this many.
 const SLOW_TICKS: u64 = 8;
 const IDLE_AFTER: u64 = 500;
 /// How many periods of unsampled time a thread carries along, where its event samples user space.
-const MAX_ARREARS: u64 = 16;
+const MAX_UNSAMPLED_PERIODS: u64 = 16;
 /// Where probes only serve kernel time, the less of that there is, the fewer are made: down to one
 /// in this many ticks. Each then weighs as much more.
 const MAX_STRIDE: u64 = 4;
 /// A thread that is twice in a row found silent and blocking our signal loses its event. Once is not
 /// enough, because the C library blocks all signals for a moment in `fork` and `pthread_create`.
-const SILENCES: u32 = 2;
+const MAX_TIMES_BLOCKED: u32 = 2;
 /// The ticks between two checks of whether such a thread still blocks the signal.
 const BLOCKED_TICKS: u64 = 64;
 /// The processor sets this flag when an instruction faults, and when it breaks off a `rep`.
@@ -71,7 +71,7 @@ struct Clock {
     coverage: Coverage,
     has_fired: bool,
     is_muted: bool,
-    schedule: Schedule,
+    schedstat: SchedStat,
     /// Up to where its time is in the profile.
     sampled: u64,
     /// As of our last look.
@@ -79,10 +79,10 @@ struct Clock {
     was_runnable: bool,
     /// The last ticks at which it had run, and at which its event stopped it.
     active_at: u64,
-    heard_at: u64,
+    signalled_at: u64,
     probe: Option<Probe>,
     /// How many checks in a row have found it running without samples and blocking our signal.
-    silences: u32,
+    times_blocked: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -124,26 +124,26 @@ impl Time {
 
 impl Meter for Time {
     fn start(&mut self, thread: Thread, _: &mut Sampler) {
-        let schedule = match Schedule::open(thread) {
-            Ok(schedule) => schedule,
+        let schedstat = match SchedStat::open(thread) {
+            Ok(schedstat) => schedstat,
             Err(error) if error.kind() == ErrorKind::NotFound && !thread.has_ended() => {
                 return self.warnings.note(NO_SCHEDSTAT.into());
             }
             Err(error) => return self.warnings.note_failure(thread, &error),
         };
-        let usage = schedule.usage().unwrap_or_default();
+        let usage = schedstat.usage().unwrap_or_default();
         let clock = Clock {
             coverage: Coverage::best(thread, self.period),
             has_fired: false,
             is_muted: false,
-            schedule,
+            schedstat,
             sampled: usage.nanoseconds,
             usage,
             was_runnable: true,
             active_at: self.ticks,
-            heard_at: self.ticks,
+            signalled_at: self.ticks,
             probe: None,
-            silences: 0,
+            times_blocked: 0,
         };
         self.threads.insert(thread, clock);
     }
@@ -165,7 +165,7 @@ impl Meter for Time {
         let mut charges =
             clock.fired(cause, registers, period).map(|ticks| (ticks * period, ticks));
         if cause == Cause::Event {
-            (clock.heard_at, clock.silences) = (now, 0);
+            (clock.signalled_at, clock.times_blocked) = (now, 0);
         }
         if cause != Cause::Event && !matches!(clock.coverage, Coverage::All(..)) {
             let probe = probe.or((cause == Cause::MutingChanged).then_some(Probe {
@@ -212,7 +212,7 @@ impl Meter for Time {
                 && (is_slow_turn || is_probed(clock) && self.ticks - clock.active_at < IDLE_AFTER)
             {
                 let before = clock.usage.nanoseconds;
-                clock.look(thread, self.ticks, self.stride, self.period);
+                clock.poll(thread, self.ticks, self.stride, self.period);
                 self.used += clock.usage.nanoseconds.saturating_sub(before);
             }
         }
@@ -269,18 +269,19 @@ impl Clock {
         period: u64,
         now: u64,
     ) -> u64 {
-        let Some(usage) = self.schedule.usage() else { return 0 };
-        let has_waited = usage.turns != self.usage.turns;
-        let arrears = usage.nanoseconds.saturating_sub(self.sampled);
+        let Some(usage) = self.schedstat.usage() else { return 0 };
+        let has_waited = usage.timeslices != self.usage.timeslices;
+        let unsampled = usage.nanoseconds.saturating_sub(self.sampled);
         match self.coverage {
             // It stands where it slept, which is not where its time went.
             _ if probe.may_have_woken && has_waited && syscall(registers).is_some() => 0,
-            Coverage::None if arrears >= period / 2 => arrears,
+            Coverage::None if unsampled >= period / 2 => unsampled,
             // A long call takes several of our ticks to return.
             Coverage::User(_)
-                if in_kernel && usage.nanoseconds + MAX_ARREARS * period > self.sampled =>
+                if in_kernel
+                    && usage.nanoseconds + MAX_UNSAMPLED_PERIODS * period > self.sampled =>
             {
-                (period * (now - probe.tick)).min(arrears).max(period * probe.stride)
+                (period * (now - probe.tick)).min(unsampled).max(period * probe.stride)
             }
             _ => 0,
         }
@@ -288,24 +289,25 @@ impl Clock {
 
     /// For a thread that has run. While it blocks our signal, probes take the place of its event.
     fn check_signal(&mut self, thread: Thread, usage: Usage, now: u64, period: u64) {
-        let (unheard, has_event) = (now - self.heard_at, !matches!(self.coverage, Coverage::None));
-        if has_event && unheard > SLOW_TICKS && usage.nanoseconds > self.sampled + 2 * period {
-            self.heard_at = now;
-            self.silences += u32::from(thread.blocks(EVENT_SIGNAL));
-            if self.silences >= SILENCES {
+        let (since_signal, has_event) =
+            (now - self.signalled_at, !matches!(self.coverage, Coverage::None));
+        if has_event && since_signal > SLOW_TICKS && usage.nanoseconds > self.sampled + 2 * period {
+            self.signalled_at = now;
+            self.times_blocked += u32::from(thread.blocks(EVENT_SIGNAL));
+            if self.times_blocked >= MAX_TIMES_BLOCKED {
                 self.coverage = Coverage::None;
             }
-        } else if self.silences >= SILENCES && unheard > BLOCKED_TICKS {
-            self.heard_at = now;
+        } else if self.times_blocked >= MAX_TIMES_BLOCKED && since_signal > BLOCKED_TICKS {
+            self.signalled_at = now;
             if !thread.blocks(EVENT_SIGNAL) {
                 self.coverage = Coverage::best(thread, period);
-                (self.has_fired, self.silences) = (false, 0);
+                (self.has_fired, self.times_blocked) = (false, 0);
             }
         }
     }
 
-    fn look(&mut self, thread: Thread, now: u64, stride: u64, period: u64) {
-        let Some(usage) = self.schedule.usage() else { return };
+    fn poll(&mut self, thread: Thread, now: u64, stride: u64, period: u64) {
+        let Some(usage) = self.schedstat.usage() else { return };
         let before = self.usage;
         if usage.nanoseconds != before.nanoseconds {
             self.active_at = now;
@@ -313,21 +315,23 @@ impl Clock {
         }
         // Any stop cancels an interrupt, and not every stop comes to us.
         if let Some(probe) = self.probe {
-            if now - probe.tick > 1 && self.schedule.is_runnable() {
+            if now - probe.tick > 1 && self.schedstat.is_runnable() {
                 thread.interrupt();
             }
             return;
         }
         self.usage = usage;
         if !matches!(self.coverage, Coverage::None) {
-            self.sampled = self.sampled.max(usage.nanoseconds.saturating_sub(MAX_ARREARS * period));
+            self.sampled =
+                self.sampled.max(usage.nanoseconds.saturating_sub(MAX_UNSAMPLED_PERIODS * period));
         }
         if !matches!(self.coverage, Coverage::All(..)) {
-            let is_runnable = self.schedule.is_runnable();
+            let is_runnable = self.schedstat.is_runnable();
             // Each of our stops and looks can cost it a turn, which makes two a tick. More show that it slept.
-            let may_have_woken = !self.was_runnable || usage.turns > before.turns + 2 + 2 * stride;
+            let may_have_woken =
+                !self.was_runnable || usage.timeslices > before.timeslices + 2 + 2 * stride;
             // A thread that has been woken and has yet to run is still inside the call in which it slept.
-            let has_run = self.was_runnable || usage.turns > before.turns;
+            let has_run = self.was_runnable || usage.timeslices > before.timeslices;
             self.was_runnable = is_runnable && has_run;
             if is_runnable && has_run {
                 self.probe = Some(Probe { tick: now, stride, may_have_woken });

@@ -6,10 +6,10 @@ use binary::PAGE;
 use profile::Unit;
 use rustc_hash::FxHashMap;
 
-use super::{Cause, Measured, Meter};
-use crate::event::{Entry, Event, Log, Scope, Trigger};
+use super::meter::{Cause, Measured, Meter};
+use crate::perf_event::{Entry, Event, Log, Scope, Trigger};
+use crate::ptrace::thread::{Registers, Thread};
 use crate::sampler::{Charge, Sampler};
-use crate::thread::{Registers, Thread};
 use crate::warnings::Warnings;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -76,7 +76,9 @@ impl Meter for Faults {
                 Entry::Mapped(addresses, name) => sampler.mapped(thread.pid, addresses, &name),
                 // Only one long system call can fill the log, and that goes through one buffer.
                 Entry::Lost(count) => {
-                    faults.last_mut().into_iter().for_each(|last| last.1 += count * PAGE)
+                    if let Some((_, bytes)) = faults.last_mut() {
+                        *bytes += count * PAGE;
+                    }
                 }
                 Entry::Fired { .. } => {}
             });
@@ -85,21 +87,21 @@ impl Meter for Faults {
         else {
             return;
         };
-        watched.faults.iter().for_each(|&(address, _)| sampler.cover(thread, address));
+        watched.faults.iter().for_each(|&(address, _)| sampler.find_mapping(thread, address));
         let faults = std::mem::take(&mut watched.faults);
         if let Some(stack) = sampler.stack(thread, registers) {
-            faults
-                .into_iter()
-                .for_each(|(address, bytes)| stack.charge(Charge::Fault(address), bytes, 1));
+            for (address, bytes) in faults {
+                stack.charge(Charge::Fault(address), bytes, 1);
+            }
         }
     }
 
     fn set_muted(&mut self, thread: Thread, is_muted: bool) {
-        self.threads
-            .get(&thread)
-            .into_iter()
-            .flat_map(|watched| &watched.events)
-            .for_each(|event| event.set_muted(is_muted));
+        if let Some(watched) = self.threads.get(&thread) {
+            for event in &watched.events {
+                event.set_muted(is_muted);
+            }
+        }
     }
 
     fn tick(&mut self) -> Duration {

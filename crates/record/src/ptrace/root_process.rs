@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 
+use super::thread::Change;
 use crate::signals::{PAUSING, Sent};
-use crate::thread::Change;
 
 /// If the command gets a signal this close to our getting it, one sender sent both.
-pub(crate) const SAME_SENDING: Duration = Duration::from_millis(100);
+pub(crate) const DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub(crate) struct Root {
+pub(crate) struct RootProcess {
     pub(crate) pid: u32,
     /// We started it.
     pub(crate) is_command: bool,
@@ -26,13 +26,13 @@ pub(crate) struct Root {
     asked_to_pause: Option<Instant>,
 }
 
-impl Root {
-    pub(crate) fn new(pid: u32, is_command: bool, command_line: Vec<String>) -> Root {
-        Root { pid, is_command, command_line, ..Root::default() }
+impl RootProcess {
+    pub(crate) fn new(pid: u32, is_command: bool, command_line: Vec<String>) -> RootProcess {
+        RootProcess { pid, is_command, command_line, ..RootProcess::default() }
     }
 
     /// `signal` is one that the root is about to get and that we did not send, or 0.
-    pub(crate) fn observe(&mut self, change: Change, signal: i32) {
+    pub(crate) fn on_change(&mut self, change: Change, signal: i32) {
         self.is_paused = change == Change::Paused;
         // Each signal that the command gets from elsewhere accounts for one of those that we got.
         match self.to_pass_on.iter().position(|&(sent, _)| sent as i32 == signal) {
@@ -42,9 +42,9 @@ impl Root {
         }
     }
 
-    pub(crate) fn hear(&mut self, sent: Sent, now: Instant) {
+    pub(crate) fn on_own_signal(&mut self, sent: Sent, now: Instant) {
         let has_it = |&mut (signal, at): &mut (i32, Instant)| {
-            signal == sent.signal as i32 && now - at < SAME_SENDING
+            signal == sent.signal as i32 && now - at < DUPLICATE_WINDOW
         };
         if !sent.is_from_terminal && self.last_signal.take_if(has_it).is_none() {
             self.to_pass_on.push((sent.signal, now));
@@ -53,8 +53,9 @@ impl Root {
     }
 
     /// Passes on what was sent to us alone, and pauses with the command so that the shell goes on.
-    pub(crate) fn stand_in(&mut self, now: Instant) {
-        for (sent, _) in self.to_pass_on.extract_if(.., |&mut (_, at)| now - at >= SAME_SENDING) {
+    pub(crate) fn forward_signals(&mut self, now: Instant) {
+        for (sent, _) in self.to_pass_on.extract_if(.., |&mut (_, at)| now - at >= DUPLICATE_WINDOW)
+        {
             if self.status.is_none() {
                 let _ = signal::kill(Pid::from_raw(self.pid as i32), sent);
             }

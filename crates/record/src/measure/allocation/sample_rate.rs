@@ -9,10 +9,10 @@ const BYTES_LIKE_A_SECOND: f64 = 1e9;
 /// This much time goes mostly to our own first stops, and must not call for more of them.
 const START_UP: Duration = Duration::from_millis(100);
 /// Time that has passed without samples makes up for no more than this of faster ones.
-const SAVED_TIME: Duration = Duration::from_millis(50);
+const MAX_BURST: Duration = Duration::from_millis(50);
 /// A sample of the minor heap takes two stops, and more where collections come early. Past
 /// this many on average, samples are made rarer in proportion, down to half.
-const STOPS_A_SAMPLE: f64 = 2.0;
+const STOPS_PER_SAMPLE: f64 = 2.0;
 const MAX_THINNING: f64 = 2.0;
 const MIN_GAP: f64 = 4096.0;
 /// So many blocks of the major heap are all seen, however fast they come.
@@ -21,13 +21,13 @@ const FIRST_BLOCKS: f64 = 120.0;
 const MAX_SKIPPED_BLOCKS: f64 = 32.0;
 
 /// How much of what earlier blocks said of their sizes is left after each new one.
-const FADING: f64 = 0.9;
+const DECAY: f64 = 0.9;
 
-pub(super) struct Pace {
+pub(super) struct SampleRate {
     frequency: f64,
     started: Instant,
     /// When the samples so far would be over, had they come no faster than the frequency.
-    paid_until: Instant,
+    busy_until: Instant,
     total: f64,
     samples: f64,
     stops: f64,
@@ -36,12 +36,12 @@ pub(super) struct Pace {
     major_stops: f64,
 }
 
-impl Pace {
-    pub(super) fn new(frequency: u32, now: Instant) -> Pace {
-        Pace {
+impl SampleRate {
+    pub(super) fn new(frequency: u32, now: Instant) -> SampleRate {
+        SampleRate {
             frequency: frequency.into(),
             started: now,
-            paid_until: now,
+            busy_until: now,
             total: 0.0,
             samples: 0.0,
             stops: 0.0,
@@ -53,7 +53,7 @@ impl Pace {
     /// For a time in which the recorder itself was stopped, as by Ctrl-Z.
     pub(super) fn leave_out(&mut self, pause: Duration) {
         self.started += pause;
-        self.paid_until += pause;
+        self.busy_until += pause;
     }
 
     pub(super) fn count_stop(&mut self) {
@@ -63,7 +63,7 @@ impl Pace {
     pub(super) fn count_sample(&mut self, bytes: u64, now: Instant) {
         self.total += bytes as f64;
         self.samples += 1.0;
-        self.paid_until = self.paid_until.max(now) + Duration::from_secs_f64(1.0 / self.frequency);
+        self.busy_until = self.busy_until.max(now) + Duration::from_secs_f64(1.0 / self.frequency);
     }
 
     fn seconds(&self, now: Instant) -> f64 {
@@ -79,9 +79,9 @@ impl Pace {
     /// The bytes that a sample should stand for.
     pub(super) fn mean_gap(&self, now: Instant) -> u64 {
         // Or a burst after a quiet start would be sampled as finely as the quiet was.
-        let seconds = if self.paid_until > now + SAVED_TIME { 0.0 } else { self.seconds(now) };
+        let seconds = if self.busy_until > now + MAX_BURST { 0.0 } else { self.seconds(now) };
         let progress = seconds.max(self.total / BYTES_LIKE_A_SECOND);
-        let thinning = self.stops / (STOPS_A_SAMPLE * self.samples.max(FIRST_SAMPLES));
+        let thinning = self.stops / (STOPS_PER_SAMPLE * self.samples.max(FIRST_SAMPLES));
         let due = self.samples_due(progress) / thinning.clamp(1.0, MAX_THINNING);
         let samples = FIRST_SAMPLES.hypot(due);
         (self.total / samples).max(MIN_GAP) as u64
@@ -96,8 +96,7 @@ impl Pace {
         let weight = bytes
             + blocks.saturating_sub(1) * if bytes > gap { last_bytes.min(gap) } else { bytes };
         let (sum, squares) = self.major;
-        self.major =
-            (FADING * sum + weight as f64, FADING * squares + weight as f64 * bytes as f64);
+        self.major = (DECAY * sum + weight as f64, DECAY * squares + weight as f64 * bytes as f64);
         self.major_stops += 1.0;
         if self.major_stops < FIRST_BLOCKS + self.samples_due(self.seconds(now)) / 2.0 {
             return (weight, 1);
@@ -113,16 +112,16 @@ mod tests {
     use super::*;
 
     /// The stops of a run that idles, and then allocates at a steady rate.
-    fn stops(idle_seconds: u64, bytes: f64, bytes_a_second: f64, stops_a_sample: u32) -> f64 {
+    fn stops(idle_seconds: u64, bytes: f64, bytes_a_second: f64, stops_per_sample: u32) -> f64 {
         let start = Instant::now();
-        let mut pace = Pace::new(500, start);
-        while pace.total < bytes {
+        let mut rate = SampleRate::new(500, start);
+        while rate.total < bytes {
             let now =
-                start + Duration::from_secs_f64(idle_seconds as f64 + pace.total / bytes_a_second);
-            (0..stops_a_sample).for_each(|_| pace.count_stop());
-            pace.count_sample(pace.mean_gap(now), now);
+                start + Duration::from_secs_f64(idle_seconds as f64 + rate.total / bytes_a_second);
+            (0..stops_per_sample).for_each(|_| rate.count_stop());
+            rate.count_sample(rate.mean_gap(now), now);
         }
-        pace.stops
+        rate.stops
     }
 
     #[test]
@@ -141,7 +140,7 @@ mod tests {
 
     #[test]
     fn costly_samples_are_taken_less_often() {
-        let [cheap, costly] = [2, 3].map(|stops_a_sample| stops(0, 5e9, 1e9, stops_a_sample));
+        let [cheap, costly] = [2, 3].map(|stops_per_sample| stops(0, 5e9, 1e9, stops_per_sample));
         assert!(costly < 1.1 * cheap, "{costly} for {cheap}");
     }
 }

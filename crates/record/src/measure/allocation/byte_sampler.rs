@@ -11,7 +11,7 @@ pub(super) enum Spacing {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Picks {
+pub(super) struct ByteSampler {
     spacing: Spacing,
     /// The position of the next pick, and the bytes that it stands for.
     pub(super) next: u64,
@@ -20,12 +20,12 @@ pub(super) struct Picks {
     end: u64,
 }
 
-impl Picks {
+impl ByteSampler {
     /// Here and below, `mean` is the bytes that a new pick should stand for.
-    pub(super) fn new(spacing: Spacing, mean: u64) -> Picks {
-        let mut picks = Picks { spacing, ..Picks::default() };
-        picks.advance(mean);
-        picks
+    pub(super) fn new(spacing: Spacing, mean: u64) -> ByteSampler {
+        let mut byte_sampler = ByteSampler { spacing, ..ByteSampler::default() };
+        byte_sampler.advance(mean);
+        byte_sampler
     }
 
     fn advance(&mut self, mean: u64) {
@@ -67,11 +67,11 @@ mod tests {
     /// starts with 400 bytes that are passed over.
     fn estimates(spacing: Spacing) -> [f64; 3] {
         const ROUNDS: u32 = 200_000;
-        let (mut picks, mut weights) = (Picks::new(spacing, 1000), [0; 3]);
+        let (mut byte_sampler, mut weights) = (ByteSampler::new(spacing, 1000), [0; 3]);
         for start in (0..ROUNDS).map(|round| 1000 * u64::from(round)) {
-            picks.pass(start + 400, 1000);
+            byte_sampler.pass(start + 400, 1000);
             for (weight, end) in weights.iter_mut().zip([500, 700, 1000]) {
-                *weight += picks.take(start + end, 1000);
+                *weight += byte_sampler.take(start + end, 1000);
             }
         }
         weights.map(|weight| weight as f64 / f64::from(ROUNDS))
@@ -90,11 +90,11 @@ mod tests {
     #[test]
     fn a_phase_is_off_by_less_than_a_stratum_at_each_end() {
         fastrand::seed(2);
-        let (mut picks, mut position) = (Picks::new(Spacing::Stratified, 1000), 0);
+        let (mut byte_sampler, mut position) = (ByteSampler::new(Spacing::Stratified, 1000), 0);
         for _ in 0..1000 {
             let length = fastrand::u64(..100_000);
             position += length;
-            assert!(picks.take(position, fastrand::u64(1..=1000)).abs_diff(length) < 2000);
+            assert!(byte_sampler.take(position, fastrand::u64(1..=1000)).abs_diff(length) < 2000);
         }
     }
 }

@@ -9,18 +9,16 @@
 //! We then sample only some of the stretches between two of its changes, and let the others pass
 //! without a stop.
 
-use binary::{Counter, MAX_SMALL_BYTES, MinorHeap, TriggerFields};
+use binary::{Counter, MAX_SMALL_BYTES, MinorHeap, STATE_WORDS, TriggerFields};
 
+use super::byte_sampler::{ByteSampler, Spacing};
 use super::collections::Collections;
-use super::picks::{Picks, Spacing};
-use super::visits::Visits;
+use super::stretch_sampler::StretchSampler;
 use crate::memory;
-use crate::thread::Thread;
+use crate::ptrace::thread::Thread;
 
 /// A trigger this close to the allocation pointer would often set off a slice of collection.
 const MIN_GAP_FOR_TRIGGER: u64 = 32 * MAX_SMALL_BYTES;
-/// All the fields that we read are in the first so many words.
-const STATE_WORDS: usize = 10;
 
 /// One `Caml_state`. Only the thread that holds its lock runs OCaml code, and that one is stopped.
 pub(super) struct Domain {
@@ -29,21 +27,21 @@ pub(super) struct Domain {
     bias: u64,
     watch: Watch,
     /// What the runtime last put in the watched field, and what we have put in its place.
-    floor: u64,
+    runtime_value: u64,
     raised: Option<u64>,
     /// The address from which the picks count. The heap fills downwards.
     origin: u64,
-    picks: Picks,
+    byte_sampler: ByteSampler,
     /// How many stretches this one stands for, unless it is not sampled.
     stretches: Option<u64>,
-    visits: Visits,
+    stretch_sampler: StretchSampler,
 }
 
 #[derive(Clone, Copy)]
 enum Watch {
     /// `for_good`: the trigger has been tried, or is unknown.
     Limit {
-        for_good: bool,
+        is_final: bool,
     },
     Trigger {
         fields: TriggerFields,
@@ -69,18 +67,18 @@ pub(super) struct Entered {
 
 impl Domain {
     pub(super) fn new(state: u64, layout: MinorHeap, bias: u64) -> Domain {
-        let watch = Watch::Limit { for_good: false };
+        let watch = Watch::Limit { is_final: false };
         Domain {
             state,
             layout,
             bias,
             watch,
-            floor: u64::MAX,
+            runtime_value: u64::MAX,
             raised: None,
             origin: u64::MAX,
-            picks: Picks::default(),
+            byte_sampler: ByteSampler::default(),
             stretches: Some(1),
-            visits: Visits::new(),
+            stretch_sampler: StretchSampler::new(),
         }
     }
 
@@ -111,10 +109,14 @@ impl Domain {
     pub(super) fn check_collections(&mut self, thread: Thread) {
         if let Watch::Trigger { fields, collections } = self.watch
             && self.count_collections(thread, fields).is_none_or(|count| {
-                collections.are_often_unseen(count, self.visits.to_stop(), self.visits.group())
+                collections.are_often_unseen(
+                    count,
+                    self.stretch_sampler.to_stop(),
+                    self.stretch_sampler.group(),
+                )
             })
         {
-            (self.watch, self.raised) = (Watch::Limit { for_good: true }, None);
+            (self.watch, self.raised) = (Watch::Limit { is_final: true }, None);
         }
     }
 
@@ -122,30 +124,31 @@ impl Domain {
         let state = State(memory::words(thread, self.state)?);
         let value = state.field(self.watched_field());
         if self.raised != Some(value) {
-            (self.floor, self.raised) = (value, None);
+            (self.runtime_value, self.raised) = (value, None);
         }
         Some(state)
     }
 
     /// The address of the next byte to sample, or 0.
     fn target(&self) -> u64 {
-        self.stretches.map_or(0, |_| self.origin.saturating_sub(self.picks.next.saturating_add(1)))
+        self.stretches
+            .map_or(0, |_| self.origin.saturating_sub(self.byte_sampler.next.saturating_add(1)))
     }
 
     pub(super) fn stop_skipping(&mut self) {
-        self.visits = Visits::new();
+        self.stretch_sampler = StretchSampler::new();
     }
 
     /// Which write to the watched field, from 1, is the next that we need to see.
     pub(super) fn writes_to_next_stop(&self) -> u64 {
-        self.visits.to_stop()
+        self.stretch_sampler.to_stop()
     }
 
     /// For when the runtime may have written the watched field. `mean` is the bytes between two
     /// samples, and `may_skip` says that one thread makes all writes. Says whether we need to see the next entry.
     pub(super) fn on_write(&mut self, thread: Thread, mean: u64, may_skip: bool) -> Option<bool> {
         let was_trigger = matches!(self.watch, Watch::Trigger { .. });
-        if let (Watch::Limit { for_good: false }, Some(fields)) = (self.watch, self.layout.trigger)
+        if let (Watch::Limit { is_final: false }, Some(fields)) = (self.watch, self.layout.trigger)
             && mean >= MIN_GAP_FOR_TRIGGER
         {
             let collections = Collections::new(self.count_collections(thread, fields)?);
@@ -159,24 +162,29 @@ impl Domain {
             if let Watch::Trigger { fields, mut collections } = self.watch {
                 let (start, end) = (state.field(fields.start), state.field(fields.end));
                 // OCaml 4 sets the trigger before it empties the heap, or moves into a new one.
-                let is_collected = was_trigger && self.floor != start;
+                let is_collected = was_trigger && self.runtime_value != start;
                 if is_collected || !(start..=end).contains(&pointer) {
                     pointer = end;
                 }
                 let is_ocaml_4 = self.layout.globals.is_some();
                 let count =
                     self.count_collections(thread, fields)? + u64::from(is_collected && is_ocaml_4);
-                let is_adjacent = self.visits.to_stop() == 1;
-                collections.look(count, is_collected, u64::from(is_adjacent) * self.visits.group());
+                let is_adjacent = self.stretch_sampler.to_stop() == 1;
+                collections.update(
+                    count,
+                    is_collected,
+                    u64::from(is_adjacent) * self.stretch_sampler.group(),
+                );
                 self.watch = Watch::Trigger { fields, collections };
                 spacing = Spacing::Stratified;
                 if may_skip {
-                    stretches = self.visits.arrive(end.saturating_sub(start) / 2, mean);
+                    stretches =
+                        self.stretch_sampler.on_stretch(end.saturating_sub(start) / 2, mean);
                 }
             }
             (self.origin, self.stretches) = (pointer, stretches);
-            self.picks = Picks::new(spacing, self.mean_here(mean));
-            self.aim(thread, &state);
+            self.byte_sampler = ByteSampler::new(spacing, self.mean_here(mean));
+            self.move_limit(thread, &state);
         }
         Some(self.is_in_reach(pointer))
     }
@@ -188,12 +196,12 @@ impl Domain {
 
     /// The sample comes before the runtime's own limit, or may be in the allocation that passes it.
     fn is_in_reach(&self, pointer: u64) -> bool {
-        self.target().saturating_add(MAX_SMALL_BYTES) > self.floor.min(pointer)
+        self.target().saturating_add(MAX_SMALL_BYTES) > self.runtime_value.min(pointer)
     }
 
     /// For an allocation of `bytes` that has entered the runtime.
     pub(super) fn on_entry(&mut self, thread: Thread, bytes: u64, mean: u64) -> Option<Entered> {
-        let as_left = self.raised.unwrap_or(self.floor);
+        let as_left = self.raised.unwrap_or(self.runtime_value);
         let state = self.read(thread)?;
         if state.field(self.watched_field()) != as_left && self.writes_to_next_stop() > 1 {
             // The stretch ended before its sample, and this is one that we skip.
@@ -202,22 +210,22 @@ impl Domain {
         let (start, mean) = (state.field(self.layout.pointer), self.mean_here(mean));
         let weight = self.stretches.filter(|_| start > 0).map_or(0, |stretches| {
             // The allocation that is redone after a collection can pass our limit unseen.
-            self.picks.pass(self.origin.saturating_sub(start.saturating_add(bytes)), mean);
-            stretches * self.picks.take(self.origin.saturating_sub(start), mean)
+            self.byte_sampler.pass(self.origin.saturating_sub(start.saturating_add(bytes)), mean);
+            stretches * self.byte_sampler.take(self.origin.saturating_sub(start), mean)
         });
         let sample = (weight > 0).then(|| (weight, fastrand::u64(..bytes)));
         if self.raised.is_some() {
-            self.aim(thread, &state);
+            self.move_limit(thread, &state);
         }
         Some(Entered { sample, needs_next: self.is_in_reach(start) })
     }
 
-    fn aim(&mut self, thread: Thread, state: &State) {
+    fn move_limit(&mut self, thread: Thread, state: &State) {
         // No pointer equals an odd limit, which a poll would take for a request.
         let wanted = Some(self.target() | 1)
-            .filter(|&limit| limit > self.floor && limit >> 32 == self.floor >> 32);
+            .filter(|&limit| limit > self.runtime_value && limit >> 32 == self.runtime_value >> 32);
         let [old, new] = [std::mem::replace(&mut self.raised, wanted), wanted]
-            .map(|raised| raised.unwrap_or(self.floor));
+            .map(|raised| raised.unwrap_or(self.runtime_value));
         if old != new {
             if let Watch::Trigger { fields, .. } = self.watch {
                 memory::write(thread, self.state + fields.trigger, &new.to_le_bytes());

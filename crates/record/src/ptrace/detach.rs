@@ -4,90 +4,19 @@
 //! timeout again. If that could happen over and over, the call would never time out. An untraced
 //! thread is not woken, so we detach at the restart, and attach again once the thread has run.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use nix::errno::Errno;
 
-use super::Tracer;
-use crate::proc::{self, Schedule, Usage};
-use crate::thread::{EVENT_SIGNAL, Thread};
+use super::detached::Detached;
+use super::thread::{EVENT_SIGNAL, Thread};
+use super::tracer::Tracer;
+use crate::proc;
 
 /// How often we look at detached threads. One that has woken goes unsampled for up to two looks.
-pub(super) const LOOK_INTERVAL: Duration = Duration::from_millis(1);
-/// To restart a call takes far less processor time than this.
-const MAX_RESTART_TIME: Duration = Duration::from_millis(1);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// Less unsampled processor time than this is a sample or two, and gets no warning.
 const NOTABLE_GAP: Duration = Duration::from_millis(5);
-
-pub(super) struct Detached {
-    pub(super) thread: Thread,
-    /// `None` for a thread that is detached for the sake of another one's call.
-    wait: Option<Wait>,
-    /// When its process began, which tells that from a later one with the same id.
-    started_at: Option<u64>,
-    /// Its `/proc/PID/mem`, which reads as empty after an exec.
-    memory: Option<File>,
-    /// The children that it had when we detached. Any others began untraced.
-    children: Vec<u32>,
-    schedule: Option<Schedule>,
-    /// As of our last look.
-    usage: Option<Usage>,
-    /// Its processor time since we detached.
-    unsampled: Duration,
-}
-
-/// The call that a thread has restarted.
-struct Wait {
-    call: Option<(i64, String)>,
-    /// How often the thread had gone to sleep before the restart.
-    sleeps: u64,
-    /// If it was running at our last look, how often it had gone to sleep by then.
-    running_after: Option<u64>,
-    has_returned: bool,
-}
-
-impl Detached {
-    /// The processor time that the thread has used since the last look, if it may have run at all.
-    fn take_new_time(&mut self) -> Option<Duration> {
-        let usage = self.schedule.as_ref().and_then(Schedule::usage);
-        let before = std::mem::replace(&mut self.usage, usage);
-        let Some((before, usage)) = before.zip(usage) else { return Some(Duration::ZERO) };
-        let time = Duration::from_nanos(usage.nanoseconds.saturating_sub(before.nanoseconds));
-        self.unsampled += time;
-        let was_running = self.wait.as_ref().is_some_and(|wait| wait.running_after.is_some());
-        (usage != before || was_running).then_some(time)
-    }
-
-    /// A thread runs briefly inside its call too: to restart it, and whenever another thread takes the
-    /// event that woke it. So a return shows only in longer work, or in another call. `is_urgent` says that
-    /// other threads go unsampled meanwhile, and then any second sleep counts as a return.
-    fn check_return(&mut self, is_urgent: bool) {
-        let (thread, Some(wait)) = (self.thread, &mut self.wait) else { return };
-        let Some(sleeps) = thread.sleeps().filter(|_| !thread.has_ended()) else {
-            return wait.has_returned = true;
-        };
-        let sleeps = sleeps.wrapping_sub(wait.sleeps);
-        // Before its first sleep it may still be waiting for a processor, which only its time would show.
-        let is_running = thread.is_runnable() && (sleeps > 0 || self.usage.is_none());
-        let was_running = std::mem::replace(&mut wait.running_after, is_running.then_some(sleeps));
-        wait.has_returned = self.unsampled > MAX_RESTART_TIME
-            || (is_running && was_running == Some(sleeps))
-            || thread.is_paused()
-            || (is_urgent && sleeps > 1)
-            || thread.sleeping_call().is_some_and(|call| Some(call) != wait.call);
-    }
-
-    fn is_waiting(&self) -> bool {
-        self.wait.as_ref().is_some_and(|wait| !wait.has_returned)
-    }
-
-    /// A read at address 0 fails while the memory exists, and gives no bytes once it is gone.
-    fn may_run_another_program(&self) -> bool {
-        self.memory.as_ref().is_none_or(|memory| matches!(memory.read_at(&mut [0], 0), Ok(0)))
-    }
-}
 
 impl Tracer<'_> {
     /// Whether a stopped thread must be detached for the sake of another. An ignored signal is meant for
@@ -107,31 +36,15 @@ impl Tracer<'_> {
             return false;
         }
         self.stop_sampling(thread.tid);
-        let schedule = Schedule::open(thread).ok();
-        let detached = Detached {
-            thread,
-            wait: is_restarting.then(|| Wait {
-                call: thread.sleeping_call(),
-                sleeps: thread.sleeps().unwrap_or_default(),
-                running_after: None,
-                has_returned: false,
-            }),
-            started_at: Thread::first(thread.pid).start_time(),
-            memory: File::open(thread.file("mem")).ok(),
-            children: thread.children(),
-            usage: schedule.as_ref().and_then(Schedule::usage),
-            schedule,
-            unsampled: Duration::ZERO,
-        };
-        self.detached.insert(thread.tid, detached);
+        self.detached.insert(thread.tid, Detached::new(thread, is_restarting));
         thread.detach(signal);
         true
     }
 
     /// Attaches again to the threads whose calls have returned, and to those detached for their sake.
-    pub(super) fn look_at_detached(&mut self) {
-        let bystanders = self.detached.values().filter(|detached| !detached.is_waiting());
-        let urgent: Vec<u32> = bystanders.map(|detached| detached.thread.pid).collect();
+    pub(super) fn poll_detached(&mut self) {
+        let not_waiting = self.detached.values().filter(|detached| !detached.is_waiting());
+        let urgent: Vec<u32> = not_waiting.map(|detached| detached.thread.pid).collect();
         let mut active = Vec::new();
         for detached in self.detached.values_mut() {
             // A return that an earlier look found is no longer recent.
@@ -165,11 +78,11 @@ impl Tracer<'_> {
         let is_same_process = first.start_time().is_some_and(|at| Some(at) == detached.started_at);
         // More ignored signals are likely to follow, so among other threads it needs a guard.
         let returned_from = detached.wait.as_ref().and_then(|wait| Some(wait.call.as_ref()?.0));
-        let needs_guard = returned_from.is_some() && self.has_threads(thread.pid);
+        let needs_syscall_stops = returned_from.is_some() && self.has_threads(thread.pid);
         // A guard begins at a stop, and only at a stop is a fork that began untraced sure to be over.
         // A thread that has just gone back into the same kind of call loses no time by a restart.
         let may_stop = move || match thread.sleeping_call() {
-            Some((call, _)) => needs_guard && Some(call) == returned_from,
+            Some((call, _)) => needs_syscall_stops && Some(call) == returned_from,
             None => thread.is_runnable(),
         };
         let seize = || match thread.seize() {
@@ -183,7 +96,7 @@ impl Tracer<'_> {
         };
         // We attach before we check for an exec, since any later one is then reported.
         if is_same_process {
-            let _ = self.despite_exec(thread.pid, seize);
+            let _ = self.seize_during_exec(thread.pid, seize);
         }
         let Some(detached) = self.detached.remove(&tid) else { return };
         if !is_same_process || detached.may_run_another_program() {
@@ -195,8 +108,8 @@ impl Tracer<'_> {
         self.forget_process_if_empty(thread.pid);
         let Some(traced) = self.threads.get_mut(&tid) else { return };
         traced.earlier_children = Some(detached.children);
-        if needs_guard {
-            traced.guard();
+        if needs_syscall_stops {
+            traced.trace_syscalls();
         }
     }
 

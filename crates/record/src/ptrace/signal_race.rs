@@ -10,12 +10,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Traced, Tracer};
-use crate::restart_syscall::keeps_deadline;
-use crate::thread::{self, Change, Thread};
+use super::restart_syscall::keeps_deadline;
+use super::thread::{self, Change, Thread};
+use super::tracer::{Traced, Tracer};
 
 /// A guard lasts for 128 calls, each of which stops the thread twice. That outlasts the gaps in a burst.
-const GUARDED_STOPS: u32 = 256;
+const SYSCALL_STOPS: u32 = 256;
 /// A running thread stops within microseconds, unless it has to wait for a processor.
 const MAX_WAIT_FOR_STOP: Duration = Duration::from_millis(20);
 
@@ -25,8 +25,8 @@ fn may_be_in_timed_call(thread: Thread) -> bool {
 
 impl Traced {
     /// This takes effect at the thread's next stop.
-    pub(super) fn guard(&mut self) {
-        self.guarded_stops = GUARDED_STOPS;
+    pub(super) fn trace_syscalls(&mut self) {
+        self.syscall_stops_left = SYSCALL_STOPS;
     }
 
     /// A call that we follow ends in a stop anyway, and a sleeping thread has not been woken.
@@ -57,17 +57,17 @@ impl Tracer<'_> {
             }
             return change;
         }
-        let Some(maker) = self.maker_ignoring_end(parent, tid) else { return take() };
-        if self.has_sibling_in_timed_call(maker) && self.detach_if_awake(maker) {
+        let Some(creator) = self.creator_ignoring_end(parent, tid) else { return take() };
+        if self.has_sibling_in_timed_call(creator) && self.detach_if_awake(creator) {
             // The kernel discards an ignored signal that is meant for an untraced thread.
             let change = take();
-            self.look_at_detached();
+            self.poll_detached();
             return change;
         }
         // First we stop the threads that could take the signal, and afterwards the one that it woke.
-        let is_in_process = |traced: &&mut Traced| traced.thread.pid == maker.pid;
+        let is_in_process = |traced: &&mut Traced| traced.thread.pid == creator.pid;
         let others = self.threads.values_mut().filter(is_in_process);
-        others.filter(|traced| traced.thread != maker).for_each(Traced::interrupt_if_running);
+        others.filter(|traced| traced.thread != creator).for_each(Traced::interrupt_if_running);
         let change = take();
         self.threads.values_mut().filter(is_in_process).for_each(Traced::interrupt_if_running);
         change
@@ -128,7 +128,7 @@ impl Tracer<'_> {
     }
 
     /// For a signal that the thread is about to get, or 0.
-    pub(super) fn guard_after(&mut self, thread: Thread, signal: i32) {
+    pub(super) fn trace_syscalls_after(&mut self, thread: Thread, signal: i32) {
         // We see `SIGCHLD` coming, `SIGPIPE` goes to one thread, and `SIGCONT` comes alone.
         let is_from_elsewhere = ![0, libc::SIGCHLD, libc::SIGPIPE, libc::SIGCONT].contains(&signal);
         if is_from_elsewhere
@@ -136,10 +136,10 @@ impl Tracer<'_> {
             && thread.ignores(signal)
             && let Some(first) = self.threads.get_mut(&thread.pid)
         {
-            if first.guarded_stops == 0 && first.thread != thread {
+            if first.syscall_stops_left == 0 && first.thread != thread {
                 first.interrupt_if_running();
             }
-            first.guard();
+            first.trace_syscalls();
         }
     }
 
@@ -148,10 +148,10 @@ impl Tracer<'_> {
     }
 
     /// The traced thread of a process that made this child, if it ignores `SIGCHLD`.
-    fn maker_ignoring_end(&self, pid: u32, child: u32) -> Option<Thread> {
+    fn creator_ignoring_end(&self, pid: u32, child: u32) -> Option<Thread> {
         let mut threads = self.threads.values().map(|traced| traced.thread);
-        let maker =
+        let creator =
             threads.find(|thread| thread.pid == pid && thread.children().contains(&child))?;
-        (maker.ignores(libc::SIGCHLD) && !maker.blocks(libc::SIGCHLD)).then_some(maker)
+        (creator.ignores(libc::SIGCHLD) && !creator.blocks(libc::SIGCHLD)).then_some(creator)
     }
 }

@@ -1,17 +1,17 @@
 //! The blocks that go straight to the major heap. Each is seen, or one in a few while they come fast.
 
-use binary::{MAX_SMALL_BYTES, MajorEntry};
+use binary::{MAX_SMALL_BYTES, MajorEntry, field_count};
 
-use super::pace::Pace;
-use crate::event::Event;
+use super::sample_rate::SampleRate;
 use crate::memory;
-use crate::thread::{Registers, Thread};
+use crate::perf_event::Event;
+use crate::ptrace::thread::{Registers, Thread};
 
 /// A request for more words than this fails, and allocates nothing.
 const MAX_WORDS: u64 = 1 << 40;
 
 /// A thread's breakpoint on one of the runtime's functions.
-pub(super) struct Major {
+pub(super) struct MajorBreakpoint {
     pub(super) entry: MajorEntry,
     event: Event,
     /// The event's count at its last stop.
@@ -20,9 +20,9 @@ pub(super) struct Major {
     last_bytes: u64,
 }
 
-impl Major {
-    pub(super) fn new(entry: MajorEntry, event: Event) -> Major {
-        Major { entry, event, seen: 0, has_stopped: false, last_bytes: 0 }
+impl MajorBreakpoint {
+    pub(super) fn new(entry: MajorEntry, event: Event) -> MajorBreakpoint {
+        MajorBreakpoint { entry, event, seen: 0, has_stopped: false, last_bytes: 0 }
     }
 
     /// The bytes that this call stands for. `young` is the minor heap's allocation pointer.
@@ -31,13 +31,13 @@ impl Major {
         thread: Thread,
         registers: &Registers,
         young: Option<u64>,
-        pace: &mut Pace,
+        rate: &mut SampleRate,
     ) -> Option<u64> {
         let is_young = young.is_some_and(|young| registers.rdi.abs_diff(young) < MAX_SMALL_BYTES);
         let fields = match self.entry {
             MajorEntry::Fields(_) => Some(registers.rdi),
             MajorEntry::Block(_) => {
-                Some(memory::word(thread, registers.rdi.wrapping_sub(8))? >> 10)
+                Some(field_count(memory::word(thread, registers.rdi.wrapping_sub(8))?))
             }
             MajorEntry::Sourced(_) => {
                 (registers.rcx as u32 <= 1 && !is_young).then_some(registers.rsi)
@@ -49,7 +49,7 @@ impl Major {
         let bytes =
             fields.filter(|&fields| fields < MAX_WORDS).map_or(0, |fields| 8 * (fields + 1));
         let before = std::mem::replace(&mut self.seen, self.event.count());
-        let (weight, period) = pace.on_major(
+        let (weight, period) = rate.on_major(
             bytes,
             self.seen.saturating_sub(before),
             std::mem::replace(&mut self.last_bytes, bytes),

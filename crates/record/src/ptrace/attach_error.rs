@@ -2,8 +2,9 @@
 
 use nix::errno::Errno;
 
-use crate::thread::Thread;
-use crate::{Error, proc};
+use super::thread::Thread;
+use crate::error::Error;
+use crate::proc;
 
 pub(crate) fn attach_error(pid: u32, error: Errno, is_child: bool) -> Error {
     let thread = Thread::first(pid);

@@ -1,19 +1,26 @@
 //! Sampling allocation by the byte, with the processor's four breakpoints.
 
+mod byte_sampler;
+mod collections;
+mod major_heap;
+mod minor_heap;
+mod sample_rate;
+mod stretch_sampler;
+
 use std::time::{Duration, Instant};
 
 use binary::{Allocator, MAX_SMALL_BYTES};
+use major_heap::MajorBreakpoint;
+use minor_heap::Domain;
 use profile::Unit;
 use rustc_hash::FxHashMap;
+use sample_rate::SampleRate;
 
-use super::major_heap::Major;
-use super::minor_heap::Domain;
-use super::pace::Pace;
-use super::{Cause, Measured, Meter};
-use crate::event::{Event, Scope, Trigger};
+use super::meter::{Cause, Measured, Meter};
 use crate::memory;
+use crate::perf_event::{Event, Scope, Trigger};
+use crate::ptrace::thread::{Registers, Thread};
 use crate::sampler::{Charge, Sampler};
-use crate::thread::{Registers, Thread};
 use crate::warnings::Warnings;
 
 const TICK: Duration = Duration::from_millis(10);
@@ -21,7 +28,7 @@ const TICK: Duration = Duration::from_millis(10);
 const LATE_TICK: Duration = Duration::from_millis(50);
 
 pub(super) struct Allocation {
-    pace: Pace,
+    rate: SampleRate,
     ticked: Instant,
     threads: FxHashMap<Thread, Watched>,
     /// By process and `Caml_state`.
@@ -43,18 +50,18 @@ struct Watched {
     wants_entry: bool,
     /// Other threads take turns in its domain, so it must see every entry.
     is_sharing: bool,
-    major: Vec<Major>,
-    silence: Silence,
+    major: Vec<MajorBreakpoint>,
+    activity: Activity,
 }
 
 /// Events that fire without stopping their thread show that it blocks our signal.
 #[derive(Clone, Copy)]
-enum Silence {
+enum Activity {
     /// It has been stopped since the last tick.
-    Broken,
+    Stopped,
     Unknown,
     /// Its events' counts when it fell silent.
-    Since(u64),
+    NoStopSince(u64),
 }
 
 fn breakpoint(thread: Thread, address: u64) -> std::io::Result<Event> {
@@ -67,7 +74,9 @@ impl Watched {
         let (entry, limit, major) = match &allocator {
             Allocator::Coarse { collector, .. } => (at(*collector)?, None, Vec::new()),
             Allocator::Exact(minor, major) => {
-                let major = major.iter().map(|&entry| Ok(Major::new(entry, at(entry.address())?)));
+                let major = major
+                    .iter()
+                    .map(|&entry| Ok(MajorBreakpoint::new(entry, at(entry.address())?)));
                 (
                     at(minor.dispatch)?,
                     Some(at(minor.entry)?),
@@ -85,7 +94,7 @@ impl Watched {
             wants_entry: true,
             is_sharing: false,
             major,
-            silence: Silence::Unknown,
+            activity: Activity::Unknown,
         })
     }
 
@@ -102,7 +111,7 @@ impl Allocation {
         let ticked = Instant::now();
         let (threads, domains, warnings, has_found_runtime) = Default::default();
         Allocation {
-            pace: Pace::new(frequency, ticked),
+            rate: SampleRate::new(frequency, ticked),
             ticked,
             threads,
             domains,
@@ -114,7 +123,7 @@ impl Allocation {
     /// The bytes that this stop stands for, with the offset of the sampled one, if it is a sample.
     fn measure(&mut self, thread: Thread, registers: &Registers) -> Option<(u64, u64)> {
         let watched = self.threads.get_mut(&thread)?;
-        watched.silence = Silence::Broken;
+        watched.activity = Activity::Stopped;
         let (bias, at) = (watched.bias, registers.rip.wrapping_sub(watched.bias));
         let global = |address: u64| memory::word(thread, address.wrapping_add(bias));
         let layout = match watched.allocator {
@@ -142,9 +151,9 @@ impl Allocation {
         });
         if let Some(major) = watched.major.iter_mut().find(|major| major.entry.address() == at) {
             let young = domain.and_then(|domain| domain.pointer(thread));
-            return Some((major.on_call(thread, registers, young, &mut self.pace)?, 0));
+            return Some((major.on_call(thread, registers, young, &mut self.rate)?, 0));
         }
-        let (domain, mean) = (domain?, self.pace.mean_gap(Instant::now()));
+        let (domain, mean) = (domain?, self.rate.mean_gap(Instant::now()));
         watched.state = state;
         let (sample, wants_entry) = match fields {
             Some(fields) => {
@@ -182,7 +191,9 @@ impl Allocation {
                 watched.limit =
                     watch.inspect_err(|error| self.warnings.note_failure(thread, error)).ok();
             }
-            watched.limit.iter().for_each(|limit| limit.set_period(1));
+            if let Some(limit) = &watched.limit {
+                limit.set_period(1);
+            }
         }
     }
 }
@@ -211,8 +222,9 @@ impl Meter for Allocation {
     }
 
     fn forget(&mut self, thread: Thread) {
-        let state = self.threads.remove(&thread).and_then(|watched| watched.state);
-        state.into_iter().for_each(|state| self.watch_domain(thread.pid, state));
+        if let Some(state) = self.threads.remove(&thread).and_then(|watched| watched.state) {
+            self.watch_domain(thread.pid, state);
+        }
     }
 
     fn forget_process(&mut self, pid: u32) {
@@ -229,10 +241,10 @@ impl Meter for Allocation {
         if cause != Cause::Event {
             return;
         }
-        self.pace.count_stop();
+        self.rate.count_stop();
         let sample = self.measure(thread, registers);
         if let Some((bytes @ 1.., offset)) = sample {
-            self.pace.count_sample(bytes, Instant::now());
+            self.rate.count_sample(bytes, Instant::now());
             if let Some(stack) = sampler.stack(thread, registers) {
                 stack.charge(Charge::Allocation(offset), bytes, 1);
             }
@@ -242,7 +254,7 @@ impl Meter for Allocation {
     fn tick(&mut self) -> Duration {
         let since = std::mem::replace(&mut self.ticked, Instant::now()).elapsed();
         if since > LATE_TICK {
-            self.pace.leave_out(since - TICK);
+            self.rate.leave_out(since - TICK);
         }
         let mut changed = Vec::new();
         for (&thread, watched) in
@@ -254,16 +266,18 @@ impl Meter for Allocation {
                 changed.extend((watched.watching != Some(domain.watched_address())).then_some(key));
             }
         }
-        changed.into_iter().for_each(|(pid, state)| self.watch_domain(pid, state));
+        for (pid, state) in changed {
+            self.watch_domain(pid, state);
+        }
         for (&thread, watched) in &mut self.threads {
-            watched.major.iter_mut().for_each(Major::tick);
+            watched.major.iter_mut().for_each(MajorBreakpoint::tick);
             let count = || watched.entry.count() + watched.limit.as_ref().map_or(0, Event::count);
-            watched.silence = match watched.silence {
-                Silence::Broken => Silence::Unknown,
-                Silence::Unknown => Silence::Since(count()),
-                Silence::Since(before) if count() > before + 1 => {
+            watched.activity = match watched.activity {
+                Activity::Stopped => Activity::Unknown,
+                Activity::Unknown => Activity::NoStopSince(count()),
+                Activity::NoStopSince(before) if count() > before + 1 => {
                     self.warnings.check_signal(thread);
-                    Silence::Unknown
+                    Activity::Unknown
                 }
                 still => still,
             };

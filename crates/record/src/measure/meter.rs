@@ -1,0 +1,59 @@
+//! The interface between the tracer and a measure. A meter decides when a thread is sampled, and
+//! what the sample weighs.
+
+use std::time::Duration;
+
+use crate::ptrace::thread::{Registers, Thread};
+use crate::sampler::Sampler;
+use crate::warnings::Warnings;
+
+/// Why a thread is stopped for us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// One of its events fired.
+    Event,
+    /// We may have interrupted it.
+    Interrupt,
+    /// It begins or has finished a call for which its events are muted.
+    MutingChanged,
+}
+
+pub(crate) trait Meter: Send {
+    /// For a thread that is new to us, or has begun another program.
+    fn start(&mut self, thread: Thread, sampler: &mut Sampler);
+
+    /// Closes the events of a thread that has ended, or that we detach from.
+    fn forget(&mut self, thread: Thread);
+
+    /// For a process that has ended, or runs another program.
+    fn forget_process(&mut self, _pid: u32) {}
+
+    fn on_stop(
+        &mut self,
+        thread: Thread,
+        cause: Cause,
+        registers: &Registers,
+        sampler: &mut Sampler,
+    );
+
+    /// While it is muted, nothing of ours may stop the thread in the kernel.
+    fn set_muted(&mut self, _thread: Thread, _is_muted: bool) {}
+
+    /// Whether one stop is often followed at once by another.
+    fn stops_in_bursts(&self) -> bool {
+        true
+    }
+
+    /// Looks after the threads between their stops, and says when to do so again.
+    fn tick(&mut self) -> Duration;
+
+    /// Stops all events, and says what was measured.
+    fn finish(self: Box<Self>) -> Measured;
+}
+
+pub(crate) struct Measured {
+    pub(crate) event: profile::Event,
+    pub(crate) warnings: Warnings,
+    /// What to say if there are no samples and no warnings.
+    pub(crate) if_empty: &'static str,
+}

@@ -1,0 +1,46 @@
+//! The measures, with one file or folder for each.
+
+mod allocation;
+mod faults;
+pub(crate) mod meter;
+mod time;
+
+use meter::Meter;
+
+use crate::error::Error;
+use crate::perf_event::{Event, Scope, Trigger};
+use crate::proc;
+use crate::ptrace::thread::Thread;
+use crate::settings::{Measure, Settings};
+
+fn perf_event_error(error: std::io::Error) -> Error {
+    let remedy = match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) if proc::setting("perf_event_paranoid") > Some(2) => {
+            "Run `sudo sysctl kernel.perf_event_paranoid=2`"
+        }
+        Some(libc::EACCES | libc::EPERM) => {
+            "kernel.perf_event_paranoid allows it, so a sandbox forbids it; in a container, add `--cap-add PERFMON`"
+        }
+        Some(libc::EMFILE | libc::ENFILE) => "Raise the limit on open files with `ulimit -n`",
+        _ => {
+            "This kernel or sandbox lacks the events that the memory modes need; record on another"
+        }
+    };
+    Error::PerfEvent(error, remedy)
+}
+
+pub(crate) fn new_meter(settings: Settings) -> Result<Box<dyn Meter>, Error> {
+    // What is denied for our own thread is denied for the program's.
+    let ours = Thread::first(std::process::id());
+    let try_event = |trigger| {
+        Event::open(ours, trigger, Scope::User, u32::MAX.into()).map_err(perf_event_error)
+    };
+    Ok(match settings.measure {
+        Measure::Time => Box::new(time::Time::new(settings.frequency)),
+        Measure::Allocation => try_event(Trigger::Execute(8))
+            .map(|_| Box::new(allocation::Allocation::new(settings.frequency)))?,
+        Measure::Faults => {
+            try_event(Trigger::MinorFault).map(|_| Box::<faults::Faults>::default())?
+        }
+    })
+}

@@ -1,0 +1,83 @@
+//! The tracer's state. Its methods are in the files beside this one, by topic.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::detached::Detached;
+use super::restart_syscall::Followed;
+use super::root_process::RootProcess;
+use super::spin_wait::SpinWait;
+use super::thread::Thread;
+use crate::measure::meter::Meter;
+use crate::sampler::Sampler;
+use crate::signals::Signals;
+use crate::warnings::Warnings;
+
+pub(crate) struct Tracer<'a> {
+    /// `None` if the meter's stops are too far apart for that to pay.
+    pub(super) spin_wait: Option<SpinWait>,
+    /// `None` once the recording is over.
+    pub(super) meter: Option<Box<dyn Meter>>,
+    pub(super) signals: &'a Signals,
+    pub(super) sampler: Sampler,
+    /// These two are by thread id.
+    pub(super) threads: FxHashMap<u32, Traced>,
+    pub(super) detached: FxHashMap<u32, Detached>,
+    /// A thread to detach from at its next stop.
+    pub(super) to_detach: Option<Thread>,
+    /// The processor time of threads while they were detached.
+    pub(super) unsampled: Duration,
+    /// That of threads while they were traced, if the kernel tells it.
+    pub(super) processor_time: Option<Duration>,
+    pub(super) root: RootProcess,
+    pub(super) warnings: Warnings,
+}
+
+pub(super) struct Traced {
+    pub(super) thread: Thread,
+    pub(super) stops: u64,
+    /// Its processor time when we last counted that.
+    pub(super) counted: Option<u64>,
+    pub(super) followed: Option<Followed>,
+    /// We have interrupted it because an ignored signal may have woken it.
+    pub(super) is_interrupted_for_signal: bool,
+    /// For so many more stops we follow all of its calls, because of a signal.
+    pub(super) syscall_stops_left: u32,
+    /// Until its first stop after being detached, the children that it had before that.
+    pub(super) earlier_children: Option<Vec<u32>>,
+}
+
+impl Traced {
+    pub(super) fn new(thread: Thread) -> Traced {
+        Traced {
+            thread,
+            stops: 0,
+            counted: thread.processor_time(),
+            followed: None,
+            is_interrupted_for_signal: false,
+            syscall_stops_left: 0,
+            earlier_children: None,
+        }
+    }
+}
+
+impl<'a> Tracer<'a> {
+    pub(crate) fn new(meter: Box<dyn Meter>, signals: &'a Signals) -> Tracer<'a> {
+        let (sampler, threads, detached, to_detach, unsampled, processor_time, root, warnings) =
+            Default::default();
+        Tracer {
+            spin_wait: meter.stops_in_bursts().then(SpinWait::new),
+            meter: Some(meter),
+            signals,
+            sampler,
+            threads,
+            detached,
+            to_detach,
+            unsampled,
+            processor_time,
+            root,
+            warnings,
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! What the user can choose about a recording.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+/// What to record.
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// A program to run, with its arguments.
+    Command(OsString, Vec<OsString>),
+    /// A running process.
+    Process(u32),
+}
+
+/// What to weigh stacks by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// Processor time.
+    Time,
+    /// Bytes allocated in OCaml's heaps.
+    Allocation,
+    /// Bytes first touched.
+    Faults,
+}
+
+/// How to record.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// What to weigh stacks by.
+    pub measure: Measure,
+    /// Samples a second.
+    pub frequency: u32,
+    /// When to stop, if the target runs that long.
+    pub duration: Option<Duration>,
+}
