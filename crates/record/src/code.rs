@@ -26,7 +26,7 @@ pub(crate) struct LoadedCode {
 
 struct Process {
     domain_state: DomainState,
-    /// Its lowest code when we met it, which is the executable's.
+    /// The process's lowest code mapping when we first saw it, which belongs to the executable.
     program: CodeMapping,
     /// What was last mapped at each address.
     mapped: BTreeMap<u64, (CodeMapping, Opened)>,
@@ -97,7 +97,7 @@ impl LoadedCode {
         self.processes.remove(&pid);
     }
 
-    /// Where the process's threads keep the way to their fibers.
+    /// Says where the process's threads keep the pointer that leads to their fibers.
     pub(crate) fn domain_state(&self, pid: u32) -> DomainState {
         self.processes.get(&pid).map_or(DomainState::Unknown, |process| process.domain_state)
     }
@@ -120,8 +120,8 @@ impl LoadedCode {
     }
 }
 
-/// One thread reads them, which leaves the other processors to the program. If it cannot be started,
-/// they are read when first needed.
+/// Reads a binary's tables on one new thread, which leaves the other processors to the program. If
+/// that thread cannot be started, the tables are read when they are first needed.
 fn read_tables(image: &Arc<Image>) -> Option<JoinHandle<()>> {
     let image = Arc::clone(image);
     let read = move || {

@@ -13,9 +13,10 @@ use crate::error::Error;
 use crate::ptrace::thread::{self, Change};
 use crate::signals::Signals;
 
-/// A command whose process, once forked, waits at its [`Gate`].
+/// A command whose process, once forked, waits for the [`Handshake`] before it runs the program.
 pub(crate) struct Launch(Command);
 
+/// The pipes through which the forked process tells its id, and then waits until it is traced.
 pub(crate) struct Handshake {
     pid: PipeReader,
     go: PipeWriter,
@@ -60,7 +61,7 @@ impl Handshake {
     }
 }
 
-/// The command, no longer traced.
+/// The command that we started, once it is no longer traced.
 pub struct Running {
     pid: u32,
     status: Option<ExitStatus>,

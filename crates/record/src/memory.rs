@@ -12,9 +12,10 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 
 use crate::ptrace::thread::Thread;
 
-/// A stack is read in pieces that double up to this size, which stays in the cache.
+/// A stack is read in chunks that double up to this size, which fits the processor's cache.
 const MAX_CHUNK: usize = 128 << 10;
-/// A walk goes back and forth between the C stack and a fiber or two.
+/// We keep this many chunks, since the unwinder goes back and forth between the C stack and a fiber
+/// or two.
 const CHUNKS: usize = 4;
 
 /// Fills as much of `bytes` as is mapped, and says how much that was.
@@ -23,7 +24,7 @@ pub(crate) fn read(thread: Thread, address: u64, bytes: &mut [u8]) -> usize {
     gather(thread, &[addresses], bytes)
 }
 
-/// The same for several parts, one after the other.
+/// Reads several parts, one after the other, into `bytes`, and says how many bytes it read.
 pub(crate) fn gather(thread: Thread, parts: &[Range<u64>], bytes: &mut [u8]) -> usize {
     try_gather(thread, parts, bytes).unwrap_or(0)
 }
@@ -99,12 +100,12 @@ impl Chunk {
     }
 }
 
-/// What has been read during one stop, the latest first.
+/// The chunks that have been read during one stop, with the most recently used first.
 #[derive(Default)]
 pub(crate) struct ReadCache(RefCell<[Chunk; CHUNKS]>);
 
 impl ReadCache {
-    /// A reader of words for a new stop.
+    /// Empties the cache for a new stop, and returns a function that reads a word.
     pub(crate) fn of(&mut self, thread: Thread) -> impl Fn(u64) -> Option<u64> {
         self.0.get_mut().iter_mut().for_each(|chunk| chunk.length = 0);
         let chunks = &self.0;

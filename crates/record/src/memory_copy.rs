@@ -6,17 +6,20 @@ use std::ops::Range;
 use crate::memory;
 use crate::ptrace::thread::Thread;
 
-/// More would take too long to unwind at every sample: a frame can have as few as 8 bytes.
+/// A larger copy would take too long to unwind at every sample, since a frame can have as few as 8
+/// bytes.
 pub(crate) const MAX_BYTES: u64 = 256 << 10;
 /// Parts start and end at multiples of this, so that one often holds the next that is wanted.
 /// It divides a page, so the added bytes can be read.
 const ALIGNMENT: u64 = 1 << 10;
-/// A larger part costs more to read in vain than to read by itself.
+/// A larger part is not prefetched, since reading it in vain costs more than a system call of its
+/// own.
 const MAX_PREFETCH: u64 = 4 << 10;
 
 #[derive(Default)]
 pub(crate) struct MemoryCopy {
-    /// The first `filled` are in use. The rest stay, since fresh memory would prolong a stop.
+    /// The first `filled` bytes are in use. The rest stay allocated, since to allocate would
+    /// prolong a stop.
     bytes: Vec<u8>,
     filled: usize,
     /// The addresses of each part, and where it starts in `bytes`.
@@ -31,7 +34,8 @@ fn covers(outer: &Range<u64>, inner: &Range<u64>) -> bool {
 }
 
 impl MemoryCopy {
-    /// Starts anew with the parts that an earlier one [`wanted`](Self::wanted), for one system call.
+    /// Empties the copy, and reads in one system call the parts that an earlier copy
+    /// [`wanted`](Self::wanted).
     pub(crate) fn prefetch(&mut self, thread: Thread, likely: &[Range<u64>]) {
         self.parts.clear();
         self.wanted.clear();
@@ -44,7 +48,8 @@ impl MemoryCopy {
         &self.wanted
     }
 
-    /// `None` if these bytes cannot be read, or would make too many.
+    /// Copies these bytes and returns them, unless they cannot be read or would make the copy too
+    /// large.
     pub(crate) fn add(&mut self, thread: Thread, addresses: Range<u64>) -> Option<&[u8]> {
         let part = addresses.start / ALIGNMENT * ALIGNMENT
             ..addresses.end.checked_next_multiple_of(ALIGNMENT)?;
@@ -64,7 +69,7 @@ impl MemoryCopy {
         self.word(address)
     }
 
-    /// Up to the first that cannot be read.
+    /// Copies the parts, up to the first one that cannot be read.
     fn read(&mut self, thread: Thread, parts: &[Range<u64>]) {
         let length = |part: &Range<u64>| (part.end - part.start) as usize;
         let mut at = self.filled;

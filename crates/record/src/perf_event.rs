@@ -1,208 +1,165 @@
 //! Perf events that stop one traced thread each time they fire.
 
 use std::cell::Cell;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::os::fd::AsRawFd;
 
 use binary::PAGE;
-use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
-use perf_event_open_sys::{ioctls, perf_event_open};
+use perf_event::data::Record;
+use perf_event::events::{Breakpoint, Software};
+use perf_event::{Builder, Counter, ReadFormat, SampleFlag, Sampler};
+use perf_event_open_sys::bindings::{PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_USER};
+use perf_event_open_sys::ioctls;
 
 use crate::ptrace::thread::{EVENT_SIGNAL, Thread};
 
-/// From `fcntl.h`; the libc crate lacks them.
+// The libc crate lacks these constants of `fcntl.h`.
 const F_SETSIG: i32 = 10;
 const F_SETOWN_EX: i32 = 15;
 const F_OWNER_TID: i32 = 0;
 
+/// What an event counts.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Trigger {
-    /// Each nanosecond on a processor.
+    /// The thread has spent a nanosecond on a processor.
     Clock,
     /// The instruction at this address is about to run.
     Execute(u64),
     /// The word at this address has been written.
     Write(u64),
-    /// A page has been mapped in without, or with, reading from disk. The log has the address and
-    /// the page's size, and for the first, each new mapping.
+    /// A page has been mapped in without reading from disk. This event also logs each new mapping.
     MinorFault,
+    /// A page has been read in from disk.
     MajorFault,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
     User,
-    /// Needs root, or `perf_event_paranoid` under 2.
+    /// This needs root, or `perf_event_paranoid` under 2.
     UserAndKernel,
 }
 
-pub(crate) struct Event {
-    file: File,
+pub(crate) struct Event<C = Counter> {
+    counter: C,
     period: Cell<u64>,
 }
 
+/// An event with a ring buffer, in which the kernel logs each firing.
+pub(crate) type LoggedEvent = Event<Sampler>;
+
+/// One record of a ring buffer.
+pub(crate) enum Entry<'a> {
+    /// The clock event fired.
+    Fired { in_kernel: bool },
+    /// A page of this size was mapped in for this address.
+    Fault { address: u64, bytes: u64 },
+    /// These addresses were mapped, under this name.
+    Mapped(Range<u64>, &'a [u8]),
+    /// This many records were dropped because the buffer was full.
+    Lost(u64),
+}
+
 impl Event {
-    /// An event that fires once in `period` times.
+    /// Opens an event that fires once in `period` occurrences of its trigger.
     pub(crate) fn open(
         thread: Thread,
         trigger: Trigger,
         scope: Scope,
         period: u64,
     ) -> io::Result<Event> {
-        let size = size_of::<perf_event_attr>() as u32;
-        let mut attr =
-            perf_event_attr { size, type_: bindings::PERF_TYPE_SOFTWARE, ..Default::default() };
-        attr.sample_period = period;
-        attr.set_exclude_kernel((scope == Scope::User).into());
-        attr.set_exclude_hv(1);
-
-        let mut watch = |kind: u32, address: u64| {
-            (attr.type_, attr.bp_type) = (bindings::PERF_TYPE_BREAKPOINT, kind);
-            (attr.bp_addr, attr.bp_len) = (address, bindings::HW_BREAKPOINT_LEN_8.into());
+        let mut builder = match trigger {
+            Trigger::Clock => Builder::new(Software::CPU_CLOCK),
+            Trigger::Execute(address) => Builder::new(Breakpoint::execute(address)),
+            Trigger::Write(address) => Builder::new(Breakpoint::write(address, 8)),
+            Trigger::MinorFault => Builder::new(Software::PAGE_FAULTS_MIN),
+            Trigger::MajorFault => Builder::new(Software::PAGE_FAULTS_MAJ),
         };
-        match trigger {
-            Trigger::Execute(address) => watch(bindings::HW_BREAKPOINT_X, address),
-            Trigger::Write(address) => watch(bindings::HW_BREAKPOINT_W, address),
-            Trigger::Clock => attr.config = bindings::PERF_COUNT_SW_CPU_CLOCK.into(),
-            Trigger::MajorFault => attr.config = bindings::PERF_COUNT_SW_PAGE_FAULTS_MAJ.into(),
-            Trigger::MinorFault => {
-                attr.config = bindings::PERF_COUNT_SW_PAGE_FAULTS_MIN.into();
-                attr.set_mmap(1);
-                attr.set_mmap_data(1);
-            }
+        builder.observe_pid(thread.tid as i32).exclude_kernel(scope == Scope::User);
+        builder.sample_period(period).read_format(ReadFormat::empty()).enabled(true);
+        if matches!(trigger, Trigger::MinorFault) {
+            builder.mmap(true).mmap_data(true);
         }
-        if matches!(trigger, Trigger::MinorFault | Trigger::MajorFault) {
-            attr.sample_type =
-                (bindings::PERF_SAMPLE_ADDR | bindings::PERF_SAMPLE_DATA_PAGE_SIZE).into();
-        }
-        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
-        let open = |attr: &mut perf_event_attr| {
-            // SAFETY: `attr` outlives the call.
-            Errno::result(unsafe { perf_event_open(attr, thread.tid as i32, -1, -1, flags) })
+        let counter = if matches!(trigger, Trigger::MinorFault | Trigger::MajorFault) {
+            // Linux before 5.11 refuses to log page sizes.
+            let with_sizes =
+                builder.sample(SampleFlag::ADDR).clone().sample(SampleFlag::DATA_PAGE_SIZE).build();
+            with_sizes.or_else(|_| builder.build())?
+        } else {
+            builder.build()?
         };
-        let fd = open(&mut attr).or_else(|_| {
-            // Linux before 5.11 has no page sizes.
-            attr.sample_type &= !u64::from(bindings::PERF_SAMPLE_DATA_PAGE_SIZE);
-            open(&mut attr)
-        })?;
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        let event = Event { file: unsafe { File::from_raw_fd(fd) }, period: period.into() };
-        let owner = [F_OWNER_TID, thread.tid as i32];
+        let (fd, owner) = (counter.as_raw_fd(), [F_OWNER_TID, thread.tid as i32]);
         // SAFETY: `owner` has the layout of `struct f_owner_ex`, and outlives the call.
         Errno::result(unsafe { libc::fcntl(fd, F_SETOWN_EX, owner.as_ptr()) })?;
         // SAFETY: this command takes a number.
         Errno::result(unsafe { libc::fcntl(fd, F_SETSIG, EVENT_SIGNAL) })?;
+        let event = Event { counter, period: period.into() };
         event.set_muted(false);
         Ok(event)
     }
 
-    /// A muted event goes on counting and logging, and stops nothing.
-    pub(crate) fn set_muted(&self, is_muted: bool) {
-        let _ = fcntl(
-            &self.file,
-            FcntlArg::F_SETFL(if is_muted { OFlag::empty() } else { OFlag::O_ASYNC }),
-        );
+    /// A disabled event costs the thread nothing.
+    pub(crate) fn set_enabled(&mut self, is_enabled: bool) {
+        let _ = if is_enabled { self.counter.enable() } else { self.counter.disable() };
     }
 
-    /// A new period also starts the count towards it anew.
+    /// Returns how often the trigger has occurred.
+    pub(crate) fn count(&mut self) -> u64 {
+        self.counter.read().unwrap_or(0)
+    }
+
+    /// Gives the event a ring buffer. The number of pages is a power of two.
+    pub(crate) fn logged(self, pages: usize) -> io::Result<LoggedEvent> {
+        Ok(Event { counter: self.counter.sampled(pages * PAGE as usize)?, period: self.period })
+    }
+
+    /// Logs this event's firings in the ring buffer of another event of the same thread.
+    pub(crate) fn log_into(&self, other: &LoggedEvent) -> io::Result<()> {
+        let (ours, theirs) = (self.counter.as_raw_fd(), other.counter.as_raw_fd());
+        // SAFETY: this command takes a descriptor.
+        Errno::result(unsafe { ioctls::SET_OUTPUT(ours, theirs) })?;
+        Ok(())
+    }
+}
+
+impl<C: AsRawFd> Event<C> {
+    /// A muted event goes on counting and logging, but does not stop its thread.
+    pub(crate) fn set_muted(&self, is_muted: bool) {
+        let flags = if is_muted { 0 } else { libc::O_ASYNC };
+        // SAFETY: this command takes a number.
+        unsafe { libc::fcntl(self.counter.as_raw_fd(), libc::F_SETFL, flags) };
+    }
+
+    /// A new period also restarts the count towards the next firing.
     pub(crate) fn set_period(&self, period: u64) {
         if self.period.replace(period) != period {
             // SAFETY: the kernel reads the period through the pointer, which outlives the call.
-            unsafe { ioctls::PERIOD(self.file.as_raw_fd(), &raw const period as u64) };
+            unsafe { ioctls::PERIOD(self.counter.as_raw_fd(), &raw const period as u64) };
         }
     }
-
-    /// A disabled event costs nothing.
-    pub(crate) fn set_enabled(&self, is_enabled: bool) {
-        let command = if is_enabled { ioctls::ENABLE } else { ioctls::DISABLE };
-        // SAFETY: these commands take no pointers.
-        unsafe { command(self.file.as_raw_fd(), 0) };
-    }
-
-    /// How often its trigger has occurred.
-    pub(crate) fn count(&self) -> u64 {
-        let mut count = [0; 8];
-        (&self.file).read_exact(&mut count).map_or(0, |()| u64::from_ne_bytes(count))
-    }
-
-    /// Starts a log of its firings, with room for a power of two of pages.
-    pub(crate) fn log(&self, pages: usize) -> io::Result<Log> {
-        Ok(Log(MmapOptions::new().len((1 + pages) * PAGE as usize).map_raw(&self.file)?))
-    }
-
-    /// Logs its firings in the log of another event of its thread.
-    pub(crate) fn share_log_of(&self, other: &Event) -> io::Result<()> {
-        // SAFETY: this command takes a descriptor.
-        Ok(Errno::result(unsafe {
-            ioctls::SET_OUTPUT(self.file.as_raw_fd(), other.file.as_raw_fd())
-        })
-        .map(drop)?)
-    }
 }
 
-/// The kernel's ring buffer: a page of control fields, then the records.
-pub(crate) struct Log(MmapRaw);
-
-#[derive(Clone, Debug)]
-pub(crate) enum Entry {
-    Fired {
-        in_kernel: bool,
-    },
-    Fault {
-        address: u64,
-        bytes: u64,
-    },
-    Mapped(Range<u64>, Vec<u8>),
-    /// The log was full for this many.
-    Lost(u64),
-}
-
-impl Log {
-    fn word(&self, offset: usize) -> &AtomicU64 {
-        assert!(offset.is_multiple_of(8) && offset < self.0.len());
-        // SAFETY: the word is aligned and inside the mapping, which only the kernel shares.
-        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(offset).cast()) }
-    }
-
-    /// Takes what was logged since the last time.
-    pub(crate) fn drain(&self, mut take: impl FnMut(Entry)) {
-        let head = self
-            .word(std::mem::offset_of!(perf_event_mmap_page, data_head))
-            .load(Ordering::Acquire);
-        let tail = self.word(std::mem::offset_of!(perf_event_mmap_page, data_tail));
-        let mut position = tail.load(Ordering::Relaxed);
-        while position < head {
-            let field = |index: u64| {
-                self.word((PAGE + (position + 8 * index) % (self.0.len() as u64 - PAGE)) as usize)
-                    .load(Ordering::Relaxed)
-            };
-            let (kind, misc, size) = (field(0) as u32, (field(0) >> 32) as u32, field(0) >> 48);
-            let in_kernel =
-                misc & bindings::PERF_RECORD_MISC_CPUMODE_MASK != bindings::PERF_RECORD_MISC_USER;
-            match kind {
-                bindings::PERF_RECORD_SAMPLE if size == 8 => take(Entry::Fired { in_kernel }),
-                bindings::PERF_RECORD_SAMPLE => take(Entry::Fault {
-                    address: field(1),
-                    bytes: if size > 16 { field(2).max(PAGE) } else { PAGE },
+impl LoggedEvent {
+    /// Takes what was logged since the last call.
+    pub(crate) fn drain(&mut self, mut take: impl FnMut(Entry)) {
+        while let Some(record) = self.counter.next_record() {
+            let mode = u32::from(record.misc()) & PERF_RECORD_MISC_CPUMODE_MASK;
+            match record.parse_record() {
+                Ok(Record::Sample(sample)) => take(match sample.addr() {
+                    Some(address) => {
+                        let bytes = sample.data_page_size().unwrap_or(0).max(PAGE);
+                        Entry::Fault { address, bytes }
+                    }
+                    None => Entry::Fired { in_kernel: mode != PERF_RECORD_MISC_USER },
                 }),
-                bindings::PERF_RECORD_MMAP => {
-                    let name: Vec<u8> = (5..size / 8)
-                        .flat_map(|at| field(at).to_ne_bytes())
-                        .take_while(|&byte| byte != 0)
-                        .collect();
-                    take(Entry::Mapped(field(2)..field(2) + field(3), name))
+                Ok(Record::Mmap(map)) => {
+                    take(Entry::Mapped(map.addr..map.addr + map.len, &map.filename))
                 }
-                bindings::PERF_RECORD_LOST => take(Entry::Lost(field(2))),
+                Ok(Record::Lost(lost)) => take(Entry::Lost(lost.lost)),
                 _ => {}
             }
-            position += size.max(8);
         }
-        tail.store(head, Ordering::Release);
     }
 }

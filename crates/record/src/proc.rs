@@ -1,4 +1,8 @@
 //! What `/proc` says of a process and its threads.
+//!
+//! The procfs crate cannot do this. It rejects a whole `maps` or `status` file for one name that is
+//! not UTF-8, and a `status` that lacks a field, as gVisor's does. It also reopens `stat` and
+//! `schedstat` for each read, and we read those hundreds of times a second.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
@@ -17,13 +21,11 @@ use crate::ptrace::thread::{EVENT_SIGNAL, Thread};
 /// A range of a process's memory that holds code.
 #[derive(Clone, Debug)]
 pub(crate) struct CodeMapping {
-    /// Its addresses.
     pub(crate) addresses: Range<u64>,
-    /// Where in the file they start.
+    /// The offset in the file at which the mapping starts.
     pub(crate) offset: u64,
     /// The file, or a name in brackets.
     pub(crate) path: PathBuf,
-    /// The file's inode.
     pub(crate) inode: u64,
     /// Where we can open that very file, and its present version.
     pub(crate) file: Option<(PathBuf, FileVersion)>,
@@ -39,7 +41,6 @@ pub(crate) struct FileVersion {
 }
 
 impl FileVersion {
-    /// That of a file with this metadata.
     pub(crate) fn of(metadata: &Metadata) -> FileVersion {
         FileVersion {
             identity: (metadata.dev(), metadata.ino()),
@@ -120,7 +121,8 @@ impl Thread {
         Some(Thread { pid: status(tid, "Tgid")?.parse().ok()?, tid })
     }
 
-    /// Under its own id, since the process's first thread may have ended.
+    /// Returns the path of one of the thread's files in `/proc`. The path starts with the thread's
+    /// own id, since the process's first thread may have ended.
     pub(crate) fn file(self, name: &str) -> PathBuf {
         format!("/proc/{0}/task/{0}/{name}", self.tid).into()
     }
@@ -135,20 +137,21 @@ impl Thread {
         String::from_utf8_lossy(&words).split_terminator('\0').map(String::from).collect()
     }
 
-    /// Nanoseconds on a processor so far. This can still be read after its end, until we take that.
+    /// Returns the thread's nanoseconds on a processor. This can still be read after the thread has
+    /// ended, until we reap it.
     pub(crate) fn processor_time(self) -> Option<u64> {
         Some(SchedStat::open(self).ok()?.usage()?.nanoseconds)
     }
 
-    /// For a process's first thread, the stack pointer with which it began.
+    /// Returns the stack pointer with which the process began, if this is its first thread.
     pub(crate) fn first_frame(self) -> Option<u64> {
         (self.tid == self.pid).then(|| self.stat_field(28))?
     }
 
-    /// Numbered as in proc(5).
+    /// Reads a field of `stat`, numbered as in proc(5).
     fn stat_field<T: FromStr>(self, number: usize) -> Option<T> {
         let line = fs::read(self.file("stat")).ok()?;
-        // The second is the name, which can hold anything.
+        // The second field is the thread's name, which can hold any byte.
         let after_name = line.rsplit(|&byte| byte == b')').next()?;
         str::from_utf8(after_name).ok()?.split_whitespace().nth(number - 3)?.parse().ok()
     }
@@ -163,12 +166,12 @@ impl Thread {
         self.stat_field::<u64>(9).is_none_or(|flags| flags & PF_EXITING != 0)
     }
 
-    /// In clock ticks since the machine started.
+    /// Returns when the thread started, in clock ticks since the machine booted.
     pub(crate) fn start_time(self) -> Option<u64> {
         self.stat_field(22)
     }
 
-    /// The process that is told of its process's end.
+    /// Returns the id of the parent process.
     pub(crate) fn parent(self) -> Option<u32> {
         self.stat_field(4)
     }
@@ -200,7 +203,7 @@ impl Thread {
         self.stat_field(3) == Some('R')
     }
 
-    /// The thread that traces it.
+    /// Returns the id of the thread that traces this one.
     pub(crate) fn tracer(self) -> Option<u32> {
         status(self.tid, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)
     }
@@ -247,7 +250,8 @@ impl Thread {
         .collect()
     }
 
-    /// The very file that is mapped, though it was replaced since or is in a container.
+    /// Finds a path to the very file that is mapped, even if it has been replaced or is in a
+    /// container.
     fn mapped_file(self, mapping: &Mapping) -> Option<(PathBuf, FileVersion)> {
         let Range { start, end } = mapping.addresses;
         let in_root = self.file("root").join(mapping.path.strip_prefix("/").ok()?);
@@ -286,7 +290,7 @@ pub(crate) struct SchedStat {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Usage {
-    /// On a processor. For a thread that is on one now, this lags by a few milliseconds.
+    /// The thread's time on a processor. While the thread runs, this lags by a few milliseconds.
     pub(crate) nanoseconds: u64,
     /// How often it has been given a processor.
     pub(crate) timeslices: u64,

@@ -1,7 +1,7 @@
-//! From a stopped thread to a sample of the profile.
+//! Turning a stopped thread into a sample of the profile.
 //!
-//! Where its stacks can be copied, it runs on at once, and waits neither for the unwinder nor for
-//! its program's tables to be read.
+//! If the thread's stacks can be copied, it runs on at once. It then waits neither for the unwinder
+//! nor for its program's tables to be read.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -27,9 +27,10 @@ const MAX_DOUBLINGS: u32 = 5;
 const MAX_DEPTH: usize = ALWAYS_TAKEN_DEPTH << MAX_DOUBLINGS;
 /// A thread may rename itself, or load another library in the place of one, at any time.
 const THREAD_REFRESH: Duration = Duration::from_millis(100);
-/// How often a stack that is not whole makes us look for newly loaded code in vain.
+/// An incomplete stack makes us look for newly loaded code. If that does not help, we wait this
+/// long before we look again.
 const CODE_REFRESH: Duration = Duration::from_millis(1);
-/// The most copies that wait for tables.
+/// At most this many copied stacks wait for their program's tables to be read.
 const MAX_WAITING: usize = 256;
 /// After a copy that lacked a part of its stack, a thread is unwound in place for so many stops.
 const STOPS_WITHOUT_COPIES: u64 = 1000;
@@ -58,13 +59,14 @@ struct Sampled {
 /// What a stack is charged for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Charge {
-    /// What its innermost frame did.
+    /// The innermost frame did the work itself.
     Own,
-    /// What the kernel did for it.
+    /// The kernel did the work for the stack.
     Kernel,
-    /// A block that it allocated. Of a merged allocation, it is the one that has the byte at this offset.
+    /// The stack allocated a block. Where the compiler merged several allocations, it is the block
+    /// that has the byte at this offset.
     Allocation(u64),
-    /// A fault at this address.
+    /// The stack caused a page fault at this address.
     Fault(u64),
 }
 
@@ -73,9 +75,9 @@ pub(crate) struct Sample {
     thread: Thread,
     time: u64,
     stack: Taken,
-    /// How many stacks it stands for.
+    /// How many stacks this one stands for, since only some of the deepest are taken.
     factor: u64,
-    /// Each has its weight and its count.
+    /// Each charge comes with its weight and its count of samples.
     charges: Vec<(Charge, u64, u64)>,
 }
 
@@ -122,13 +124,13 @@ impl Sampler {
         self.code.runtime(thread.pid)
     }
 
-    /// For page faults, notes a mapping that has just been made.
+    /// Notes a mapping that has just been made, so that page faults in it can be named.
     pub(crate) fn mapped(&mut self, pid: u32, addresses: Range<u64>, name: &[u8]) {
         self.flush();
         self.profile.apply(Event::MapMemory { pid, addresses, name, is_new: true });
     }
 
-    /// For page faults, learns what is at the address, if that was mapped before we looked.
+    /// Reads the process's mappings if none that we know holds the address of a page fault.
     pub(crate) fn find_mapping(&mut self, thread: Thread, address: u64) {
         if !self.profile.has_memory_at(thread.pid, address) {
             self.flush();
@@ -145,7 +147,8 @@ impl Sampler {
         }
     }
 
-    /// Takes the stack of a stopped thread. `None` if it is not the turn of one as deep as this.
+    /// Takes the stack of a stopped thread. Returns `None` for a very deep stack that is skipped
+    /// this time.
     pub(crate) fn stack(&mut self, thread: Thread, registers: &Registers) -> Option<&mut Sample> {
         if !self.profile.has_code_at(thread.pid, registers.rip) {
             self.read_code(thread);
@@ -175,7 +178,7 @@ impl Sampler {
         self.pending.back_mut()
     }
 
-    /// Without a copy, the thread must be stopped.
+    /// Unwinds the copy. Without one this reads the thread's memory, so the thread must be stopped.
     fn unwind(
         &mut self,
         thread: Thread,
@@ -206,7 +209,8 @@ impl Sampler {
         if self.pending.len() > MAX_WAITING || !self.code.is_reading_tables() {
             self.flush();
         } else if let Some(last) = self.pending.back().filter(|_| is_new) {
-            // By its turn, its process may be gone, and with it the list of what it has loaded.
+            // By the time that this stack is unwound, its process may be gone, and with it the list
+            // of the code that it has loaded.
             self.read_code(last.thread);
         }
     }
@@ -247,13 +251,13 @@ impl Sampler {
         }
     }
 
-    /// For a thread that we no longer sample.
+    /// Forgets a thread that we no longer sample.
     pub(crate) fn forget(&mut self, thread: Thread) {
         self.flush();
         self.threads.remove(&thread.tid);
     }
 
-    /// For a process that has ended, or runs another program.
+    /// Forgets a process that has ended, or runs another program.
     pub(crate) fn forget_process(&mut self, pid: u32) {
         self.flush();
         self.code.forget(pid);

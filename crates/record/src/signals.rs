@@ -40,7 +40,8 @@ pub(crate) struct Inherited {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sent {
     pub(crate) signal: Signal,
-    /// Then the whole foreground process group got it, the command too.
+    /// A signal from the terminal goes to the whole foreground process group, so the command got it
+    /// too.
     pub(crate) is_from_terminal: bool,
 }
 
@@ -58,7 +59,8 @@ impl Signals {
     pub(crate) fn take_over() -> nix::Result<Signals> {
         let taken: SigSet = ENDING.into_iter().chain(PAUSING).chain(OTHERS).collect();
         let blocked = taken.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        // SAFETY: the default action runs no code of ours. If ignored, the signal is never sent.
+        // SAFETY: the default action runs no code of ours. We need it because an ignored `SIGCHLD`
+        // is never sent.
         let on_child = unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         Ok(Signals { taken, inherited: Inherited { blocked, on_child } })
     }

@@ -14,7 +14,8 @@ use crate::ptrace::thread::{Registers, Thread, general};
 const RED_ZONE: u64 = 128;
 /// Until it grows, an inner fiber is smaller than this.
 const SMALL_FIBER: u64 = 1 << 10;
-/// With more fibers, or more words that look like a link, to unwind in place is as quick.
+/// With more fibers than this, or more words that look like a link to a fiber, it is as quick to
+/// unwind while the thread is stopped.
 const MAX_FIBERS: usize = 32;
 const MAX_LINKS: usize = 8;
 
@@ -32,7 +33,7 @@ impl Copier {
         Copier { thread, first_frame: thread.first_frame(), likely: Vec::new() }
     }
 
-    /// Overwrites the excerpt, and says whether it holds all the stacks.
+    /// Overwrites the copy, and says whether it holds all the stacks.
     pub(crate) fn copy(
         &mut self,
         copy: &mut MemoryCopy,
@@ -68,7 +69,8 @@ impl Copier {
             0 => (0, 0),
             _ => fibers.current(state, |address| copy.add_word(thread, address))?,
         };
-        // So far from the system stack, the thread is running on its fiber.
+        // A stack pointer this far from the system stack means that the thread is running on its
+        // fiber.
         if top.wrapping_sub(registers.rsp) > MAX_BYTES {
             copy.add(thread, link..top)?;
             return self.add_fibers(copy, &fibers, fiber, &[registers.rsp]);
@@ -103,7 +105,8 @@ impl Copier {
             match fibers.parent(fiber.handler, |at| copy.word(at))? {
                 Parent::Fiber(parent) => address = parent,
                 Parent::None => return Some(()),
-                // It is in the heap, where only unwinding in place can reach it.
+                // The parent is kept in the heap, which we can only read while the thread is
+                // stopped.
                 Parent::Hidden => return None,
             }
         }

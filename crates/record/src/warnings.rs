@@ -5,7 +5,7 @@ use std::io;
 use crate::memory;
 use crate::ptrace::thread::{EVENT_SIGNAL, Thread};
 
-/// Each is said once.
+/// The warnings of a recording, without repeats.
 #[derive(Default)]
 pub(crate) struct Warnings(pub(crate) Vec<String>);
 
@@ -16,7 +16,7 @@ impl Warnings {
         }
     }
 
-    /// For a thread whose perf event or file in `/proc` could not be opened.
+    /// Warns that a thread's perf event or file in `/proc` could not be opened.
     pub(crate) fn note_failure(&mut self, thread: Thread, error: &io::Error) {
         let remedy = match error.raw_os_error() {
             Some(libc::ESRCH) => return,
@@ -30,7 +30,7 @@ impl Warnings {
         self.note(format!("some threads were not sampled: {error}; {remedy}"));
     }
 
-    /// For a thread whose events fire without stopping it.
+    /// Warns if a thread whose events fire without stopping it blocks their signal.
     pub(crate) fn check_signal(&mut self, thread: Thread) {
         if thread.blocks(EVENT_SIGNAL) {
             self.note(
@@ -39,7 +39,7 @@ impl Warnings {
         }
     }
 
-    /// For a stopped thread, and an address that it has mapped.
+    /// Warns if we may not read a stopped thread's memory. The address must be mapped.
     pub(crate) fn check_memory(&mut self, thread: Thread, address: u64) {
         if let Some(denial) = memory::denial(thread, address) {
             self.note(format!(

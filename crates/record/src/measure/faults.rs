@@ -7,14 +7,14 @@ use profile::Unit;
 use rustc_hash::FxHashMap;
 
 use super::meter::{Cause, Measured, Meter};
-use crate::perf_event::{Entry, Event, Log, Scope, Trigger};
+use crate::perf_event::{Entry, Event, LoggedEvent, Scope, Trigger};
 use crate::ptrace::thread::{Registers, Thread};
 use crate::sampler::{Charge, Sampler};
 use crate::warnings::Warnings;
 
 const TICK: Duration = Duration::from_millis(100);
 const LOG_PAGES: usize = 4;
-/// More faults than a thread has while it blocks signals for a moment.
+/// A thread that blocks signals only for a moment has fewer faults than this without a stop.
 const MAX_UNSEEN: usize = 1000;
 
 #[derive(Default)]
@@ -24,8 +24,9 @@ pub(super) struct Faults {
 }
 
 struct Watched {
-    events: [Event; 2],
-    log: Log,
+    /// Both events log into the ring buffer of the first.
+    minor: LoggedEvent,
+    major: Event,
     /// The address and bytes of each fault since its last stop.
     faults: Vec<(u64, u64)>,
 }
@@ -33,10 +34,10 @@ struct Watched {
 impl Watched {
     fn open(thread: Thread, scope: Scope) -> std::io::Result<Watched> {
         let open = |trigger| Event::open(thread, trigger, scope, 1);
-        let events = [open(Trigger::MinorFault)?, open(Trigger::MajorFault)?];
-        let log = events[0].log(LOG_PAGES)?;
-        events[1].share_log_of(&events[0])?;
-        Ok(Watched { events, log, faults: Vec::new() })
+        let (minor, major) = (open(Trigger::MinorFault)?, open(Trigger::MajorFault)?);
+        let minor = minor.logged(LOG_PAGES)?;
+        major.log_into(&minor)?;
+        Ok(Watched { minor, major, faults: Vec::new() })
     }
 }
 
@@ -68,13 +69,14 @@ impl Meter for Faults {
         sampler: &mut Sampler,
     ) {
         // One thread can touch what another has mapped.
-        for (_, Watched { log, faults, .. }) in
+        for (_, Watched { minor, faults, .. }) in
             self.threads.iter_mut().filter(|(other, _)| other.pid == thread.pid)
         {
-            log.drain(|entry| match entry {
+            minor.drain(|entry| match entry {
                 Entry::Fault { address, bytes } => faults.push((address, bytes)),
-                Entry::Mapped(addresses, name) => sampler.mapped(thread.pid, addresses, &name),
-                // Only one long system call can fill the log, and that goes through one buffer.
+                Entry::Mapped(addresses, name) => sampler.mapped(thread.pid, addresses, name),
+                // Only one long system call can fill the ring buffer, and its faults are all in one
+                // mapping, so the lost ones join the last that we saw.
                 Entry::Lost(count) => {
                     if let Some((_, bytes)) = faults.last_mut() {
                         *bytes += count * PAGE;
@@ -98,9 +100,8 @@ impl Meter for Faults {
 
     fn set_muted(&mut self, thread: Thread, is_muted: bool) {
         if let Some(watched) = self.threads.get(&thread) {
-            for event in &watched.events {
-                event.set_muted(is_muted);
-            }
+            watched.minor.set_muted(is_muted);
+            watched.major.set_muted(is_muted);
         }
     }
 

@@ -19,13 +19,13 @@ pub(crate) enum Cause {
 }
 
 pub(crate) trait Meter: Send {
-    /// For a thread that is new to us, or has begun another program.
+    /// Begins to measure a thread that is new to us, or has begun another program.
     fn start(&mut self, thread: Thread, sampler: &mut Sampler);
 
     /// Closes the events of a thread that has ended, or that we detach from.
     fn forget(&mut self, thread: Thread);
 
-    /// For a process that has ended, or runs another program.
+    /// Forgets a process that has ended, or runs another program.
     fn forget_process(&mut self, _pid: u32) {}
 
     fn on_stop(
@@ -36,7 +36,7 @@ pub(crate) trait Meter: Send {
         sampler: &mut Sampler,
     );
 
-    /// While it is muted, nothing of ours may stop the thread in the kernel.
+    /// While a thread is muted, nothing of ours may stop it in the kernel.
     fn set_muted(&mut self, _thread: Thread, _is_muted: bool) {}
 
     /// Whether one stop is often followed at once by another.
@@ -44,7 +44,7 @@ pub(crate) trait Meter: Send {
         true
     }
 
-    /// Looks after the threads between their stops, and says when to do so again.
+    /// Does the periodic work between stops, and returns the time until the next call.
     fn tick(&mut self) -> Duration;
 
     /// Stops all events, and says what was measured.

@@ -10,22 +10,25 @@ use rustc_hash::FxHashMap;
 
 use super::meter::{Cause, Measured, Meter};
 use crate::memory;
-use crate::perf_event::{Entry, Event, Log, Scope, Trigger};
+use crate::perf_event::{Entry, Event, LoggedEvent, Scope, Trigger};
 use crate::proc::{SchedStat, Usage};
 use crate::ptrace::thread::{EVENT_SIGNAL, Registers, Thread, syscall};
 use crate::sampler::{Charge, Sampler};
 use crate::warnings::Warnings;
 
-/// A thread that needs no probes, or has been idle for `IDLE_AFTER` ticks, is looked at once in this many.
+/// A thread that needs no probes, or has been idle for `IDLE_AFTER` ticks, is polled once in this
+/// many ticks.
 const SLOW_TICKS: u64 = 8;
 const IDLE_AFTER: u64 = 500;
-/// How many periods of unsampled time a thread carries along, where its event samples user space.
+/// Where a thread's event samples only user space, at most this many periods of its unsampled time
+/// are kept for later probes to account for.
 const MAX_UNSAMPLED_PERIODS: u64 = 16;
-/// Where probes only serve kernel time, the less of that there is, the fewer are made: down to one
-/// in this many ticks. Each then weighs as much more.
+/// Where probes measure only kernel time, we make fewer of them when there is little of it, down to
+/// one in this many ticks. Each probe then weighs as much more.
 const MAX_STRIDE: u64 = 4;
-/// A thread that is twice in a row found silent and blocking our signal loses its event. Once is not
-/// enough, because the C library blocks all signals for a moment in `fork` and `pthread_create`.
+/// A thread loses its event if this many checks in a row find it without samples and blocking our
+/// signal. One is not enough, because the C library blocks all signals for a moment in `fork` and
+/// `pthread_create`.
 const MAX_TIMES_BLOCKED: u32 = 2;
 /// The ticks between two checks of whether such a thread still blocks the signal.
 const BLOCKED_TICKS: u64 = 64;
@@ -37,11 +40,11 @@ const NO_SCHEDSTAT: &str = "this system has no /proc/PID/schedstat, without whic
     outside that sandbox, or with `perf record --call-graph dwarf`";
 
 pub(super) struct Time {
-    /// Nanoseconds.
+    /// The nanoseconds of processor time between two samples of a thread.
     period: u64,
     threads: FxHashMap<Thread, Clock>,
     ticks: u64,
-    /// The ticks from our last look at the threads to the next.
+    /// The ticks from our last poll of the threads to the next.
     stride: u64,
     /// The time that the threads have used, and how much of it was sampled in user space.
     used: u64,
@@ -51,7 +54,7 @@ pub(super) struct Time {
 
 /// How much of a thread's time an event samples.
 enum Coverage {
-    All(Event, Log),
+    All(LoggedEvent),
     User(Event),
     None,
 }
@@ -61,9 +64,17 @@ impl Coverage {
         // A first period of any length gives a short-lived thread its due chance.
         let open = |scope| Event::open(thread, Trigger::Clock, scope, fastrand::u64(1..=period));
         open(Scope::UserAndKernel)
-            .and_then(|event| event.log(1).map(|log| Coverage::All(event, log)))
+            .and_then(|event| event.logged(1).map(Coverage::All))
             .or_else(|_| open(Scope::User).map(Coverage::User))
             .unwrap_or(Coverage::None)
+    }
+
+    fn set_period(&self, period: u64) {
+        match self {
+            Coverage::All(event) => event.set_period(period),
+            Coverage::User(event) => event.set_period(period),
+            Coverage::None => {}
+        }
     }
 }
 
@@ -72,9 +83,9 @@ struct Clock {
     has_fired: bool,
     is_muted: bool,
     schedstat: SchedStat,
-    /// Up to where its time is in the profile.
+    /// The thread's processor time up to which the profile accounts for it.
     sampled: u64,
-    /// As of our last look.
+    /// The scheduler's account of the thread at our last poll.
     usage: Usage,
     was_runnable: bool,
     /// The last ticks at which it had run, and at which its event stopped it.
@@ -90,7 +101,7 @@ struct Probe {
     tick: u64,
     /// How many ticks it stands for.
     stride: u64,
-    /// It has slept lately, so it may be runnable without having run since.
+    /// The thread has slept lately, so it may be runnable without having run since.
     may_have_woken: bool,
 }
 
@@ -114,7 +125,7 @@ impl Time {
         // This root gives the whole profile the least variance for its number of stops.
         let for_kernel = (self.used as f64 / in_kernel as f64).sqrt().round() as u64;
         let needed = |clock: &Clock| match clock.coverage {
-            Coverage::All(..) => SLOW_TICKS,
+            Coverage::All(_) => SLOW_TICKS,
             Coverage::User(_) => for_kernel.clamp(1, MAX_STRIDE),
             Coverage::None => 1,
         };
@@ -167,7 +178,7 @@ impl Meter for Time {
         if cause == Cause::Event {
             (clock.signalled_at, clock.times_blocked) = (now, 0);
         }
-        if cause != Cause::Event && !matches!(clock.coverage, Coverage::All(..)) {
+        if cause != Cause::Event && !matches!(clock.coverage, Coverage::All(_)) {
             let probe = probe.or((cause == Cause::MutingChanged).then_some(Probe {
                 tick: 0,
                 stride: 1,
@@ -193,7 +204,7 @@ impl Meter for Time {
     fn set_muted(&mut self, thread: Thread, is_muted: bool) {
         if let Some(clock) = self.threads.get_mut(&thread) {
             clock.is_muted = is_muted;
-            if let Coverage::All(event, _) = &clock.coverage {
+            if let Coverage::All(event) = &clock.coverage {
                 event.set_muted(is_muted);
             }
         }
@@ -204,7 +215,7 @@ impl Meter for Time {
     }
 
     fn tick(&mut self) -> Duration {
-        let is_probed = |clock: &Clock| !matches!(clock.coverage, Coverage::All(..));
+        let is_probed = |clock: &Clock| !matches!(clock.coverage, Coverage::All(_));
         self.ticks += self.stride;
         for (&thread, clock) in &mut self.threads {
             let is_slow_turn = (self.ticks + u64::from(thread.tid)) % SLOW_TICKS < self.stride;
@@ -234,33 +245,30 @@ impl Clock {
     /// How often its event has fired since the last stop, in user space and in the kernel.
     fn fired(&mut self, cause: Cause, registers: &Registers, period: u64) -> [u64; 2] {
         let mut ticks = [0; 2];
-        let event = match (&self.coverage, cause) {
-            (Coverage::All(event, log), Cause::Event | Cause::MutingChanged) => {
-                log.drain(|entry| match entry {
+        match (&mut self.coverage, cause) {
+            (Coverage::All(event), Cause::Event | Cause::MutingChanged) => {
+                event.drain(|entry| match entry {
                     Entry::Fired { in_kernel } => ticks[usize::from(in_kernel)] += 1,
                     Entry::Lost(count) => ticks[1] += count,
                     _ => {}
                 });
-                event
             }
-            (Coverage::User(event), Cause::Event) => {
-                ticks[0] = 1;
-                event
-            }
+            (Coverage::User(_), Cause::Event) => ticks[0] = 1,
             _ => return ticks,
-        };
+        }
         if !std::mem::replace(&mut self.has_fired, true) {
-            event.set_period(period);
+            self.coverage.set_period(period);
             ticks = ticks.map(|count| count.min(1));
         }
-        // The signal was blocked until this call, and those ticks were somewhere else.
+        // Our signal was blocked until this system call, so the ticks in user space belong to other
+        // stacks.
         if syscall(registers).is_some() {
             ticks[0] = 0;
         }
         ticks
     }
 
-    /// The weight of a stop that we asked for.
+    /// Returns the nanoseconds that a probe's stop stands for.
     fn probed(
         &self,
         probe: Probe,
@@ -273,7 +281,7 @@ impl Clock {
         let has_waited = usage.timeslices != self.usage.timeslices;
         let unsampled = usage.nanoseconds.saturating_sub(self.sampled);
         match self.coverage {
-            // It stands where it slept, which is not where its time went.
+            // The thread is still in the call in which it slept, which is not where its time went.
             _ if probe.may_have_woken && has_waited && syscall(registers).is_some() => 0,
             Coverage::None if unsampled >= period / 2 => unsampled,
             // A long call takes several of our ticks to return.
@@ -287,7 +295,8 @@ impl Clock {
         }
     }
 
-    /// For a thread that has run. While it blocks our signal, probes take the place of its event.
+    /// Checks whether a thread that has run blocks our signal. While it does, probes take the place
+    /// of its event.
     fn check_signal(&mut self, thread: Thread, usage: Usage, now: u64, period: u64) {
         let (since_signal, has_event) =
             (now - self.signalled_at, !matches!(self.coverage, Coverage::None));
@@ -325,9 +334,10 @@ impl Clock {
             self.sampled =
                 self.sampled.max(usage.nanoseconds.saturating_sub(MAX_UNSAMPLED_PERIODS * period));
         }
-        if !matches!(self.coverage, Coverage::All(..)) {
+        if !matches!(self.coverage, Coverage::All(_)) {
             let is_runnable = self.schedstat.is_runnable();
-            // Each of our stops and looks can cost it a turn, which makes two a tick. More show that it slept.
+            // Our stop and our poll can each cost the thread a timeslice, which makes two a tick.
+            // More timeslices show that it slept.
             let may_have_woken =
                 !self.was_runnable || usage.timeslices > before.timeslices + 2 + 2 * stride;
             // A thread that has been woken and has yet to run is still inside the call in which it slept.

@@ -1,4 +1,4 @@
-//! Which threads we trace: taking them up, and forgetting them.
+//! Attaching to threads, and forgetting them when they end.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -63,7 +63,7 @@ impl Tracer<'_> {
                 if self.knows(thread.tid) {
                     continue;
                 }
-                match self.seize_during_exec(pid, || thread.seize()) {
+                match self.seize_without_deadlock(pid, || thread.seize()) {
                     Err(_) if thread.has_ended() => {}
                     Err(error) if !thread.is_traced_by_us() => self.warnings.note(format!(
                         "some threads were not sampled: {}",
@@ -78,9 +78,10 @@ impl Tracer<'_> {
         }
     }
 
-    /// Runs `seize`, which attaches to a thread of the process, without a deadlock. To attach waits while
-    /// the process is in an exec, and that waits until we take its other threads' ends, so a helper does that.
-    pub(super) fn seize_during_exec(
+    /// Runs `seize`, which attaches to a thread of the process, without a deadlock. Attaching waits
+    /// while the process is in an exec, and the exec waits until we reap the process's other
+    /// threads, so a second thread of ours reaps them meanwhile.
+    pub(super) fn seize_without_deadlock(
         &mut self,
         pid: u32,
         seize: impl FnOnce() -> nix::Result<()>,
@@ -134,7 +135,7 @@ impl Tracer<'_> {
         Some(thread)
     }
 
-    /// For a thread that has ended.
+    /// Forgets a thread that has ended.
     pub(super) fn forget(&mut self, tid: u32) {
         if let Some(thread) = self.stop_sampling(tid) {
             self.forget_process_if_empty(thread.pid);
@@ -147,7 +148,7 @@ impl Tracer<'_> {
         }
     }
 
-    /// For a process that has ended, or runs another program.
+    /// Forgets a process that has ended, or runs another program.
     pub(super) fn forget_process(&mut self, pid: u32) {
         self.detached.retain(|_, detached| detached.thread.pid != pid);
         let left: Vec<Thread> = self.all_threads().filter(|thread| thread.pid == pid).collect();
@@ -160,7 +161,7 @@ impl Tracer<'_> {
         self.sampler.forget_process(pid);
     }
 
-    /// Those that we trace, and those that we have detached from for a while.
+    /// Returns the threads that we trace, and those that we have detached from for a while.
     pub(super) fn all_threads(&self) -> impl Iterator<Item = Thread> {
         let traced = self.threads.values().map(|traced| traced.thread);
         traced.chain(self.detached.values().map(|detached| detached.thread))

@@ -13,7 +13,7 @@ use super::thread::{EVENT_SIGNAL, Thread};
 use super::tracer::Tracer;
 use crate::proc;
 
-/// How often we look at detached threads. One that has woken goes unsampled for up to two looks.
+/// We poll detached threads this often. One that has woken goes unsampled for up to two polls.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// Less unsampled processor time than this is a sample or two, and gets no warning.
 const NOTABLE_GAP: Duration = Duration::from_millis(5);
@@ -47,7 +47,7 @@ impl Tracer<'_> {
         let urgent: Vec<u32> = not_waiting.map(|detached| detached.thread.pid).collect();
         let mut active = Vec::new();
         for detached in self.detached.values_mut() {
-            // A return that an earlier look found is no longer recent.
+            // A return that an earlier poll found is no longer recent.
             detached.wait.take_if(|wait| wait.has_returned);
             if let Some(time) = detached.take_new_time() {
                 self.unsampled += time;
@@ -76,11 +76,13 @@ impl Tracer<'_> {
         let Some(detached) = self.detached.get(&tid) else { return };
         let (thread, first) = (detached.thread, Thread::first(detached.thread.pid));
         let is_same_process = first.start_time().is_some_and(|at| Some(at) == detached.started_at);
-        // More ignored signals are likely to follow, so among other threads it needs a guard.
+        // More ignored signals are likely to follow, so a thread that is not alone in its process
+        // must stop at its system calls for a while.
         let returned_from = detached.wait.as_ref().and_then(|wait| Some(wait.call.as_ref()?.0));
         let needs_syscall_stops = returned_from.is_some() && self.has_threads(thread.pid);
-        // A guard begins at a stop, and only at a stop is a fork that began untraced sure to be over.
-        // A thread that has just gone back into the same kind of call loses no time by a restart.
+        // We want a stop, because tracing of system calls begins at one, and only at one is a fork
+        // that began untraced sure to be over. A thread that has just gone back into the same kind
+        // of call loses no time by a restart.
         let may_stop = move || match thread.sleeping_call() {
             Some((call, _)) => needs_syscall_stops && Some(call) == returned_from,
             None => thread.is_runnable(),
@@ -96,7 +98,7 @@ impl Tracer<'_> {
         };
         // We attach before we check for an exec, since any later one is then reported.
         if is_same_process {
-            let _ = self.seize_during_exec(thread.pid, seize);
+            let _ = self.seize_without_deadlock(thread.pid, seize);
         }
         let Some(detached) = self.detached.remove(&tid) else { return };
         if !is_same_process || detached.may_run_another_program() {

@@ -12,7 +12,7 @@ const MAX_RESTART_TIME: Duration = Duration::from_millis(1);
 
 pub(super) struct Detached {
     pub(super) thread: Thread,
-    /// `None` for a thread that is detached for the sake of another one's call.
+    /// This is `None` for a thread that is detached for the sake of another one's call.
     pub(super) wait: Option<Wait>,
     /// When its process began, which tells that from a later one with the same id.
     pub(super) started_at: Option<u64>,
@@ -21,7 +21,7 @@ pub(super) struct Detached {
     /// The children that it had when we detached. Any others began untraced.
     pub(super) children: Vec<u32>,
     schedstat: Option<SchedStat>,
-    /// As of our last look.
+    /// The scheduler's account of the thread at our last poll.
     usage: Option<Usage>,
     /// Its processor time since we detached.
     unsampled: Duration,
@@ -32,7 +32,7 @@ pub(super) struct Wait {
     pub(super) call: Option<(i64, String)>,
     /// How often the thread had gone to sleep before the restart.
     sleeps: u64,
-    /// If it was running at our last look, how often it had gone to sleep by then.
+    /// If the thread was running at our last poll, this is how often it had gone to sleep by then.
     running_after: Option<u64>,
     pub(super) has_returned: bool,
 }
@@ -58,7 +58,8 @@ impl Detached {
         }
     }
 
-    /// The processor time that the thread has used since the last look, if it may have run at all.
+    /// Returns the processor time that the thread has used since the last poll, if it may have run
+    /// at all.
     pub(super) fn take_new_time(&mut self) -> Option<Duration> {
         let usage = self.schedstat.as_ref().and_then(SchedStat::usage);
         let before = std::mem::replace(&mut self.usage, usage);

@@ -65,7 +65,7 @@ pub(crate) fn restart(
     }
 }
 
-/// For a stop on the way into or out of a call.
+/// Updates the followed call at a stop on the way into or out of a system call.
 pub(crate) fn follow(thread: Thread, registers: &Registers, followed: &mut Option<Followed>) {
     let Some(call) = returning_syscall(registers) else { return *followed = None };
     if registers.rax == ENTERING {
@@ -120,7 +120,8 @@ fn file_of(thread: Thread, registers: &Registers) -> PathBuf {
     thread.file(&format!("fd/{}", registers.rdi as i32))
 }
 
-/// That file's number, if it is a character device.
+/// Returns the device number of the file that the call's first argument names, if it is a character
+/// device.
 fn device_of(thread: Thread, registers: &Registers) -> Option<u64> {
     let file = file_of(thread, registers).metadata().ok()?;
     file.file_type().is_char_device().then(|| file.rdev())

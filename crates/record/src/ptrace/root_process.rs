@@ -1,4 +1,5 @@
-//! The process that was asked for. If we started it, the shell deals with us in its place.
+//! The process that the user asked us to record. If we started it, the shell signals us in its
+//! place, so we forward those signals.
 
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -15,13 +16,13 @@ pub(crate) const DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(crate) struct RootProcess {
     pub(crate) pid: u32,
-    /// We started it.
+    /// Whether we started the process, rather than attached to it.
     pub(crate) is_command: bool,
     pub(crate) command_line: Vec<String>,
     pub(crate) status: Option<ExitStatus>,
     is_paused: bool,
     last_signal: Option<(i32, Instant)>,
-    /// What we were sent and it was not, and when.
+    /// The signals that we got and the command has not, each with its time.
     to_pass_on: Vec<(Signal, Instant)>,
     asked_to_pause: Option<Instant>,
 }
@@ -31,7 +32,8 @@ impl RootProcess {
         RootProcess { pid, is_command, command_line, ..RootProcess::default() }
     }
 
-    /// `signal` is one that the root is about to get and that we did not send, or 0.
+    /// Notes a change of one of the process's threads. `signal` is one that the thread is about to
+    /// get and that we did not send, or 0.
     pub(crate) fn on_change(&mut self, change: Change, signal: i32) {
         self.is_paused = change == Change::Paused;
         // Each signal that the command gets from elsewhere accounts for one of those that we got.

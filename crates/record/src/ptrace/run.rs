@@ -31,7 +31,8 @@ pub(crate) struct Finished {
     pub(crate) samples: Samples,
 }
 
-/// Their frames get names only after the tracer has ended, so that the program need not wait for that.
+/// The samples of a recording. Their frames get names only after the tracer has ended, so that the
+/// program need not wait for that.
 pub(crate) struct Samples {
     sampler: Sampler,
     measured: Option<Measured>,
@@ -158,7 +159,7 @@ impl Tracer<'_> {
         }
     }
 
-    /// Their ids and names, in the order of the ids.
+    /// Returns the ids and names of the followed processes that still run, in the order of the ids.
     fn running_processes(&self) -> Vec<(u32, String)> {
         let running = self.all_threads().filter(|thread| !thread.has_ended());
         let pids: std::collections::BTreeSet<u32> = running.map(|thread| thread.pid).collect();

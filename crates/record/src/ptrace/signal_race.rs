@@ -1,12 +1,14 @@
-//! Making sure that a thread which an ignored signal woke comes to a stop, where we restart its call.
+//! Making sure that a thread which an ignored signal woke comes to a stop, where we restart its
+//! call.
 //!
 //! A signal for a whole process wakes one thread, but any thread on its way out of a stop may take
 //! it first. The woken one then finds no signal, does not stop, and returns `EINTR`. So whenever
 //! that could happen, we interrupt the process's running threads, of which the woken one is one.
 //!
 //! That leaves a signal from elsewhere that comes just after we have resumed a thread. It wakes the
-//! first thread, which only a stop after each of its calls would catch. That is too slow for all
-//! times, but such signals come in bursts, so we guard the thread in that way for a while after each.
+//! first thread, which only a stop after each of its calls would catch. That is too slow to do
+//! always, but such signals come in bursts, so we trace the thread's system calls for a while after
+//! each.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +16,8 @@ use super::restart_syscall::keeps_deadline;
 use super::thread::{self, Change, Thread};
 use super::tracer::{Traced, Tracer};
 
-/// A guard lasts for 128 calls, each of which stops the thread twice. That outlasts the gaps in a burst.
+/// We trace 128 system calls, each of which stops the thread twice. That outlasts the gaps in a
+/// burst of signals.
 const SYSCALL_STOPS: u32 = 256;
 /// A running thread stops within microseconds, unless it has to wait for a processor.
 const MAX_WAIT_FOR_STOP: Duration = Duration::from_millis(20);
@@ -24,7 +27,7 @@ fn may_be_in_timed_call(thread: Thread) -> bool {
 }
 
 impl Traced {
-    /// This takes effect at the thread's next stop.
+    /// Makes the thread stop at its system calls for a while, from its next stop on.
     pub(super) fn trace_syscalls(&mut self) {
         self.syscall_stops_left = SYSCALL_STOPS;
     }
@@ -73,14 +76,16 @@ impl Tracer<'_> {
         change
     }
 
-    /// The kernel would wake such a thread if the signal came while we held `thread` in a stop.
+    /// Whether another thread of the process may be in a call with a timeout. The kernel would wake
+    /// that one if the signal came while we held `thread` in a stop.
     fn has_sibling_in_timed_call(&self, thread: Thread) -> bool {
         let mut siblings =
             self.all_threads().filter(|&other| other.pid == thread.pid && other != thread);
         siblings.any(may_be_in_timed_call)
     }
 
-    /// Says whether the thread is now detached. One that is asleep is left so, and gets the signal itself.
+    /// Detaches from the thread unless it is asleep, and says whether it did. A sleeping thread
+    /// gets the signal itself.
     fn detach_if_awake(&mut self, thread: Thread) -> bool {
         let give_up_at = Instant::now() + MAX_WAIT_FOR_STOP;
         self.to_detach = Some(thread);
@@ -127,7 +132,8 @@ impl Tracer<'_> {
         }
     }
 
-    /// For a signal that the thread is about to get, or 0.
+    /// Traces the first thread's system calls after an ignored signal from elsewhere. `signal` is
+    /// what `thread` is about to get, or 0.
     pub(super) fn trace_syscalls_after(&mut self, thread: Thread, signal: i32) {
         // We see `SIGCHLD` coming, `SIGPIPE` goes to one thread, and `SIGCONT` comes alone.
         let is_from_elsewhere = ![0, libc::SIGCHLD, libc::SIGPIPE, libc::SIGCONT].contains(&signal);

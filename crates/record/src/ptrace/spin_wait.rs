@@ -24,7 +24,7 @@ impl SpinWait {
         SpinWait { processors, stopped_at: FxHashMap::default() }
     }
 
-    /// For a thread that runs again after one of its events.
+    /// Notes that a thread runs again after one of its events stopped it.
     pub(crate) fn note(&mut self, tid: u32, now: Instant) {
         self.stopped_at.insert(tid, now);
     }

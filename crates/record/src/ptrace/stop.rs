@@ -1,4 +1,4 @@
-//! One change of one thread, from its report to the thread's running on.
+//! Handling one change of one thread, from `waitpid`'s report until the thread runs on.
 
 use std::time::Instant;
 
@@ -99,9 +99,9 @@ impl Tracer<'_> {
         }
     }
 
-    /// Restarts any interrupted call, and samples. Says whether the call has a timeout and must
-    /// not be restarted again. Only a first stop of our own is exempt: that comes as the call begins,
-    /// since we stop no thread that is asleep.
+    /// Restarts any interrupted call, and samples. Says whether the call has a timeout and must not
+    /// be restarted again. That holds from its first restart, unless our own stop caused that one:
+    /// we stop no sleeping thread, so the call had only just begun.
     fn on_stop(
         &mut self,
         thread: Thread,

@@ -46,7 +46,7 @@ pub(crate) fn peek_change() -> nix::Result<Option<(u32, Change)>> {
     peek(libc::P_ALL, 0)
 }
 
-/// The same for one thread.
+/// Returns the change of one thread, if one is waiting. It stays waiting.
 pub(crate) fn peek_change_of(tid: u32) -> Option<Change> {
     Some(peek(libc::P_PID, tid).ok()??.1)
 }
@@ -202,7 +202,8 @@ pub(crate) fn general(r: &Registers) -> [u64; 17] {
     ]
 }
 
-/// Which of those numbers [`general`] has. The flags and the segment registers lie in the gap.
+/// Has a bit for each perf register number that [`general`] returns. The flags and the segment
+/// registers are left out.
 pub(crate) const GENERAL_MASK: u64 = 0xFF_01FF;
 
 /// The number of the system call that a stopped thread is in, or has just made.
@@ -210,8 +211,9 @@ pub(crate) fn syscall(registers: &Registers) -> Option<i64> {
     Some(registers.orig_rax as i64).filter(|&number| number >= 0)
 }
 
-/// The same, if `rax` holds its result. A thread can also stop once the kernel has set it up to
-/// make the call again, with the call's number in `rax`, and `rip` short of the return address in `rcx`.
+/// Returns the number of the system call whose result `rax` holds. A thread can also stop once the
+/// kernel has set it up to make the call again. Then `rax` has the call's number, and `rip` is
+/// short of the return address in `rcx`.
 pub(crate) fn returning_syscall(registers: &Registers) -> Option<i64> {
     syscall(registers).filter(|_| registers.rip == registers.rcx)
 }

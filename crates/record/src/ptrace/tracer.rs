@@ -15,20 +15,20 @@ use crate::signals::Signals;
 use crate::warnings::Warnings;
 
 pub(crate) struct Tracer<'a> {
-    /// `None` if the meter's stops are too far apart for that to pay.
+    /// This is `None` if the meter's stops are too far apart for spinning to pay.
     pub(super) spin_wait: Option<SpinWait>,
-    /// `None` once the recording is over.
+    /// This is `None` once the recording is over.
     pub(super) meter: Option<Box<dyn Meter>>,
     pub(super) signals: &'a Signals,
     pub(super) sampler: Sampler,
-    /// These two are by thread id.
+    /// The key of these two maps is the thread's id.
     pub(super) threads: FxHashMap<u32, Traced>,
     pub(super) detached: FxHashMap<u32, Detached>,
     /// A thread to detach from at its next stop.
     pub(super) to_detach: Option<Thread>,
     /// The processor time of threads while they were detached.
     pub(super) unsampled: Duration,
-    /// That of threads while they were traced, if the kernel tells it.
+    /// The processor time of threads while they were traced, if the kernel tells it.
     pub(super) processor_time: Option<Duration>,
     pub(super) root: RootProcess,
     pub(super) warnings: Warnings,
@@ -42,9 +42,11 @@ pub(super) struct Traced {
     pub(super) followed: Option<Followed>,
     /// We have interrupted it because an ignored signal may have woken it.
     pub(super) is_interrupted_for_signal: bool,
-    /// For so many more stops we follow all of its calls, because of a signal.
+    /// For this many more stops, the thread stops at each system call, because an ignored signal
+    /// came.
     pub(super) syscall_stops_left: u32,
-    /// Until its first stop after being detached, the children that it had before that.
+    /// The children that the thread had when we detached. We keep them until its first stop after
+    /// we attach again.
     pub(super) earlier_children: Option<Vec<u32>>,
 }
 

@@ -1,27 +1,28 @@
-//! Which bytes of a stream to sample. Each has the same chance for its weight, and no loop can fall
-//! in step with the picks.
+//! Choosing which bytes of a stream to sample. Each byte has the same expected weight, and the gaps
+//! are random so that no loop can fall in step with the samples.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Spacing {
-    /// Exponential gaps. They have no memory, so the picks can begin anew at any moment.
+    /// The gaps are exponential. They have no memory, so sampling can begin anew at any moment.
     #[default]
     Memoryless,
-    /// One pick at a random place in each stratum, so that a long phase gets just its due.
+    /// The stream is cut into strata, and each has one sample at a random place, so a long phase
+    /// gets almost exactly its share.
     Stratified,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct ByteSampler {
     spacing: Spacing,
-    /// The position of the next pick, and the bytes that it stands for.
+    /// The position of the next sample, and the bytes that it stands for.
     pub(super) next: u64,
     weight: u64,
-    /// From where the one after it is drawn.
+    /// The position from which the sample after the next is drawn.
     end: u64,
 }
 
 impl ByteSampler {
-    /// Here and below, `mean` is the bytes that a new pick should stand for.
+    /// Here and below, `mean` is the bytes that a new sample should stand for.
     pub(super) fn new(spacing: Spacing, mean: u64) -> ByteSampler {
         let mut byte_sampler = ByteSampler { spacing, ..ByteSampler::default() };
         byte_sampler.advance(mean);
@@ -40,7 +41,7 @@ impl ByteSampler {
         self.end = self.end.saturating_add(length);
     }
 
-    /// Gives up any picks before the position.
+    /// Drops any samples before the position.
     pub(super) fn pass(&mut self, position: u64, mean: u64) {
         if self.next < position {
             self.end = self.end.max(position);
@@ -48,7 +49,7 @@ impl ByteSampler {
         }
     }
 
-    /// What the picks before the position stand for.
+    /// Takes the samples before the position, and returns the bytes that they stand for.
     pub(super) fn take(&mut self, position: u64, mean: u64) -> u64 {
         let mut weight = 0;
         while self.next < position {
@@ -63,7 +64,7 @@ impl ByteSampler {
 mod tests {
     use super::*;
 
-    /// For each of three blocks in a loop that is as long as the mean, after many rounds. The loop
+    /// Estimates the sizes of three blocks in a loop that is as long as the mean gap. The loop
     /// starts with 400 bytes that are passed over.
     fn estimates(spacing: Spacing) -> [f64; 3] {
         const ROUNDS: u32 = 200_000;

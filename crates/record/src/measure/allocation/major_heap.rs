@@ -1,4 +1,5 @@
-//! The blocks that go straight to the major heap. Each is seen, or one in a few while they come fast.
+//! Sampling the blocks that are allocated straight in the major heap. We stop at each one, or at
+//! one in a few while they come fast.
 
 use binary::{MAX_SMALL_BYTES, MajorEntry, field_count};
 
@@ -25,7 +26,8 @@ impl MajorBreakpoint {
         MajorBreakpoint { entry, event, seen: 0, has_stopped: false, last_bytes: 0 }
     }
 
-    /// The bytes that this call stands for. `young` is the minor heap's allocation pointer.
+    /// Returns the bytes that this call of the function stands for. `young` is the minor heap's
+    /// allocation pointer.
     pub(super) fn on_call(
         &mut self,
         thread: Thread,
@@ -59,7 +61,7 @@ impl MajorBreakpoint {
         Some(weight)
     }
 
-    /// Once they no longer come fast, the next one must not be skipped: it may be a giant.
+    /// Stops skipping blocks once they no longer come fast, since the next one may be very large.
     pub(super) fn tick(&mut self) {
         if !std::mem::take(&mut self.has_stopped) {
             self.event.set_period(1);

@@ -1,11 +1,11 @@
 //! Making a domain's allocations stop at a byte of our choice.
 //!
 //! An allocation enters the runtime when it passes `young_limit`. We raise that limit to the next
-//! sample, as `Gc.Memprof` does from inside. The runtime takes an early entry in its stride, so a
-//! limit that we leave behind does no harm.
+//! sample, as `Gc.Memprof` does from inside. The runtime copes with an early entry, so a limit that
+//! we leave behind does no harm.
 //!
-//! The runtime resets the limit about four times a megabyte, and each time costs a stop. It does
-//! so from `young_trigger`, which changes once a megabyte, so where we can, we raise and watch that.
+//! The runtime resets the limit about four times a megabyte, and each time costs a stop. It does so
+//! from `young_trigger`, which changes once a megabyte, so where we can, we raise and watch that.
 //! We then sample only some of the stretches between two of its changes, and let the others pass
 //! without a stop.
 
@@ -29,17 +29,17 @@ pub(super) struct Domain {
     /// What the runtime last put in the watched field, and what we have put in its place.
     runtime_value: u64,
     raised: Option<u64>,
-    /// The address from which the picks count. The heap fills downwards.
+    /// The address from which the byte sampler counts. The heap fills downwards.
     origin: u64,
     byte_sampler: ByteSampler,
-    /// How many stretches this one stands for, unless it is not sampled.
+    /// How many stretches the present one stands for, or `None` if it is not sampled.
     stretches: Option<u64>,
     stretch_sampler: StretchSampler,
 }
 
 #[derive(Clone, Copy)]
 enum Watch {
-    /// `for_good`: the trigger has been tried, or is unknown.
+    /// We watch `young_limit`. `is_final` says that we have tried the trigger and given it up.
     Limit {
         is_final: bool,
     },
@@ -57,9 +57,10 @@ impl State {
     }
 }
 
-/// What an entry into the runtime was.
+/// What we learnt from an allocation's entry into the runtime.
 pub(super) struct Entered {
-    /// What its sampled bytes stand for, and the offset of any one of its bytes.
+    /// If the allocation is sampled, this has its weight in bytes and the offset of a random byte
+    /// in it.
     pub(super) sample: Option<(u64, u64)>,
     /// Whether we need to see the next entry.
     pub(super) needs_next: bool,
@@ -139,13 +140,14 @@ impl Domain {
         self.stretch_sampler = StretchSampler::new();
     }
 
-    /// Which write to the watched field, from 1, is the next that we need to see.
+    /// Returns which write to the watched field we next need to see, where 1 is the very next.
     pub(super) fn writes_to_next_stop(&self) -> u64 {
         self.stretch_sampler.to_stop()
     }
 
-    /// For when the runtime may have written the watched field. `mean` is the bytes between two
-    /// samples, and `may_skip` says that one thread makes all writes. Says whether we need to see the next entry.
+    /// Handles a stop at which the runtime may have written the watched field, and says whether we
+    /// need to see the next entry into the runtime. `mean` is the bytes between two samples, and
+    /// `may_skip` says that one thread makes all the writes.
     pub(super) fn on_write(&mut self, thread: Thread, mean: u64, may_skip: bool) -> Option<bool> {
         let was_trigger = matches!(self.watch, Watch::Trigger { .. });
         if let (Watch::Limit { is_final: false }, Some(fields)) = (self.watch, self.layout.trigger)
@@ -194,12 +196,13 @@ impl Domain {
         mean / self.stretches.unwrap_or(1)
     }
 
-    /// The sample comes before the runtime's own limit, or may be in the allocation that passes it.
+    /// Whether the next sample comes before the runtime's own limit, or may be in the allocation
+    /// that passes that limit.
     fn is_in_reach(&self, pointer: u64) -> bool {
         self.target().saturating_add(MAX_SMALL_BYTES) > self.runtime_value.min(pointer)
     }
 
-    /// For an allocation of `bytes` that has entered the runtime.
+    /// Handles an allocation of `bytes` that has entered the runtime.
     pub(super) fn on_entry(&mut self, thread: Thread, bytes: u64, mean: u64) -> Option<Entered> {
         let as_left = self.raised.unwrap_or(self.runtime_value);
         let state = self.read(thread)?;
@@ -221,7 +224,8 @@ impl Domain {
     }
 
     fn move_limit(&mut self, thread: Thread, state: &State) {
-        // No pointer equals an odd limit, which a poll would take for a request.
+        // We make the limit odd so that the allocation pointer never equals it, which a poll would
+        // take for a request to interrupt.
         let wanted = Some(self.target() | 1)
             .filter(|&limit| limit > self.runtime_value && limit >> 32 == self.runtime_value >> 32);
         let [old, new] = [std::mem::replace(&mut self.raised, wanted), wanted]
@@ -230,7 +234,8 @@ impl Domain {
             if let Watch::Trigger { fields, .. } = self.watch {
                 memory::write(thread, self.state + fields.trigger, &new.to_le_bytes());
             }
-            // Any other limit is a request, or is about to be set from the trigger.
+            // Any other limit is a request to interrupt, or the runtime is about to set it from the
+            // trigger.
             if state.field(self.layout.limit) == old {
                 self.write_limit(thread, new);
             }

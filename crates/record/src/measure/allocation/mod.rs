@@ -24,14 +24,14 @@ use crate::sampler::{Charge, Sampler};
 use crate::warnings::Warnings;
 
 const TICK: Duration = Duration::from_millis(10);
-/// Longer between two ticks, and the recorder has been stopped.
+/// A longer time between two ticks means that the recorder was stopped.
 const LATE_TICK: Duration = Duration::from_millis(50);
 
 pub(super) struct Allocation {
     rate: SampleRate,
     ticked: Instant,
     threads: FxHashMap<Thread, Watched>,
-    /// By process and `Caml_state`.
+    /// The key is the process's id and the address of the domain's `Caml_state`.
     domains: FxHashMap<(u32, u64), Domain>,
     warnings: Warnings,
     has_found_runtime: bool,
@@ -40,15 +40,17 @@ pub(super) struct Allocation {
 struct Watched {
     allocator: Allocator,
     bias: u64,
-    /// At the runtime's entry for allocations.
+    /// A breakpoint on the function through which allocations enter the runtime.
     entry: Event,
-    /// On its domain's limit, or until we know the domain, where C calls OCaml.
+    /// A watchpoint on the domain's limit or trigger. Until we know the thread's domain, it is a
+    /// breakpoint where C calls OCaml.
     limit: Option<Event>,
     state: Option<u64>,
     /// The address that `limit` watches.
     watching: Option<u64>,
     wants_entry: bool,
-    /// Other threads take turns in its domain, so it must see every entry.
+    /// Other threads take turns in this one's domain, so it must stop at every entry into the
+    /// runtime.
     is_sharing: bool,
     major: Vec<MajorBreakpoint>,
     activity: Activity,
@@ -60,7 +62,7 @@ enum Activity {
     /// It has been stopped since the last tick.
     Stopped,
     Unknown,
-    /// Its events' counts when it fell silent.
+    /// The thread has not stopped since its events' counts had this sum.
     NoStopSince(u64),
 }
 
@@ -120,7 +122,8 @@ impl Allocation {
         }
     }
 
-    /// The bytes that this stop stands for, with the offset of the sampled one, if it is a sample.
+    /// If this stop is a sample, returns the bytes that it stands for and the offset of the sampled
+    /// byte.
     fn measure(&mut self, thread: Thread, registers: &Registers) -> Option<(u64, u64)> {
         let watched = self.threads.get_mut(&thread)?;
         watched.activity = Activity::Stopped;
@@ -185,7 +188,7 @@ impl Allocation {
             watched.is_sharing = is_sharing;
             watched.want_entry(true);
             if watched.watching.replace(address) != Some(address) {
-                // The old one goes first, as no fifth breakpoint can be had.
+                // The old breakpoint is closed first, since the processor has only four.
                 watched.limit = None;
                 let watch = Event::open(thread, Trigger::Write(address), Scope::User, 1);
                 watched.limit =
@@ -271,7 +274,8 @@ impl Meter for Allocation {
         }
         for (&thread, watched) in &mut self.threads {
             watched.major.iter_mut().for_each(MajorBreakpoint::tick);
-            let count = || watched.entry.count() + watched.limit.as_ref().map_or(0, Event::count);
+            let mut count =
+                || watched.entry.count() + watched.limit.as_mut().map_or(0, Event::count);
             watched.activity = match watched.activity {
                 Activity::Stopped => Activity::Unknown,
                 Activity::Unknown => Activity::NoStopSince(count()),
@@ -279,7 +283,7 @@ impl Meter for Allocation {
                     self.warnings.check_signal(thread);
                     Activity::Unknown
                 }
-                still => still,
+                unchanged => unchanged,
             };
         }
         TICK

@@ -2,25 +2,27 @@
 
 use std::time::{Duration, Instant};
 
-/// The mean gap is the bytes so far over a number of samples. That starts here, and grows with
-/// the time or the bytes, whichever is faster.
+/// The mean gap between samples is the bytes allocated so far, divided by a number of samples. That
+/// number starts at this one, and grows with the time or the bytes, whichever is faster.
 const FIRST_SAMPLES: f64 = 40.0;
 const BYTES_LIKE_A_SECOND: f64 = 1e9;
-/// This much time goes mostly to our own first stops, and must not call for more of them.
+/// This first part of a run goes mostly to our own stops, so it does not count as time that calls
+/// for more samples.
 const START_UP: Duration = Duration::from_millis(100);
-/// Time that has passed without samples makes up for no more than this of faster ones.
+/// Once samples are this far ahead of the frequency, the time that has passed no longer raises the
+/// rate.
 const MAX_BURST: Duration = Duration::from_millis(50);
 /// A sample of the minor heap takes two stops, and more where collections come early. Past
 /// this many on average, samples are made rarer in proportion, down to half.
 const STOPS_PER_SAMPLE: f64 = 2.0;
 const MAX_THINNING: f64 = 2.0;
 const MIN_GAP: f64 = 4096.0;
-/// So many blocks of the major heap are all seen, however fast they come.
+/// We stop at each of the major heap's first blocks, up to this many, however fast they come.
 const FIRST_BLOCKS: f64 = 120.0;
 /// The most blocks of the major heap that one sample stands for, on average.
 const MAX_SKIPPED_BLOCKS: f64 = 32.0;
 
-/// How much of what earlier blocks said of their sizes is left after each new one.
+/// Each new block of the major heap multiplies the weight of the earlier blocks' sizes by this.
 const DECAY: f64 = 0.9;
 
 pub(super) struct SampleRate {
@@ -31,7 +33,8 @@ pub(super) struct SampleRate {
     total: f64,
     samples: f64,
     stops: f64,
-    /// Of the major heap's recent blocks: the sums of their bytes, and of the squares of those.
+    /// The decaying sums of the sizes of the major heap's recent blocks, and of the squares of
+    /// those sizes.
     major: (f64, f64),
     major_stops: f64,
 }
@@ -50,7 +53,7 @@ impl SampleRate {
         }
     }
 
-    /// For a time in which the recorder itself was stopped, as by Ctrl-Z.
+    /// Leaves out a time in which the recorder itself was stopped, as by Ctrl-Z.
     pub(super) fn leave_out(&mut self, pause: Duration) {
         self.started += pause;
         self.busy_until += pause;
@@ -70,15 +73,17 @@ impl SampleRate {
         (now - self.started).saturating_sub(START_UP).as_secs_f64()
     }
 
-    /// With the square root, a long run costs ever less, and one of any length is three quarters as
-    /// exact as if its samples had been spread evenly.
+    /// Returns how many samples a run of this length should have. With the square root, a long run
+    /// costs ever less, and a run of any length is three quarters as exact as if its samples had
+    /// been spread evenly.
     fn samples_due(&self, seconds: f64) -> f64 {
         self.frequency * seconds.sqrt()
     }
 
     /// The bytes that a sample should stand for.
     pub(super) fn mean_gap(&self, now: Instant) -> u64 {
-        // Or a burst after a quiet start would be sampled as finely as the quiet was.
+        // Time does not count while samples come too fast. Otherwise a burst after a quiet start
+        // would be sampled as finely as the quiet start was.
         let seconds = if self.busy_until > now + MAX_BURST { 0.0 } else { self.seconds(now) };
         let progress = seconds.max(self.total / BYTES_LIKE_A_SECOND);
         let thinning = self.stops / (STOPS_PER_SAMPLE * self.samples.max(FIRST_SAMPLES));
@@ -87,12 +92,13 @@ impl SampleRate {
         (self.total / samples).max(MIN_GAP) as u64
     }
 
-    /// For a block of the major heap that is the last of so many: what it stands for, and after how
-    /// many more to stop again.
+    /// Handles a stop at a block of the major heap, which is the last of `blocks` since the
+    /// previous stop. Returns the bytes that it stands for, and after how many blocks to stop
+    /// again.
     pub(super) fn on_major(&mut self, bytes: u64, blocks: u64, last_bytes: u64) -> (u64, u64) {
         let now = Instant::now();
         let gap = self.mean_gap(now);
-        // Those that were skipped are like it, unless it is a rare giant.
+        // We take the skipped blocks to be of this one's size, unless it is unusually large.
         let weight = bytes
             + blocks.saturating_sub(1) * if bytes > gap { last_bytes.min(gap) } else { bytes };
         let (sum, squares) = self.major;
@@ -101,7 +107,8 @@ impl SampleRate {
         if self.major_stops < FIRST_BLOCKS + self.samples_due(self.seconds(now)) / 2.0 {
             return (weight, 1);
         }
-        // By the size of the block that a typical byte is in, so that giants keep the skips short.
+        // We divide the gap by the size of the block that a typical byte is in, so that few blocks
+        // are skipped while some are very large.
         let mean = gap as f64 * self.major.0 / self.major.1.max(1.0);
         (weight, fastrand::u64(1..2 * mean.clamp(1.0, MAX_SKIPPED_BLOCKS) as u64))
     }
@@ -133,7 +140,8 @@ mod tests {
 
     #[test]
     fn a_slow_allocator_gets_its_samples_by_time() {
-        // Twice the frequency times the root of the seconds, at a rate that is clear of `MIN_GAP`.
+        // We expect twice the frequency times the root of the seconds. At this rate the gaps stay
+        // above `MIN_GAP`.
         let in_100_seconds = stops(0, 1e9, 1e7, 1);
         assert!((9000.0..11_000.0).contains(&in_100_seconds), "{in_100_seconds}");
     }

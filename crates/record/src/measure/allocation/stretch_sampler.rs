@@ -1,23 +1,29 @@
-//! Which stretches of the minor heap to sample. To begin on one costs a stop, so we visit one in a few
-//! at random, and let its samples weigh as much more. A visit takes about one: a second would often
-//! find the same function at work.
+//! Choosing which stretches of the minor heap to sample. A stretch is what is allocated between two
+//! changes of the runtime's `young_trigger`, usually half of the heap.
+//!
+//! To begin sampling a stretch costs a stop, so we choose one at random from each group of
+//! stretches, and let its samples weigh as much more. A chosen stretch gets about one sample, since
+//! a second would often find the same function at work.
 
-/// At least one in so many stretches is visited.
+/// At least one in this many stretches is sampled.
 const MAX_GROUP: u64 = 16;
-/// After one visit in so many, we look at the next stretch whatever it is, to check on collections.
+/// After one in this many sampled stretches, we also stop at the next stretch, to check for
+/// collections that we did not see.
 const SAMPLES_PER_CHECK: u8 = 8;
 
 pub(super) struct StretchSampler {
-    /// The stretches from the one in which we last stopped to that of the next stop, and of the next visit.
+    /// These count the stretches from our last stop to the next stop, and to the next sampled
+    /// stretch.
     to_stop: u64,
     to_sample: u64,
-    /// How many stretches the next visit stands for, and how many of those come after it.
+    /// The size of the next sampled stretch's group, and how many of the group come after that
+    /// stretch.
     group: u64,
     rest: u64,
 }
 
 impl StretchSampler {
-    /// They begin with the next stretch.
+    /// Makes a sampler whose first choice is the next stretch.
     pub(super) fn new() -> StretchSampler {
         StretchSampler { to_stop: 1, to_sample: 1, group: 1, rest: 0 }
     }
@@ -30,8 +36,9 @@ impl StretchSampler {
         self.group
     }
 
-    /// For a stop at the start of a stretch: how many it stands for, if it is to be sampled.
-    /// `usual` is the bytes of a stretch, and `mean` those that a sample should stand for.
+    /// Handles a stop at the start of a stretch. If the stretch is to be sampled, returns how many
+    /// it stands for. `usual` is the bytes of a stretch, and `mean` is the bytes that a sample
+    /// should stand for.
     pub(super) fn on_stretch(&mut self, usual: u64, mean: u64) -> Option<u64> {
         self.to_sample -= self.to_stop;
         self.to_stop = self.to_sample;
