@@ -45,7 +45,7 @@ fn the_saved_run_is_what_the_program_saw() {
         let printed: Vec<&str> = printed.split(' ').collect();
         let [own_elapsed, own_processor] = [1, 2].map(|at| printed[at].parse::<f64>().unwrap());
 
-        let run = &Tool::at(directory).report("profile.pb.gz").0["run"];
+        let run = &Tool::at(directory).report("profile.pb.gz").0["runs"][0];
         assert_eq!(run["command_line"], serde_json::json!([&["./timed"], &arguments[..]].concat()));
         assert_eq!(run["exit_status"], serde_json::json!(status));
         assert_eq!(run["exit_signal"], serde_json::json!(signal));
