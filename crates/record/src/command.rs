@@ -9,14 +9,15 @@ use std::process::{Command, ExitCode, ExitStatus};
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use nix::unistd::Pid;
 
-use crate::Error;
+use crate::error::Error;
+use crate::ptrace::thread::{self, Change};
 use crate::signals::Signals;
-use crate::thread::{self, Change};
 
-/// A command whose process, once forked, waits at its [`Gate`].
+/// A command whose process, once forked, waits for the [`Handshake`] before it runs the program.
 pub(crate) struct Launch(Command);
 
-pub(crate) struct Gate {
+/// The pipes through which the forked process tells its id, and then waits until it is traced.
+pub(crate) struct Handshake {
     pid: PipeReader,
     go: PipeWriter,
 }
@@ -25,10 +26,10 @@ pub(crate) fn prepare(
     program: &OsStr,
     arguments: &[OsString],
     signals: &Signals,
-) -> io::Result<(Launch, Gate)> {
+) -> io::Result<(Launch, Handshake)> {
     let ((pid, mut tell_pid), (mut await_go, go)) = (io::pipe()?, io::pipe()?);
     let (our_end, inherited) = (go.as_raw_fd(), signals.inherited());
-    let wait_at_gate = move || {
+    let wait_for_tracer = move || {
         // Left open here, the pipe would never say that the tracer has given up.
         nix::unistd::close(our_end)?;
         tell_pid.write_all(&std::process::id().to_ne_bytes())?;
@@ -37,8 +38,8 @@ pub(crate) fn prepare(
     };
     let mut command = Command::new(program);
     // SAFETY: the closure makes system calls only, and neither allocates nor locks.
-    unsafe { command.args(arguments).pre_exec(wait_at_gate) };
-    Ok((Launch(command), Gate { pid, go }))
+    unsafe { command.args(arguments).pre_exec(wait_for_tracer) };
+    Ok((Launch(command), Handshake { pid, go }))
 }
 
 impl Launch {
@@ -48,8 +49,8 @@ impl Launch {
     }
 }
 
-impl Gate {
-    pub(crate) fn open_after(
+impl Handshake {
+    pub(crate) fn release_after(
         mut self,
         trace: impl FnOnce(u32) -> Result<(), Error>,
     ) -> Result<(), Error> {
@@ -60,7 +61,7 @@ impl Gate {
     }
 }
 
-/// The command, no longer traced.
+/// The command that we started, once it is no longer traced.
 pub struct Running {
     pid: u32,
     status: Option<ExitStatus>,

@@ -1,4 +1,4 @@
-//! Which threads we trace: taking them up, and forgetting them.
+//! Attaching to threads, and forgetting them when they end.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -6,11 +6,12 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::{Traced, Tracer};
-use crate::attach_error::attach_error;
-use crate::root::Root;
-use crate::thread::{self, Change, Thread};
-use crate::{Error, proc};
+use super::attach_error::attach_error;
+use super::root_process::RootProcess;
+use super::thread::{self, Change, Thread};
+use super::tracer::{Traced, Tracer};
+use crate::error::Error;
+use crate::proc;
 
 /// To attach takes microseconds, unless it has to wait for an exec.
 const SLOW_SEIZE: Duration = Duration::from_millis(5);
@@ -25,7 +26,7 @@ impl Tracer<'_> {
         let thread = Thread::first(pid);
         thread.seize().map_err(|error| attach_error(pid, error, true))?;
         self.threads.insert(pid, Traced::new(thread));
-        self.root = Root::new(pid, true, command_line);
+        self.root = RootProcess::new(pid, true, command_line);
         Ok(())
     }
 
@@ -45,7 +46,7 @@ impl Tracer<'_> {
 
     pub(crate) fn attach(&mut self, pid: u32) -> Result<(), Error> {
         let given = Thread::find(pid).ok_or(Error::NoProcess(pid))?;
-        self.root = Root::new(given.pid, false, given.command_line());
+        self.root = RootProcess::new(given.pid, false, given.command_line());
         raise_file_limit();
         // The tables are read now, so that no thread has to wait for that.
         self.sampler.runtime(given);
@@ -62,7 +63,7 @@ impl Tracer<'_> {
                 if self.knows(thread.tid) {
                     continue;
                 }
-                match self.despite_exec(pid, || thread.seize()) {
+                match self.seize_without_deadlock(pid, || thread.seize()) {
                     Err(_) if thread.has_ended() => {}
                     Err(error) if !thread.is_traced_by_us() => self.warnings.note(format!(
                         "some threads were not sampled: {}",
@@ -77,9 +78,10 @@ impl Tracer<'_> {
         }
     }
 
-    /// Runs `seize`, which attaches to a thread of the process, without a deadlock. To attach waits while
-    /// the process is in an exec, and that waits until we take its other threads' ends, so a helper does that.
-    pub(super) fn despite_exec(
+    /// Runs `seize`, which attaches to a thread of the process, without a deadlock. Attaching waits
+    /// while the process is in an exec, and the exec waits until we reap the process's other
+    /// threads, so a second thread of ours reaps them meanwhile.
+    pub(super) fn seize_without_deadlock(
         &mut self,
         pid: u32,
         seize: impl FnOnce() -> nix::Result<()>,
@@ -96,7 +98,9 @@ impl Tracer<'_> {
         let helper = std::thread::Builder::new().spawn(take_ends).map_err(|_| Errno::EAGAIN)?;
         let seized = seize();
         drop(finish);
-        helper.join().unwrap_or_default().into_iter().for_each(|tid| self.forget(tid));
+        for tid in helper.join().unwrap_or_default() {
+            self.forget(tid);
+        }
         seized
     }
 
@@ -131,7 +135,7 @@ impl Tracer<'_> {
         Some(thread)
     }
 
-    /// For a thread that has ended.
+    /// Forgets a thread that has ended.
     pub(super) fn forget(&mut self, tid: u32) {
         if let Some(thread) = self.stop_sampling(tid) {
             self.forget_process_if_empty(thread.pid);
@@ -144,7 +148,7 @@ impl Tracer<'_> {
         }
     }
 
-    /// For a process that has ended, or runs another program.
+    /// Forgets a process that has ended, or runs another program.
     pub(super) fn forget_process(&mut self, pid: u32) {
         self.detached.retain(|_, detached| detached.thread.pid != pid);
         let left: Vec<Thread> = self.all_threads().filter(|thread| thread.pid == pid).collect();
@@ -157,7 +161,7 @@ impl Tracer<'_> {
         self.sampler.forget_process(pid);
     }
 
-    /// Those that we trace, and those that we have detached from for a while.
+    /// Returns the threads that we trace, and those that we have detached from for a while.
     pub(super) fn all_threads(&self) -> impl Iterator<Item = Thread> {
         let traced = self.threads.values().map(|traced| traced.thread);
         traced.chain(self.detached.values().map(|detached| detached.thread))

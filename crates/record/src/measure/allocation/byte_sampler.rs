@@ -1,31 +1,32 @@
-//! Which bytes of a stream to sample. Each has the same chance for its weight, and no loop can fall
-//! in step with the picks.
+//! Choosing which bytes of a stream to sample. Each byte has the same expected weight, and the gaps
+//! are random so that no loop can fall in step with the samples.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Spacing {
-    /// Exponential gaps. They have no memory, so the picks can begin anew at any moment.
+    /// The gaps are exponential. They have no memory, so sampling can begin anew at any moment.
     #[default]
     Memoryless,
-    /// One pick at a random place in each stratum, so that a long phase gets just its due.
+    /// The stream is cut into strata, and each has one sample at a random place, so a long phase
+    /// gets almost exactly its share.
     Stratified,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Picks {
+pub(super) struct ByteSampler {
     spacing: Spacing,
-    /// The position of the next pick, and the bytes that it stands for.
+    /// The position of the next sample, and the bytes that it stands for.
     pub(super) next: u64,
     weight: u64,
-    /// From where the one after it is drawn.
+    /// The position from which the sample after the next is drawn.
     end: u64,
 }
 
-impl Picks {
-    /// Here and below, `mean` is the bytes that a new pick should stand for.
-    pub(super) fn new(spacing: Spacing, mean: u64) -> Picks {
-        let mut picks = Picks { spacing, ..Picks::default() };
-        picks.advance(mean);
-        picks
+impl ByteSampler {
+    /// Here and below, `mean` is the bytes that a new sample should stand for.
+    pub(super) fn new(spacing: Spacing, mean: u64) -> ByteSampler {
+        let mut byte_sampler = ByteSampler { spacing, ..ByteSampler::default() };
+        byte_sampler.advance(mean);
+        byte_sampler
     }
 
     fn advance(&mut self, mean: u64) {
@@ -40,7 +41,7 @@ impl Picks {
         self.end = self.end.saturating_add(length);
     }
 
-    /// Gives up any picks before the position.
+    /// Drops any samples before the position.
     pub(super) fn pass(&mut self, position: u64, mean: u64) {
         if self.next < position {
             self.end = self.end.max(position);
@@ -48,7 +49,7 @@ impl Picks {
         }
     }
 
-    /// What the picks before the position stand for.
+    /// Takes the samples before the position, and returns the bytes that they stand for.
     pub(super) fn take(&mut self, position: u64, mean: u64) -> u64 {
         let mut weight = 0;
         while self.next < position {
@@ -63,15 +64,15 @@ impl Picks {
 mod tests {
     use super::*;
 
-    /// For each of three blocks in a loop that is as long as the mean, after many rounds. The loop
+    /// Estimates the sizes of three blocks in a loop that is as long as the mean gap. The loop
     /// starts with 400 bytes that are passed over.
     fn estimates(spacing: Spacing) -> [f64; 3] {
         const ROUNDS: u32 = 200_000;
-        let (mut picks, mut weights) = (Picks::new(spacing, 1000), [0; 3]);
+        let (mut byte_sampler, mut weights) = (ByteSampler::new(spacing, 1000), [0; 3]);
         for start in (0..ROUNDS).map(|round| 1000 * u64::from(round)) {
-            picks.pass(start + 400, 1000);
+            byte_sampler.pass(start + 400, 1000);
             for (weight, end) in weights.iter_mut().zip([500, 700, 1000]) {
-                *weight += picks.take(start + end, 1000);
+                *weight += byte_sampler.take(start + end, 1000);
             }
         }
         weights.map(|weight| weight as f64 / f64::from(ROUNDS))
@@ -90,11 +91,11 @@ mod tests {
     #[test]
     fn a_phase_is_off_by_less_than_a_stratum_at_each_end() {
         fastrand::seed(2);
-        let (mut picks, mut position) = (Picks::new(Spacing::Stratified, 1000), 0);
+        let (mut byte_sampler, mut position) = (ByteSampler::new(Spacing::Stratified, 1000), 0);
         for _ in 0..1000 {
             let length = fastrand::u64(..100_000);
             position += length;
-            assert!(picks.take(position, fastrand::u64(1..=1000)).abs_diff(length) < 2000);
+            assert!(byte_sampler.take(position, fastrand::u64(1..=1000)).abs_diff(length) < 2000);
         }
     }
 }
