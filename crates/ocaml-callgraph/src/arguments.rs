@@ -285,6 +285,9 @@ pub(crate) struct Reading {
     /// The event to show [default: the first that has samples]
     #[arg(long, value_name = "NAME")]
     pub(crate) event: Option<String>,
+    /// Whether the result holds every event, and not only the one that is shown.
+    #[arg(skip)]
+    pub(crate) keeps_all_events: bool,
     /// Show only observed frames, and no estimates
     #[arg(long)]
     pub(crate) exact_only: bool,

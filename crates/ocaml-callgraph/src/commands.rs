@@ -137,11 +137,12 @@ pub(crate) fn annotate(arguments: &Annotate) -> Result<()> {
     })
 }
 
-pub(crate) fn export(arguments: &Export) -> Result<()> {
+pub(crate) fn export(mut arguments: Export) -> Result<()> {
     use ExportFormat::{Callgrind, Dot, Firefox, Folded, PerfScript, Pprof, Speedscope};
     if matches!(arguments.format, Pprof) && is_for_terminal(&arguments.job) {
         bail!("pprof is a binary format; name a file with -o, such as profile.pb.gz")
     }
+    arguments.job.reading.keeps_all_events = matches!(arguments.format, Pprof);
     run_job(&arguments.job, |profile, destination, messages| {
         if matches!(arguments.format, Speedscope | PerfScript | Firefox)
             && let Some(warning) = export::time_warning(profile)

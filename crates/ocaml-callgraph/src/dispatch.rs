@@ -12,7 +12,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
         None => commands::flamegraph(arguments.flamegraph)?,
         Some(Command::Report(arguments)) => commands::report(&arguments)?,
         Some(Command::Annotate(arguments)) => commands::annotate(&arguments)?,
-        Some(Command::Export(arguments)) => commands::export(&arguments)?,
+        Some(Command::Export(arguments)) => commands::export(arguments)?,
         Some(Command::Diff(arguments)) => return diff::run(&arguments),
         #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
         Some(Command::Record(arguments)) => return crate::recorder::run(&arguments),

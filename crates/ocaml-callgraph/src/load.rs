@@ -160,6 +160,7 @@ pub(crate) fn options(reading: &Reading) -> Result<Options> {
             .map(PathBuf::from)
             .or_else(default_cache),
         event: reading.event.clone(),
+        keeps_all_events: reading.keeps_all_events,
         exact_only: reading.exact_only,
         no_inline: reading.no_inline,
         raw_names: reading.raw_names,

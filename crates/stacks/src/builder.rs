@@ -48,7 +48,7 @@ fn trace_all<'a>(
     let workers = Workers::new(|| Tracer::new(options));
     let trace = |(source, replay): (&'a mut dyn Source, &'a mut Replay), pass_on: &dyn Fn(_)| {
         let Some(batch) = source.next_batch()? else { return Ok(None) };
-        let is_wanted = |measure| measures::is_wanted(measure, options.event.as_deref());
+        let is_wanted = |measure| options.keeps_all_events || measures::is_chosen(measure, options);
         let wanted: Vec<bool> = source.measures().iter().map(is_wanted).collect();
         let mut jobs = Vec::new();
         batch.visit(&mut |event| match event {
@@ -210,7 +210,7 @@ fn finish(
 ) -> Result<Loaded, Error> {
     let Described { measures, summary, named, printed } = described;
     let Replay { modules, processes, kernel_symbols, .. } = &replay;
-    let (kept, choice) = measures::choose(&measures, options.event.as_deref(), &mut collector)?;
+    let (kept, choice) = measures::choose(&measures, options, &mut collector)?;
     if named.is_none() {
         modules.disprove(collector.forest.sites.iter().copied());
     }

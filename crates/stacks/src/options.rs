@@ -13,8 +13,10 @@ pub struct Options {
     pub symfs: Option<PathBuf>,
     /// perf's build-id cache.
     pub build_id_cache: Option<PathBuf>,
-    /// The event to keep; otherwise the first that has samples.
+    /// The event to show; otherwise the first that has samples.
     pub event: Option<String>,
+    /// Keep the events that are not shown even if `event` is given, as a saved profile does.
+    pub keeps_all_events: bool,
     /// Make no estimates.
     pub exact_only: bool,
     /// Leave out inlined frames.

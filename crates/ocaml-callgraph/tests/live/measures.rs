@@ -25,7 +25,8 @@ fn each_event_is_saved_with_perfs_own_total() {
     let recording = record(V5_3, &V5_3.build(directory.path(), "allocating", &[]), &["30"], &flags);
     let after = SystemTime::now();
     let tool = || Tool::at(directory.path());
-    tool().run("export --format pprof perf.data -o saved.pb.gz").text();
+    tool().run("export --format pprof perf.data --event page-faults -o saved.pb.gz").text();
+    assert!(tool().report("saved.pb.gz").0["event"].as_str().unwrap().starts_with("page-faults"));
     let printed =
         String::from_utf8(perf::script(&recording, &["-G", "-F", "event,period"])).unwrap();
     for event in ["cpu-clock", "page-faults"] {

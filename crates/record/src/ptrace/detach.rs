@@ -131,7 +131,8 @@ impl Tracer<'_> {
         if self.unsampled >= NOTABLE_GAP {
             self.warnings.note(format!(
                 "about {} ms of processor time was not sampled: signals that the program ignores \
-                 interrupted calls with a timeout, and threads went untraced so that those could end. If that is too much, record again, or use `perf record --call-graph dwarf`",
+                 interrupted calls with a timeout, and threads went untraced so that those could end. \
+                 If that is too much, record again, or use `perf record --call-graph dwarf`",
                 self.unsampled.as_millis()
             ));
         }
