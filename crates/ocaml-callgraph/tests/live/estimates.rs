@@ -45,8 +45,8 @@ fn c_and_the_collector_get_the_callers_of_the_kernels_chain() {
 fn fibers_that_move_on_two_domains_keep_their_own_callers() {
     let directory = scratch();
     // At this rate each turn of a task has a sample in OCaml code. Without one, it can be taken for another task.
-    let flags = ["-e", "cpu-clock", "-F", "8000", "-m", "16M", "--call-graph", "dwarf"];
-    record(V5_3, &V5_3.build(directory.path(), "fibers", &[]), &["10"], &flags);
+    let flags = ["-e", "cpu-clock", "-F", "8000", "-m", "64M", "--call-graph", "dwarf"];
+    record(V5_3, &V5_3.build(directory.path(), "fibers", &[]), &["30"], &flags);
     let folded = Tool::at(directory.path()).folded("");
     let hashing = |stack: &str| stack.contains("caml_hash");
     let in_task = folded.share(|stack| {
@@ -58,7 +58,6 @@ fn fibers_that_move_on_two_domains_keep_their_own_callers() {
     // fibers.ml hashes 400,000 keys a round in tasks, and 100,000 outside them.
     assert!((0.65..0.92).contains(&(in_task / (in_task + in_domain))), "{in_task} and {in_domain}");
     assert!(in_task + in_domain > 0.9 * folded.share(hashing));
-    assert!(
-        folded.share(|stack| hashing(stack) && stack.contains("listing_task")) < 0.05 * in_task
-    );
+    let in_other_task = folded.share(|stack| hashing(stack) && stack.contains("listing_task"));
+    assert!(in_other_task < 0.05 * in_task, "{in_other_task} and {in_task}");
 }

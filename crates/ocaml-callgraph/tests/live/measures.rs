@@ -29,14 +29,15 @@ fn each_event_is_saved_with_perfs_own_total() {
     assert!(tool().report("saved.pb.gz").0["event"].as_str().unwrap().starts_with("page-faults"));
     let printed =
         String::from_utf8(perf::script(&recording, &["-G", "-F", "event,period"])).unwrap();
-    for event in ["cpu-clock", "page-faults"] {
+    // Page faults with addresses are measured in bytes, a page for each.
+    for (event, scale) in [("cpu-clock", 1), ("page-faults", 4096)] {
         let lines = printed.lines().filter(|line| line.contains(event));
         let periods: Vec<u64> =
             lines.map(|line| line.split_whitespace().next().unwrap().parse().unwrap()).collect();
         let report = tool().report(&format!("saved.pb.gz --event {event}"));
         assert!(periods.len() > 10, "{printed}");
         assert_eq!(report.0["samples"], periods.len(), "{event}");
-        assert_eq!(report.0["total"], periods.iter().sum::<u64>(), "{event}");
+        assert_eq!(report.0["total"], scale * periods.iter().sum::<u64>(), "{event}");
         assert!(report.inclusive("caml_program") > 20.0, "{event}");
     }
     let saved = input::Unread::open(&directory.path().join("saved.pb.gz")).unwrap();
