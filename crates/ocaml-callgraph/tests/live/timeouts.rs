@@ -59,6 +59,12 @@ fn what_a_thread_does_after_such_a_call_is_recorded() {
             let printed =
                 lab::run(&mut setup.recorder(&[], &program, &["recv", "resizes", action]));
             assert_eq!(str::from_utf8(&printed), Ok(IN_TIME), "{setup:?} {action}");
+            if setup.mode.is_empty() {
+                // It works for a tenth of a second. Its share would vary with the cost of starting up.
+                let seconds = seconds_in(setup.directory, &format!("Timeouts.{function}"));
+                assert!(seconds > 0.08, "{setup:?} {action}: {seconds}");
+                continue;
+            }
             let share = setup.folded().share_with(&format!("Timeouts.{function};"));
             // Starting up touches a good part of this small program's pages.
             let least = if setup.mode == ["--faults"] { 20.0 } else { 80.0 };
