@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use record::{Measure, Settings, Target};
+use record::{Measure, Outcome, Settings, Target};
 use stacks::Loaded;
 
 use crate::arguments::Record;
@@ -37,7 +37,10 @@ pub(crate) fn run(arguments: &Record) -> Result<ExitCode> {
     };
     let settings =
         Settings { measure, frequency: arguments.frequency, duration: arguments.duration };
-    let recording = record::record(&target, settings)?;
+    let recording = match record::record(&target, settings)? {
+        Outcome::Recorded(recording) => recording,
+        Outcome::ChildEnded(status) => return Ok(record::exit_like(status)),
+    };
     let messages = Messages::new(arguments.quiet);
     let saved = match recording.profile {
         Ok(loaded) => save(&loaded, (path, destination), arguments.quiet, &messages),

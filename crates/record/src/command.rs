@@ -12,6 +12,7 @@ use nix::unistd::Pid;
 use crate::error::Error;
 use crate::ptrace::thread::{self, Change};
 use crate::signals::Signals;
+use crate::supervisor::Supervisor;
 
 /// A command whose process, once forked, waits for the [`Handshake`] before it runs the program.
 pub(crate) struct Launch(Command);
@@ -66,11 +67,17 @@ pub struct Running {
     pid: u32,
     status: Option<ExitStatus>,
     signals: Signals,
+    supervisor: Supervisor,
 }
 
 impl Running {
-    pub(crate) fn new(pid: u32, status: Option<ExitStatus>, signals: Signals) -> Running {
-        Running { pid, status, signals }
+    pub(crate) fn new(
+        pid: u32,
+        status: Option<ExitStatus>,
+        signals: Signals,
+        supervisor: Supervisor,
+    ) -> Running {
+        Running { pid, status, signals, supervisor }
     }
 
     /// Whether it had ended when the recording did.
@@ -88,8 +95,8 @@ impl Running {
                 Some(Change::Ended(status)) => self.status = Some(status),
                 Some(_) => {}
                 None => match self.signals.wait(None)? {
-                    Some(sent) if sent.asks_to_pause() => signal::raise(Signal::SIGSTOP)?,
-                    Some(sent) if !sent.is_from_terminal => {
+                    Some(sent) if sent.asks_to_pause() => self.supervisor.pause(),
+                    Some(sent) if sent.is_for_command() => {
                         signal::kill(Pid::from_raw(self.pid as i32), sent.signal)?
                     }
                     _ => {}
@@ -99,10 +106,10 @@ impl Running {
     }
 }
 
-/// The command's exit code. If a signal killed the command, it kills us too, as a shell expects.
+/// The exit code of a child. If a signal killed the child, it kills us too, as a shell expects.
 pub fn exit_like(status: ExitStatus) -> ExitCode {
     if let Some(signal) = status.signal().and_then(|number| Signal::try_from(number).ok()) {
-        // Our core would take the place of the command's.
+        // Our core would take the place of the child's.
         let _ = nix::sys::prctl::set_dumpable(false);
         // SAFETY: the default action runs no code of ours.
         let _ = unsafe { signal::signal(signal, SigHandler::SigDfl) };

@@ -17,6 +17,7 @@ mod sampler;
 mod settings;
 mod signals;
 mod stack_copy;
+mod supervisor;
 mod warnings;
 
 pub use command::{Running, exit_like};
@@ -26,6 +27,15 @@ use ptrace::tracer_thread;
 pub use settings::{Measure, Settings, Target};
 use signals::Signals;
 use stacks::Loaded;
+use supervisor::Role;
+
+/// [`record`] returns in two processes.
+pub enum Outcome {
+    /// In a child of the caller's process, which made the recording.
+    Recorded(Box<Recording>),
+    /// In the caller's own, once that child has ended like this.
+    ChildEnded(std::process::ExitStatus),
+}
 
 /// What a recording left.
 pub struct Recording {
@@ -38,23 +48,22 @@ pub struct Recording {
 }
 
 /// Records until the target ends, the time is up or, for a process that we did not start, we are
-/// told to stop. It must be called before any thread is started, as it takes over signals.
-pub fn record(target: &Target, settings: Settings) -> Result<Recording, Error> {
-    let meter = measure::new_meter(settings)?;
+/// told to stop. It must be called before any thread is started, as it forks and takes over signals.
+pub fn record(target: &Target, settings: Settings) -> Result<Outcome, Error> {
     let signals = Signals::take_over()?;
-    let new_tracer = || Tracer::new(meter, &signals);
-    match target {
+    let supervisor = match supervisor::start(&signals)? {
+        Role::Supervisor(status) => return Ok(Outcome::ChildEnded(status)),
+        Role::Child(supervisor) => supervisor,
+    };
+    let meter = measure::new_meter(settings)?;
+    let new_tracer = || Tracer::new(meter, &signals, supervisor);
+    let (traced, pid) = match target {
         Target::Process(pid) => {
             let trace = || {
                 let mut tracer = new_tracer();
                 tracer.attach(*pid).map(|()| tracer.run(settings.duration))
             };
-            let traced = tracer_thread::run(trace, || ()).0?;
-            Ok(Recording {
-                profile: traced.samples.into_profile(),
-                command: None,
-                survivors: traced.survivors,
-            })
+            (tracer_thread::run(trace, || ()).0?, None)
         }
         Target::Command(program, arguments) => {
             let (launch, handshake) = command::prepare(program, arguments, &signals)?;
@@ -67,14 +76,13 @@ pub fn record(target: &Target, settings: Settings) -> Result<Recording, Error> {
                 Ok::<_, Error>(tracer.run(settings.duration))
             };
             let (traced, child) = tracer_thread::run(trace, || launch.spawn());
-            let traced = traced?;
-            let pid = child.map_err(|error| Error::Start(program.clone(), error))?;
-            let command = Some(Running::new(pid, traced.status, signals));
-            Ok(Recording {
-                profile: traced.samples.into_profile(),
-                command,
-                survivors: traced.survivors,
-            })
+            (traced?, Some(child.map_err(|error| Error::Start(program.clone(), error))?))
         }
-    }
+    };
+    supervisor.end_together()?;
+    Ok(Outcome::Recorded(Box::new(Recording {
+        profile: traced.samples.into_profile(),
+        command: pid.map(|pid| Running::new(pid, traced.status, signals, supervisor)),
+        survivors: traced.survivors,
+    })))
 }

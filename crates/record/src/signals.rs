@@ -1,15 +1,19 @@
 //! The signals that are sent to the recorder.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{self, SigHandler, SigSet, SigmaskHow, Signal};
 use nix::sys::time::TimeSpec;
+use nix::unistd::Pid;
 
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 /// A paused recorder would hold up its tracees at their next stop, so it chooses when to pause.
 pub(crate) const PAUSING: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
-const OTHERS: [Signal; 3] = [Signal::SIGCHLD, Signal::SIGUSR1, Signal::SIGUSR2];
+const OTHERS: [Signal; 4] = [Signal::SIGCHLD, Signal::SIGCONT, Signal::SIGUSR1, Signal::SIGUSR2];
+/// If the supervisor and its child get a signal this close together, one sender sent both.
+const SAME_SENDER_WINDOW: Duration = Duration::from_secs(1);
 
 static WAS_PIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
@@ -28,6 +32,14 @@ static NOTE_PIPE: extern "C" fn() = {
 pub(crate) struct Signals {
     taken: SigSet,
     inherited: Inherited,
+    /// The recent signals that have come only directly, or only through the supervisor.
+    unpaired: Mutex<Vec<(Signal, Route, Instant)>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Direct,
+    Relayed,
 }
 
 /// What we changed of the state that a command would have inherited.
@@ -50,6 +62,11 @@ impl Sent {
         ENDING.contains(&self.signal)
     }
 
+    /// Whether to pass it on. `SIGCONT` only tells us that the supervisor's pause is over.
+    pub(crate) fn is_for_command(self) -> bool {
+        !self.is_from_terminal && self.signal != Signal::SIGCONT
+    }
+
     pub(crate) fn asks_to_pause(self) -> bool {
         PAUSING.contains(&self.signal)
     }
@@ -58,11 +75,21 @@ impl Sent {
 impl Signals {
     pub(crate) fn take_over() -> nix::Result<Signals> {
         let taken: SigSet = ENDING.into_iter().chain(PAUSING).chain(OTHERS).collect();
+        let mut taken = *taken.as_ref();
+        // SAFETY: the set is initialised, and stays so. nix cannot name a real-time signal.
+        let taken = unsafe {
+            libc::sigaddset(&mut taken, libc::SIGRTMIN());
+            SigSet::from_sigset_t_unchecked(taken)
+        };
         let blocked = taken.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         // SAFETY: the default action runs no code of ours. We need it because an ignored `SIGCHLD`
         // is never sent.
         let on_child = unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
-        Ok(Signals { taken, inherited: Inherited { blocked, on_child } })
+        Ok(Signals {
+            taken,
+            inherited: Inherited { blocked, on_child },
+            unpaired: Mutex::default(),
+        })
     }
 
     pub(crate) fn inherited(&self) -> Inherited {
@@ -72,9 +99,28 @@ impl Signals {
     /// Returns when a signal comes, a child or tracee changes, or the time is up.
     pub(crate) fn wait(&self, timeout: Option<Duration>) -> nix::Result<Option<Sent>> {
         let Some(info) = self.take(timeout) else { return Ok(None) };
-        let signal = Signal::try_from(info.si_signo)?;
+        let (number, route) = match info.si_signo == libc::SIGRTMIN() {
+            // SAFETY: a real-time signal has this field.
+            true => (unsafe { info.si_value() }.sival_ptr as i32, Route::Relayed),
+            false => (info.si_signo, Route::Direct),
+        };
         let is_from_terminal = info.si_code == libc::SI_KERNEL;
-        Ok((signal != Signal::SIGCHLD).then_some(Sent { signal, is_from_terminal }))
+        let signal = Signal::try_from(number).ok().filter(|&signal| {
+            signal != Signal::SIGCHLD && (is_from_terminal || !self.is_second_copy(signal, route))
+        });
+        Ok(signal.map(|signal| Sent { signal, is_from_terminal }))
+    }
+
+    /// A signal for the process group reaches the supervisor's child by both routes.
+    fn is_second_copy(&self, signal: Signal, route: Route) -> bool {
+        let Ok(mut unpaired) = self.unpaired.lock() else { return false };
+        unpaired.retain(|(.., at)| at.elapsed() < SAME_SENDER_WINDOW);
+        let first = unpaired.iter().position(|other| other.0 == signal && other.1 != route);
+        match first {
+            Some(first) => drop(unpaired.remove(first)),
+            None => unpaired.push((signal, route, Instant::now())),
+        }
+        first.is_some()
     }
 
     fn take(&self, timeout: Option<Duration>) -> Option<libc::siginfo_t> {
@@ -85,6 +131,16 @@ impl Signals {
             let mut info: libc::siginfo_t = std::mem::zeroed();
             (libc::sigtimedwait(self.taken.as_ref(), &mut info, timeout) > 0).then_some(info)
         }
+    }
+}
+
+/// Passes a signal from the supervisor to its child, as the value of a real-time signal. Those are
+/// queued, so it is never merged with one that the child got directly.
+pub(crate) fn relay(sent: Sent, child: Pid) {
+    if !sent.is_from_terminal {
+        let value = libc::sigval { sival_ptr: sent.signal as usize as *mut _ };
+        // SAFETY: the value is a number, which nobody takes for a pointer.
+        unsafe { libc::sigqueue(child.as_raw(), libc::SIGRTMIN(), value) };
     }
 }
 

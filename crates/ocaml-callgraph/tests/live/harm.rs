@@ -270,13 +270,17 @@ fn an_attached_process_outlives_the_recorder() {
         let mut recorder = attach(Rights::Ours, directory.path(), pid, &[]);
         wait_until(|| status_field(pid, "TracerPid:") != "0");
         sleep(Duration::from_millis(if round == 20 { 300 } else { 20 + round }));
-        // Stopped first, it surely leaves a signal on its way.
+        // The tracer's own process can be killed too. Stopped first, it surely leaves a signal on its way.
         if round % 2 == 1 {
-            send("STOP", recorder.0.id());
+            let tracer = status_field(status_field(pid, "TracerPid:").parse().unwrap(), "Tgid:");
+            send("STOP", &tracer);
+            send("KILL", &tracer);
         }
         send(if round == 20 { "INT" } else { "KILL" }, recorder.0.id());
         assert_eq!(recorder.0.wait().unwrap().success(), round == 20);
+        wait_until(|| status_field(pid, "TracerPid:") == "0");
         wait_until(|| status_field(pid, "State:").starts_with('R'));
+        assert_eq!(directory.path().join("profile.pb.gz").exists(), round == 20);
         assert!(program.0.try_wait().unwrap().is_none());
     }
     assert!(

@@ -52,6 +52,7 @@ fn no_signal_is_lost_with_a_recorder_that_was_passing_it_on() {
         wait_until(|| status_field(pid, "TracerPid:") != "0");
         std::thread::sleep(Duration::from_micros(fastrand::u64(20_000..40_000)));
         drop(recorder);
+        wait_until(|| status_field(pid, "TracerPid:") == "0");
     }
     std::fs::write(directory.path().join("done"), "").unwrap();
     assert_eq!(std::io::read_to_string(program.0.stdout.take().unwrap()).unwrap(), "0 lost\n");

@@ -67,14 +67,8 @@ impl Setup<'_> {
     pub(crate) fn assert_unharmed(&self, command: &str, expected: &str, milliseconds: u64) {
         let expected = format!("{expected}status 0\n");
         assert_eq!(self.printed(command, None), expected, "{command} {self:?}");
-        let killed = || {
-            self.printed(command, Some(Duration::from_micros(fastrand::u64(..1000 * milliseconds))))
-        };
-        // A kill between a call's interruption and its restart fails the call, as docs/record.md says.
-        // That is about one kill in 400 on a busy machine, so it may happen once but not twice in a row.
-        let printed =
-            Some(killed()).filter(|printed| !printed.starts_with("Interrupted system call"));
-        assert_eq!(printed.unwrap_or_else(killed), expected, "{command} {self:?}, killed");
+        let delay = Duration::from_micros(fastrand::u64(..1000 * milliseconds));
+        assert_eq!(self.printed(command, Some(delay)), expected, "{command} {self:?}, killed");
     }
 
     fn printed(&self, command: &str, kill_after: Option<Duration>) -> String {

@@ -47,6 +47,17 @@ fn a_call_times_out_beside_a_busy_thread_that_the_signals_are_meant_for() {
 }
 
 #[test]
+fn a_call_times_out_though_the_recording_ends_among_its_signals() {
+    for_each_setup(|setup| {
+        let program = setup.build("timeouts");
+        let duration = format!("0.{:03}", fastrand::u64(10..TIMEOUT_MILLISECONDS));
+        let arguments = ["recv", "children", "nothing"];
+        let printed = lab::run(&mut setup.recorder(&["-q", "-d", &duration], &program, &arguments));
+        assert_eq!(str::from_utf8(&printed), Ok(IN_TIME), "{setup:?} {duration}");
+    });
+}
+
+#[test]
 fn what_a_thread_does_after_such_a_call_is_recorded() {
     for_each_setup(|setup| {
         let program = setup.build("timeouts");

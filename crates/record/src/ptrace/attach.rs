@@ -46,6 +46,9 @@ impl Tracer<'_> {
 
     pub(crate) fn attach(&mut self, pid: u32) -> Result<(), Error> {
         let given = Thread::find(pid).ok_or(Error::NoProcess(pid))?;
+        if given.pid == std::process::id() || self.supervisor.is(given.pid) {
+            return Err(Error::Trace(pid, "it is the recorder itself; give another".into()));
+        }
         self.root = RootProcess::new(given.pid, false, given.command_line());
         raise_file_limit();
         // The tables are read now, so that no thread has to wait for that.

@@ -13,7 +13,6 @@ pub(crate) fn attach_error(pid: u32, error: Errno, is_child: bool) -> Error {
     let is_ours = user_of(pid) == user_of(std::process::id());
     let why = match (thread.tracer(), scope) {
         _ if thread.has_ended() => return Error::NoProcess(pid),
-        _ if pid == std::process::id() => "it is the recorder itself; give another".into(),
         (Some(tracer), _) => {
             format!("process {tracer} traces it already; end that debugger or recorder first")
         }

@@ -4,6 +4,7 @@ mod attach;
 mod attach_error;
 mod detach;
 mod detached;
+mod leave;
 mod restart_syscall;
 mod root_process;
 mod run;

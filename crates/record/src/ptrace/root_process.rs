@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 
 use super::thread::Change;
 use crate::signals::{PAUSING, Sent};
+use crate::supervisor::Supervisor;
 
 /// If the command gets a signal this close to our getting it, one sender sent both.
 pub(crate) const DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
@@ -25,6 +26,7 @@ pub(crate) struct RootProcess {
     /// The signals that we got and the command has not, each with its time.
     to_pass_on: Vec<(Signal, Instant)>,
     asked_to_pause: Option<Instant>,
+    has_paused_supervisor: bool,
 }
 
 impl RootProcess {
@@ -48,14 +50,18 @@ impl RootProcess {
         let has_it = |&mut (signal, at): &mut (i32, Instant)| {
             signal == sent.signal as i32 && now - at < DUPLICATE_WINDOW
         };
-        if !sent.is_from_terminal && self.last_signal.take_if(has_it).is_none() {
+        if sent.is_for_command() && self.last_signal.take_if(has_it).is_none() {
             self.to_pass_on.push((sent.signal, now));
         }
         self.asked_to_pause = self.asked_to_pause.or(sent.asks_to_pause().then_some(now));
+        if sent.signal == Signal::SIGCONT && std::mem::take(&mut self.has_paused_supervisor) {
+            let _ = signal::kill(Pid::from_raw(self.pid as i32), Signal::SIGCONT);
+        }
     }
 
-    /// Passes on what was sent to us alone, and pauses with the command so that the shell goes on.
-    pub(crate) fn forward_signals(&mut self, now: Instant) {
+    /// Passes on what was sent to us alone, and pauses the supervisor with the command so that the
+    /// shell goes on.
+    pub(crate) fn forward_signals(&mut self, now: Instant, supervisor: Supervisor) {
         for (sent, _) in self.to_pass_on.extract_if(.., |&mut (_, at)| now - at >= DUPLICATE_WINDOW)
         {
             if self.status.is_none() {
@@ -65,8 +71,8 @@ impl RootProcess {
         if self.is_paused && self.asked_to_pause.take().is_some() {
             // The command has paused, so it must not be sent the signal again once it continues.
             self.to_pass_on.retain(|&(sent, _)| !PAUSING.contains(&sent));
-            let _ = signal::raise(Signal::SIGSTOP);
-            let _ = signal::kill(Pid::from_raw(self.pid as i32), Signal::SIGCONT);
+            self.has_paused_supervisor = true;
+            supervisor.pause();
         }
     }
 }

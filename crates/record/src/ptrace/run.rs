@@ -72,7 +72,7 @@ impl Tracer<'_> {
         }
         let survivors = if has_root_ended { self.running_processes() } else { Vec::new() };
         // Nothing slow may follow this, since nobody restarts a call that is interrupted from now on.
-        self.take_changes_only();
+        self.leave();
         let exit = self.root.status.and_then(|status| {
             status.code().map(Exit::Status).or(status.signal().map(Exit::Signal))
         });
@@ -114,11 +114,13 @@ impl Tracer<'_> {
     }
 
     /// Sleeps until a tracee changes, a signal comes or it is time. Says whether we are told to stop.
-    fn wait_until(&mut self, wake: Instant) -> bool {
+    pub(super) fn wait_until(&mut self, wake: Instant) -> bool {
         let now = Instant::now();
-        self.root.forward_signals(now);
+        self.root.forward_signals(now, self.supervisor);
         let timeout = wake.saturating_duration_since(now).min(DUPLICATE_WINDOW);
-        let Ok(Some(sent)) = self.signals.wait(Some(timeout)) else { return false };
+        let Ok(Some(sent)) = self.signals.wait(Some(timeout)) else {
+            return self.supervisor.has_ended();
+        };
         if self.root.is_command {
             self.root.on_own_signal(sent, Instant::now());
         }
@@ -150,7 +152,11 @@ impl Tracer<'_> {
         self.all_threads().next().is_some()
     }
 
-    fn take_changes_only(&mut self) {
+    pub(super) fn take_changes_only(&mut self) {
+        // With no thread to follow, the only change is that of a child which failed to exec.
+        if self.all_threads().next().is_none() {
+            return;
+        }
         // Without a bound, busy threads would keep us from our own timers and signals.
         for _ in 0..=self.threads.len() {
             if !self.take_change() {

@@ -22,7 +22,7 @@ const SYSCALL_STOPS: u32 = 256;
 /// A running thread stops within microseconds, unless it has to wait for a processor.
 const MAX_WAIT_FOR_STOP: Duration = Duration::from_millis(20);
 
-fn may_be_in_timed_call(thread: Thread) -> bool {
+pub(super) fn may_be_in_timed_call(thread: Thread) -> bool {
     thread.sleeping_call().is_some_and(|(call, _)| call >= 0 && !keeps_deadline(call))
 }
 

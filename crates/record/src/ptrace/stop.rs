@@ -87,7 +87,9 @@ impl Tracer<'_> {
             true => signal == 0 || thread.ignores(signal),
             false => {
                 change != Change::Syscall
-                    && (self.to_detach == Some(thread) || self.endangers_detached_call(thread))
+                    && (self.is_leaving
+                        || self.to_detach == Some(thread)
+                        || self.endangers_detached_call(thread))
             }
         };
         self.prevent_signal_race(thread);

@@ -12,6 +12,7 @@ use super::thread::Thread;
 use crate::measure::meter::Meter;
 use crate::sampler::Sampler;
 use crate::signals::Signals;
+use crate::supervisor::Supervisor;
 use crate::warnings::Warnings;
 
 pub(crate) struct Tracer<'a> {
@@ -20,12 +21,15 @@ pub(crate) struct Tracer<'a> {
     /// This is `None` once the recording is over.
     pub(super) meter: Option<Box<dyn Meter>>,
     pub(super) signals: &'a Signals,
+    pub(super) supervisor: Supervisor,
     pub(super) sampler: Sampler,
     /// The key of these two maps is the thread's id.
     pub(super) threads: FxHashMap<u32, Traced>,
     pub(super) detached: FxHashMap<u32, Detached>,
     /// A thread to detach from at its next stop.
     pub(super) to_detach: Option<Thread>,
+    /// Every thread is to be detached from at its next stop.
+    pub(super) is_leaving: bool,
     /// The processor time of threads while they were detached.
     pub(super) unsampled: Duration,
     /// The processor time of threads while they were traced, if the kernel tells it.
@@ -65,13 +69,19 @@ impl Traced {
 }
 
 impl<'a> Tracer<'a> {
-    pub(crate) fn new(meter: Box<dyn Meter>, signals: &'a Signals) -> Tracer<'a> {
+    pub(crate) fn new(
+        meter: Box<dyn Meter>,
+        signals: &'a Signals,
+        supervisor: Supervisor,
+    ) -> Tracer<'a> {
         let (sampler, threads, detached, to_detach, unsampled, processor_time, root, warnings) =
             Default::default();
         Tracer {
             spin_wait: meter.stops_in_bursts().then(SpinWait::new),
             meter: Some(meter),
             signals,
+            supervisor,
+            is_leaving: false,
             sampler,
             threads,
             detached,

@@ -1,7 +1,7 @@
 //! The thread on which the tracer runs. Its end releases every tracee without waking any, which
 //! `PTRACE_DETACH` cannot do.
 //!
-//! If the recorder is killed, its last thread frees the memory and closes the files before it
+//! If this process itself is killed, as when memory runs out, its last thread frees the memory and closes the files before it
 //! releases its tracees, which takes milliseconds. A call that a signal interrupted meanwhile would
 //! fail, with nobody to restart it. So an idle process shares our memory and files and ends just
 //! after the tracer's thread, and that work falls to it.
