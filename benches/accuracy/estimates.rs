@@ -90,6 +90,7 @@ pub(crate) fn print_ocaml_5(explain: bool) {
     let workloads = [
         compiling(V5_3Fp),
         heavy(V5_3Fp),
+        own(V5_3Fp, "lambdas", &[]),
         held_out(own(V5_4Fp, "demo", &["3"])),
         held_out(compiling_other(V5_4Fp)),
     ];

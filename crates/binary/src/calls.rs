@@ -8,7 +8,7 @@ use crate::call::{Call, Callee, Exits};
 use crate::elf::Arch;
 use crate::image::Image;
 use crate::isa::Isa;
-use crate::rule::OcamlFrame;
+use crate::rule::{OcamlFrame, Rule};
 use crate::runtime::names::{is_apply, is_compiled_symbol};
 use crate::runtime::values::{CLOSURE_TAG, INFIX_TAG};
 use crate::symbols::Function;
@@ -113,6 +113,12 @@ impl Image {
     /// the code to the next call that has a descriptor, or to a return.
     pub fn ocaml_frame(&self, function: Function, address: u64) -> OcamlFrame {
         self.isa().frame_at(self, function, address)
+    }
+
+    /// The rule for leaving C code at `address`, worked out by following it to a return. It can be
+    /// wrong after a call that never returns. Only amd64 code is followed.
+    pub fn rule_from_code(&self, address: u64) -> Option<Rule> {
+        self.isa().rule_from_code(self, address)
     }
 
     /// Whether an instruction of the function starts at `address`.

@@ -3,7 +3,7 @@
 use crate::call::{Call, Callee, Exits};
 use crate::image::Image;
 use crate::references::Reference;
-use crate::rule::OcamlFrame;
+use crate::rule::{OcamlFrame, Rule};
 use crate::symbols::Function;
 
 /// An instruction set. `Image` wraps most of these methods, and documents them there.
@@ -27,6 +27,9 @@ pub(crate) trait Isa {
     /// The entry of a procedure linkage table around `address`, and its slot.
     fn plt_entry(&self, image: &Image, address: u64) -> Option<(Function, u64)>;
     fn frame_at(&self, image: &Image, function: Function, address: u64) -> OcamlFrame;
+    fn rule_from_code(&self, _image: &Image, _address: u64) -> Option<Rule> {
+        None
+    }
     fn is_instruction(&self, image: &Image, function: Function, address: u64) -> bool;
     fn direct_call_size(&self) -> u64;
     fn sets_frame_pointer(&self, image: &Image, function: Function) -> bool;

@@ -1,17 +1,17 @@
-//! The frame that we work out from the tables, against the compiler's own CFI.
+//! The frame that we work out from the tables and the code, against the compiler's own CFI.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use ocaml_callgraph_binary::{Image, OcamlFrame};
+use ocaml_callgraph_binary::{Callee, Function, Image, OcamlFrame, Rule, Saved};
+
+fn tour(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata/recordings").join(name).join("tour")
+}
 
 #[test]
 fn the_tables_agree_with_the_cfi_but_for_its_known_errors() {
     for name in ["tour-4.06", "tour-4.14", "tour-5.3", "tour-5.3-fp"] {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("../../testdata/recordings")
-            .join(name)
-            .join("tour");
-        let image = Image::open(&path).unwrap();
+        let image = Image::open(&tour(name)).unwrap();
         let (mut same, mut different, mut unknown) = (0, 0, 0);
         let small = image
             .named_functions(0..u64::MAX)
@@ -37,4 +37,39 @@ fn the_tables_agree_with_the_cfi_but_for_its_known_errors() {
             "{name}: {same} {different} {unknown}"
         );
     }
+}
+
+#[test]
+fn following_c_code_gives_the_frames_that_its_cfi_does() {
+    let image = Image::open(&tour("tour-5.3")).unwrap();
+    let (mut same, mut different) = (0, 0);
+    let returns = |address: u64| {
+        let Callee::Direct(callee) = image.call_before(address).unwrap().callee else {
+            return false;
+        };
+        let name = image.function_at(callee).and_then(|f| image.symbol(f)).unwrap_or_default();
+        !["error", "raise", "fail", "invalid", "bad_", "out_of"]
+            .iter()
+            .any(|word| name.contains(word))
+    };
+    let is_gccs = |f: Function| !image.is_ocaml(f) && !image.is_runtime_stub(f);
+    for function in image.named_functions(0..u64::MAX).filter(|&f| is_gccs(f)) {
+        for &address in &image.exits(function).calls {
+            let Some(cfi) = image.cfi_rule(address - 1).filter(|_| returns(address)) else {
+                continue;
+            };
+            let rbx = |rule: &Rule| match rule.saved.iter().find(|(register, _)| *register == 3) {
+                Some(&(_, Saved::AtFrame(offset))) => Some(rule.frame_address.offset + offset),
+                Some((_, Saved::At(place))) => Some(place.offset),
+                _ => None,
+            };
+            let is_same =
+                |ours: Rule| (ours.frame_address, rbx(&ours)) == (cfi.frame_address, rbx(&cfi));
+            match image.rule_from_code(address).is_some_and(is_same) {
+                true => same += 1,
+                false => different += 1,
+            }
+        }
+    }
+    assert!(same > 1500 && different < same / 100, "{same} {different}");
 }

@@ -38,6 +38,8 @@ pub enum Event<'a> {
     Kernel {
         /// Its build id.
         build_id: Option<&'a [u8]>,
+        /// Its release, as `uname -r` prints that.
+        release: Option<&'a str>,
         /// One symbol and the address that it had. Each boot puts the kernel somewhere else.
         anchor: Option<(&'a [u8], u64)>,
     },

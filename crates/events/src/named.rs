@@ -20,6 +20,14 @@ pub struct NamedSamples {
     pub warnings: Vec<String>,
 }
 
+impl NamedSamples {
+    /// The weight of each sample, and the count of each arc.
+    pub fn values(&self) -> impl Iterator<Item = u64> {
+        let arcs = if let NamedFrames::Symbols(_, arcs) = &self.frames { &arcs[..] } else { &[] };
+        self.samples.iter().map(|sample| sample.weight).chain(arcs.iter().map(|arc| arc.count))
+    }
+}
+
 /// A sample of [`NamedSamples`].
 #[derive(Clone, Copy, Debug)]
 pub struct NamedSample {

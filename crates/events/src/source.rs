@@ -43,6 +43,8 @@ pub trait Batch {
 pub struct Summary {
     /// The run, as far as the source knows it.
     pub run: Run,
+    /// The most bytes of stack that a sample could hold; 0 if samples hold no copy.
+    pub stack_copy: u32,
     /// What was missing or wrong, each with its remedy.
     pub warnings: Vec<String>,
 }

@@ -58,6 +58,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn too_heavy(line: u64) -> Error {
+        Error::Limit { line, what: "a count or period is past the limit of 2^46".into() }
+    }
+
     pub(crate) fn too_deep(line: u64) -> Error {
         Error::Limit {
             line,

@@ -5,32 +5,24 @@ use std::io::Read;
 use binary::SymbolName;
 use events::{FinalFrame, NamedFrames, NamedSample, NamedSamples};
 use indexmap::IndexSet;
-use profile::{Event, NodeId, Thread, Tree};
+use profile::{Event, MILLION, NodeId, Thread, Tree, Unit};
 use rustc_hash::FxBuildHasher;
 
 use crate::Error;
 use crate::limits::{MAX_DEPTH, MAX_WEIGHT};
 use crate::lines::{Unreadable, for_each_line};
 use crate::perf_script::{starts_sample, symbol_text};
-use crate::tokens::decimal;
 
 /// A line holds a whole stack, so it may be far longer than other formats' lines.
 const MAX_LINE: usize = 64 << 20;
 /// A title, a code fence and a total can outnumber the stacks of a short text.
 const FRAMING_LINES: usize = 4;
 
-fn split_weight(line: &[u8]) -> Option<(&[u8], u64)> {
+/// A weight up to the limit is exact as a float.
+fn split_weight(line: &[u8]) -> Option<(&[u8], f64)> {
     let (stack, weight) = line.split_at(line.iter().rposition(u8::is_ascii_whitespace)?);
-    let weight = &weight[1..];
-    // Some tools write `12.0`.
-    let zeros = weight
-        .iter()
-        .position(|&byte| byte == b'.')
-        .filter(|&dot| decimal(&weight[dot + 1..]) == Some(0));
-    Some((
-        stack.trim_ascii(),
-        decimal(&weight[..zeros.unwrap_or(weight.len())]).filter(|&weight| weight <= MAX_WEIGHT)?,
-    ))
+    let weight = Some(&weight[1..]).filter(|weight| matches!(weight, [b'0'..=b'9' | b'.', ..]))?;
+    Some((stack.trim_ascii(), str::from_utf8(weight).ok()?.parse().ok()?))
 }
 
 /// Whether these first lines are folded stacks. The last may be cut.
@@ -65,7 +57,9 @@ pub(crate) fn read(source: impl Read + Send) -> Result<NamedSamples, Error> {
             unreadable.note(line.number, text);
             return Ok(());
         };
-        if memchr::memchr_iter(b';', stack).count() >= MAX_DEPTH {
+        if weight > MAX_WEIGHT as f64 {
+            return Err(Error::too_heavy(line.number));
+        } else if memchr::memchr_iter(b';', stack).count() >= MAX_DEPTH {
             return Err(Error::too_deep(line.number));
         }
         is_differential &= split_weight(stack).is_some();
@@ -93,7 +87,7 @@ pub(crate) fn read(source: impl Read + Send) -> Result<NamedSamples, Error> {
 }
 
 /// Takes off the suffixes that say what kind of frame it is.
-fn parse_frame(frame: &str) -> FinalFrame {
+pub(crate) fn parse_frame(frame: &str) -> FinalFrame {
     let mut name = frame;
     while let Some(shorter) =
         ["_[k]", "_[i]", "_[e]", "_[j]"].iter().find_map(|suffix| name.strip_suffix(suffix))
@@ -110,7 +104,7 @@ fn parse_frame(frame: &str) -> FinalFrame {
 }
 
 /// Most tools start each stack with the thread's name, which is then no frame.
-fn to_samples(texts: &[String], stacks: &Tree<u32>, lines: &[(NodeId, u64)]) -> NamedSamples {
+fn to_samples(texts: &[String], stacks: &Tree<u32>, lines: &[(NodeId, f64)]) -> NamedSamples {
     let frames: Vec<FinalFrame> = texts.iter().map(|text| parse_frame(text)).collect();
     let is_outermost = |node: NodeId| stacks.parent(node) == NodeId::ROOT;
     let is_function = |node: NodeId| {
@@ -135,11 +129,17 @@ fn to_samples(texts: &[String], stacks: &Tree<u32>, lines: &[(NodeId, u64)]) -> 
             (paths.child(parent, label), thread)
         };
     }
-    let sample = |&(node, weight): &(NodeId, u64)| {
+    let has_fractions = lines.iter().any(|(_, weight)| weight.fract() > 0.0);
+    let (unit, scale) =
+        if has_fractions { (Unit::Millionths, MILLION) } else { (Unit::Unknown, 1) };
+    let sample = |&(node, weight): &(NodeId, f64)| {
         let (stack, thread) = moved[node.index()];
-        NamedSample { stack, address: None, measure: 0, thread, time: 0, weight, count: weight }
+        let (weight, count) =
+            ((weight * scale as f64).round().max(1.0) as u64, weight.ceil() as u64);
+        NamedSample { stack, address: None, measure: 0, thread, time: 0, weight, count }
     };
-    let samples = lines.iter().filter(|&&(_, weight)| weight > 0).map(sample).collect();
-    let (measures, frames) = (vec![Event::default()], NamedFrames::Final(frames));
+    let samples = lines.iter().filter(|&&(_, weight)| weight > 0.0).map(sample).collect();
+    let (measures, frames) =
+        (vec![Event { name: String::new(), unit }], NamedFrames::Final(frames));
     NamedSamples { measures, threads, frames, paths, samples, warnings: Vec::new() }
 }

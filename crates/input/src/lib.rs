@@ -6,6 +6,7 @@ mod blocks;
 mod change;
 mod error;
 mod folded;
+mod legacy_pprof;
 mod limits;
 mod lines;
 mod open;

@@ -110,6 +110,10 @@ impl Unreadable {
         }
     }
 
+    pub(crate) fn count(&self) -> u64 {
+        self.count
+    }
+
     pub(crate) fn is_at_limit(&self) -> bool {
         self.count >= Unreadable::LIMIT
     }

@@ -12,7 +12,7 @@ use crate::perf_data::{self, PerfData};
 use crate::perf_script::{self, PerfScript};
 use crate::split::BYTE_ORDER_MARK;
 use crate::unwrap::Wrapping;
-use crate::{folded, opreport};
+use crate::{folded, legacy_pprof, opreport};
 
 /// This many first bytes are enough to recognise any format.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -85,6 +85,7 @@ impl Unread {
             wrappings += 1;
         };
         let mut stream = self.stream;
+        legacy_pprof::refuse(&head)?;
         if saved::recognise(&head) {
             return Ok(Input::Pprof(stream));
         } else if !perf_data::recognise(&head)? {

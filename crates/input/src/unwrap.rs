@@ -67,6 +67,18 @@ impl Read for Decompressed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.reader.read(buffer).map_err(|error| match error.kind() {
             io::ErrorKind::Interrupted => error,
+            // Neither decoder has a code for this in the errors of its reader.
+            _ if ["memory limit", "too much memory"]
+                .iter()
+                .any(|why| error.to_string().contains(why)) =>
+            {
+                io::Error::other(format!(
+                    "its {0} stream needs more memory to decompress than our limit; \
+                     decompress it with `{0} -d{1}` first",
+                    self.name,
+                    if self.name == "zstd" { " --long=31" } else { "" }
+                ))
+            }
             _ => io::Error::other(format!(
                 "its {} stream is cut or damaged ({error}); copy the file again",
                 self.name

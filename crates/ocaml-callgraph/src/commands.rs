@@ -11,9 +11,9 @@ use crate::arguments::{
     Annotate, By, Export, ExportFormat, Flamegraph, Job, Report, ReportFormat, Sort,
 };
 use crate::destination::Destination;
-use crate::messages::{Messages, closing_line};
+use crate::messages::Messages;
 use crate::sources::Sources;
-use crate::{filters, load};
+use crate::{closing_line, filters, load};
 
 const DEFAULT_FLAMEGRAPH: &str = "flamegraph.svg";
 const TOP_ROWS: usize = 15;
@@ -44,7 +44,7 @@ fn run_job(
         messages.progress.finish();
         let (produced, line) = rayon::join(
             || produce(&loaded.profile, destination, &messages),
-            || closing_line(&loaded),
+            || closing_line::with_remedy(&loaded),
         );
         produced?;
         messages.note(&line);

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use binary::BinaryFile;
-use output::text::{count, evidence};
+use output::text::{evidence, samples};
 use profile::compare::Comparison;
-use profile::{Language, Profile};
+use profile::{Language, MAX_TOTAL, Profile, Unit};
 use stacks::{Loaded, Options};
 
 use crate::arguments::{Diff, DiffFormat};
@@ -69,9 +69,10 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
     // A closed pipe, as with `diff … | head`, must not make a failed gate pass.
     written.or_else(|error| if crate::is_broken_pipe(&error) { Ok(()) } else { Err(error) })?;
     diff.caveats.iter().for_each(|caveat| messages.warn(caveat));
-    let [old, new] = comparison
-        .sides
-        .map(|side| format!("{} samples: {}", count(side.samples), evidence(side.shares)));
+    let [old, new] = comparison.sides.map(|side| {
+        let samples = samples(side.samples, comparison.event().unit);
+        format!("{}: {}", samples.as_deref().unwrap_or("stacks"), evidence(side.shares))
+    });
     messages.note(&format!("old: {old}; new: {new}"));
     diff.gate_line().iter().for_each(|line| messages.note(line));
     Ok(if has_failed { ExitCode::from(GATE_FAILED) } else { ExitCode::SUCCESS })
@@ -158,6 +159,14 @@ fn read(
                 .unwrap_or(why)
                 .context(format!("the {} side is empty", SIDES[side])));
         }
+    }
+    let units: Vec<Unit> = sides.iter().flatten().map(|run| run.event().unit).collect();
+    for run in sides.iter_mut().flatten() {
+        units.iter().for_each(|&unit| _ = run.convert_to(unit));
+        ensure!(
+            run.largest_total() <= MAX_TOTAL,
+            "the weights are too large to compare with fractions; round those"
+        );
     }
     Ok(sides)
 }

@@ -80,13 +80,18 @@ pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) ->
         let results =
             messages.in_parallel(group, |path, messages| one(path, reading, &options, messages));
         for (path, loaded) in group.iter().zip(results) {
-            let loaded = loaded?;
-            total = total.saturating_add(loaded.profile.largest_total());
+            let mut loaded = loaded?;
             let Some((all, first)) = &mut merged else {
+                total = loaded.profile.largest_total();
                 merged = Some((loaded, path));
                 continue;
             };
             check_events([(first, all.profile.event()), (path, loaded.profile.event())], "added")?;
+            loaded.profile.convert_to(all.profile.event().unit);
+            if all.profile.convert_to(loaded.profile.event().unit) {
+                total = all.profile.largest_total();
+            }
+            total = total.saturating_add(loaded.profile.largest_total());
             ensure!(
                 total <= profile::MAX_TOTAL,
                 "with {} the weights add up to more than 2^60; leave out the input that is damaged",

@@ -1,6 +1,7 @@
 //! The command line: arguments, wiring and exit status.
 
 mod arguments;
+mod closing_line;
 mod commands;
 mod destination;
 mod diff;

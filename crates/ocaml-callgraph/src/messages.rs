@@ -4,15 +4,11 @@ use std::io::{self, Write};
 use std::sync::Mutex;
 
 use binary::runtime_names::CALL_GC;
-use output::text::{count, evidence, printable};
+use output::text::printable;
 use profile::{Frame, FunctionId, Language, Profile, Unit};
 use rayon::prelude::*;
-use stacks::{Loaded, Shortfall};
 
 use crate::progress::Progress;
-
-/// Below this share of observed stacks, the closing line says how to do better.
-const GOOD_ENOUGH_PERCENT: f64 = 95.0;
 
 pub(crate) fn say(message: &str) {
     // There is nowhere to report a closed standard error.
@@ -89,43 +85,5 @@ impl Messages {
         {
             self.note("no block sizes are known: they need OCaml 4.11 or later, its binary, and stacks through the collector");
         }
-    }
-}
-
-/// How well the stacks are known, and when that is poor, what would mend it.
-pub(crate) fn closing_line(loaded: &Loaded) -> String {
-    let (shares, total) = (loaded.profile.shares(), loaded.profile.total_weight());
-    let is_poor = output::text::percent(shares.observed, total) < GOOD_ENOUGH_PERCENT;
-    let remedy =
-        remedy(loaded).filter(|_| is_poor).map_or(String::new(), |remedy| format!(". {remedy}"));
-    format!("{} samples: {}{remedy}", count(loaded.profile.sample_count()), evidence(shares))
-}
-
-fn remedy(loaded: &Loaded) -> Option<&'static str> {
-    let Shortfall { cut, other_stack, no_callers } = loaded.shortfall;
-    match cut.max(other_stack).max(no_callers) {
-        0 => None,
-        _ if loaded.lacks_program => {
-            Some("Without the recorded program nothing can be unwound: pass it with --binary")
-        }
-        most if most == no_callers
-            && loaded.profile.samples().iter().any(|s| !s.estimated.is_empty()) =>
-        {
-            Some(
-                "The recording holds no true callers, so those shown are an estimate; \
-             for exact stacks use `perf record --call-graph dwarf`",
-            )
-        }
-        most if most == no_callers => Some(
-            "The recording holds no true callers; for exact stacks use `perf record --call-graph dwarf`",
-        ),
-        most if most == cut => Some(
-            "Stacks were cut short; for whole ones use `perf record --call-graph dwarf,65528` and read its \
-             perf.data, or at any depth, `ocaml-callgraph record`",
-        ),
-        _ => Some(
-            "On OCaml 5 perf copies only one of a thread's stacks; for exact ones use \
-             `ocaml-callgraph record -- ./program`",
-        ),
     }
 }

@@ -10,8 +10,8 @@ use stacks::Loaded;
 
 use crate::arguments::Record;
 use crate::destination::{Destination, is_svg};
-use crate::messages::{Messages, closing_line};
-use crate::{commands, load};
+use crate::messages::Messages;
+use crate::{closing_line, commands, load};
 
 const DEFAULT_PROFILE: &str = "profile.pb.gz";
 
@@ -99,6 +99,6 @@ fn save(
         true => format!("the flamegraph is in {name}"),
         false => format!("saved {name}; draw it with `ocaml-callgraph {name} -o flame.svg`"),
     });
-    messages.note(&closing_line(loaded));
+    messages.note(&closing_line::shares(profile));
     Ok(())
 }

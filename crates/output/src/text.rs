@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use profile::{Function, Profile, Shares, Thread, Unit};
+use profile::{Function, MILLION, Profile, Shares, Thread, Unit};
 
 /// The text with everything escaped that a terminal would obey or XML would refuse.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -32,11 +32,30 @@ pub fn share(part: u64, total: u64) -> String {
     }
 }
 
-/// The three shares, such as `50.3% observed, 49.2% estimated, 0.5% unknown`.
+/// The shares, such as `50.3% observed, 49.2% estimated, 0.5% unknown`. Those of stacks with missing
+/// frames and of fibers are given only if there are some.
 pub fn evidence(shares: Shares) -> String {
-    let [observed, estimated, unknown] =
-        shares.parts().map(|part| share(part, shares.parts().iter().sum()));
-    format!("{observed} observed, {estimated} estimated, {unknown} unknown")
+    let Shares { observed, estimated, missing_frames, fiber, unknown, .. } = shares;
+    let parts = [
+        Some((observed, "observed")),
+        (fiber > 0).then_some((fiber, "observed up to a fiber's start")),
+        Some((estimated, "estimated")),
+        (missing_frames > 0).then_some((missing_frames, "with missing frames")),
+        Some((unknown, "unknown")),
+    ];
+    let describe = |(part, kind)| format!("{} {kind}", share(part, shares.total()));
+    parts.into_iter().flatten().map(describe).collect::<Vec<String>>().join(", ")
+}
+
+/// `1,886 samples`, or nothing if the input does not say how many were taken.
+pub fn samples(number: u64, unit: Unit) -> Option<String> {
+    unit.is_known().then(|| format!("{} samples", count(number)))
+}
+
+/// So many millionths as a decimal number, such as `1.5`.
+pub(crate) fn decimal(millionths: u64) -> String {
+    let text = format!("{}.{:06}", millionths / MILLION, millionths % MILLION);
+    text.trim_end_matches('0').trim_end_matches('.').into()
 }
 
 /// A count with its thousands set apart.
@@ -57,6 +76,8 @@ pub fn amount(weight: u64, unit: Unit) -> String {
         Unit::Bytes if value >= 1e9 => format!("{:.2} GB", value / 1e9),
         Unit::Bytes if value >= 1e6 => format!("{:.1} MB", value / 1e6),
         Unit::Bytes if value >= 1e3 => format!("{:.1} kB", value / 1e3),
+        Unit::Unknown => count(weight),
+        Unit::Millionths => decimal(weight),
         Unit::Events | Unit::Samples | Unit::Bytes => {
             format!(
                 "{} {}",
@@ -70,7 +91,9 @@ pub fn amount(weight: u64, unit: Unit) -> String {
 /// The event and its total, such as `cpu-clock: 1.25 s`.
 pub(crate) fn measured(profile: &Profile) -> String {
     let total = amount(profile.total_weight(), profile.event().unit);
-    if profile.event().name.is_empty() {
+    if !profile.event().unit.is_known() {
+        format!("total weight {total}")
+    } else if profile.event().name.is_empty() {
         total
     } else {
         let touched = if profile.event().is_growth() { " first touched" } else { "" };

@@ -12,17 +12,40 @@ pub enum Unit {
     /// Samples: the input has no periods.
     #[default]
     Samples,
+    /// The input does not say, as folded stacks do not.
+    Unknown,
+    /// Millionths of an unknown unit, for an input with fractions.
+    Millionths,
 }
 
+/// So many of [`Unit::Millionths`] are one of [`Unit::Unknown`].
+pub const MILLION: u64 = 1_000_000;
+/// The letters that can follow the name of one of perf's events.
+const MODIFIERS: &str = "ukhIGHpPSDWebRX";
+
 impl Unit {
-    /// The unit as a plural noun.
+    /// Its name in JSON and in saved profiles.
     pub fn name(self) -> &'static str {
         match self {
             Unit::Nanoseconds => "nanoseconds",
             Unit::Events => "events",
             Unit::Bytes => "bytes",
             Unit::Samples => "samples",
+            Unit::Unknown => "unknown",
+            Unit::Millionths => "millionths",
         }
+    }
+
+    /// The unit with this [`name`](Unit::name).
+    pub fn named(name: &str) -> Option<Unit> {
+        use Unit::*;
+        let all = [Nanoseconds, Events, Bytes, Samples, Unknown, Millionths];
+        all.into_iter().find(|unit| unit.name() == name)
+    }
+
+    /// Whether the input said what its weights are. If not, their number of samples is unknown too.
+    pub fn is_known(self) -> bool {
+        !matches!(self, Unit::Unknown | Unit::Millionths)
     }
 }
 
@@ -40,8 +63,11 @@ impl Event {
     pub fn new(name: &str, has_periods: bool) -> Event {
         let mut event = Event { name: name.to_owned(), unit: Unit::Samples };
         if has_periods {
-            let is_clock = matches!(event.plain_name(), "cpu-clock" | "task-clock");
-            event.unit = if is_clock { Unit::Nanoseconds } else { Unit::Events };
+            event.unit = match event.kind() {
+                "cpu-clock" => Unit::Nanoseconds,
+                "allocation" => Unit::Bytes,
+                _ => Unit::Events,
+            };
         }
         event
     }
@@ -58,16 +84,61 @@ impl Event {
 
     /// The name without perf's modifiers and terms: `cycles` for `cycles:uP` or `cpu/cycles/u`.
     pub fn plain_name(&self) -> &str {
+        self.parts().1
+    }
+
+    /// The counting unit of the processor, which may be empty, the plain name, and the modifiers.
+    fn parts(&self) -> (&str, &str, &str) {
         let name = self.name.as_str();
         if let Some((before, rest)) = name.split_once('/') {
-            let first_term = rest.split(['/', ',']).next().unwrap_or_default();
-            let names_event = !first_term.is_empty() && !first_term.contains('=');
-            return if names_event { first_term } else { before };
+            let (terms, flags) = rest.rsplit_once('/').unwrap_or((rest, ""));
+            let first = terms.split(['/', ',']).next().unwrap_or_default();
+            let names_event = !first.is_empty() && !first.contains('=');
+            // Some versions of perf put the modifiers inside, as in `cpu_core/cycles:u/`.
+            let (plain, inner_flags) = split_modifiers(if names_event { first } else { before });
+            let flags = if flags.is_empty() { inner_flags } else { flags };
+            return (if names_event { before } else { "" }, plain, flags);
         }
-        match name.rsplit_once(':') {
-            Some((plain, flags)) if flags.chars().all(|c| "ukhIGHpPSDWeb".contains(c)) => plain,
-            _ => name,
+        let (plain, flags) = split_modifiers(name);
+        ("", plain, flags)
+    }
+
+    /// One name for all the events that measure the same thing.
+    fn kind(&self) -> &str {
+        match self.plain_name() {
+            "task-clock" => "cpu-clock",
+            "cpu-cycles" => "cycles",
+            "faults" => "page-faults",
+            other => other,
         }
+    }
+
+    /// The levels of privilege in which it counts, as perf's letters for them.
+    fn levels(&self) -> String {
+        let named: String = "ukh".chars().filter(|&level| self.parts().2.contains(level)).collect();
+        if named.is_empty() { "ukh".into() } else { named }
+    }
+
+    /// Whether the two measure the same thing and cannot count any of it twice, because they are of
+    /// different kinds of core or levels of privilege.
+    pub fn complements(&self, other: &Event) -> bool {
+        let (ours, theirs) = (self.parts().0, other.parts().0);
+        let are_other_cores = ours != theirs && !ours.is_empty() && !theirs.is_empty();
+        // A term can make anything of an event.
+        let has_terms = self.name.contains('=') || other.name.contains('=');
+        self.is_like(other)
+            && !has_terms
+            && (are_other_cores || !self.levels().contains(|level| other.levels().contains(level)))
+    }
+
+    /// The event of which these are the [complementary](Event::complements) parts.
+    pub fn whole(parts: &[&Event]) -> Event {
+        let is_counted = |&level: &char| parts.iter().any(|part| part.levels().contains(level));
+        let levels: String = "ukh".chars().filter(is_counted).collect();
+        let plain = parts[0].plain_name();
+        let name =
+            if levels.starts_with("uk") { plain.into() } else { format!("{plain}:{levels}") };
+        Event { name, unit: parts[0].unit }
     }
 
     /// Whether `--event wanted` means this event.
@@ -75,10 +146,20 @@ impl Event {
         self.name == wanted || self.plain_name() == wanted
     }
 
-    /// Whether weights of the two events may be added.
+    /// Whether the two measure the same thing, so that runs with either can be merged or compared.
     pub fn is_like(&self, other: &Event) -> bool {
-        self.unit == other.unit && self.plain_name() == other.plain_name()
+        // Folded stacks that were saved in format 1 or 2 have their weights as samples.
+        let is_unspecified = |event: &Event| {
+            event.name.is_empty() && (event.unit == Unit::Samples || !event.unit.is_known())
+        };
+        self.unit == other.unit && self.kind() == other.kind()
+            || is_unspecified(self) && is_unspecified(other)
     }
+}
+
+fn split_modifiers(name: &str) -> (&str, &str) {
+    let split = name.rsplit_once(':');
+    split.filter(|(_, flags)| flags.chars().all(|c| MODIFIERS.contains(c))).unwrap_or((name, ""))
 }
 
 #[cfg(test)]
@@ -98,9 +179,29 @@ mod tests {
     }
 
     #[test]
+    fn events_are_parts_of_one_only_if_they_cannot_overlap() {
+        for (first, second, whole) in [
+            ("cycles:u", "cycles:kP", Some("cycles")),
+            ("cpu_atom/cycles/P", "cpu_core/cycles/P", Some("cycles")),
+            ("cpu_atom/cycles:u/", "cpu_core/cycles/Pu", Some("cycles:u")),
+            ("cpu-clock", "cpu-clock:u", None),
+            ("cpu-clock", "task-clock", None),
+            ("cycles:uk", "cycles:k", None),
+            ("cycles:p", "cycles:pp", None),
+            ("cycles", "cpu_core/cycles/", None),
+            ("cycles:u", "instructions:k", None),
+        ] {
+            let [first, second] = [first, second].map(|name| Event::new(name, true));
+            let joined = first.complements(&second).then(|| Event::whole(&[&first, &second]).name);
+            assert_eq!(joined.as_deref(), whole, "{first:?}");
+        }
+    }
+
+    #[test]
     fn only_the_same_event_in_the_same_unit_is_alike() {
         let clock = Event::new("cpu-clock:u", true);
         assert!(clock.is_like(&Event::new("cpu-clock", true)));
+        assert!(clock.is_like(&Event::new("task-clock:RX", true)));
         assert!(!clock.is_like(&Event::new("cpu-clock", false)));
         assert!(!Event::new("cycles", true).is_like(&Event::new("page-faults", true)));
     }

@@ -1,27 +1,32 @@
 //! How we know each frame: observed, estimated or not at all.
 
-use crate::{Estimated, Marker, NodeId, Profile};
+use crate::{Estimated, Frame, Marker, NodeId, Profile};
 
 /// The total weight, split by how well each sample's stack is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shares {
     /// The stack is whole and holds no estimate.
     pub observed: u64,
-    /// The stack is whole thanks to an estimate.
+    /// The stack is whole, or whole up to its fiber's start, thanks to an estimate.
     pub estimated: u64,
-    /// The stack hangs under the unknown caller.
+    /// The stack reaches its root or its fiber's start, but has frames missing on the way.
+    pub missing_frames: u64,
+    /// The stack was observed up to the start of its fiber, whose parent is unknown.
+    pub fiber: u64,
+    /// Any other stack that hangs under the unknown caller.
     pub unknown: u64,
+    /// The same weight by whether the stack reaches its root: without an estimate, with one, or not.
+    pub by_root: [u64; 3],
 }
 
 impl Shares {
-    /// The observed, estimated and unknown weights, in that order.
-    pub fn parts(self) -> [u64; 3] {
-        [self.observed, self.estimated, self.unknown]
+    /// The sum of all shares.
+    pub fn total(self) -> u64 {
+        self.by_root.iter().sum()
     }
 
     pub(crate) fn percentages(self) -> [f64; 3] {
-        let total: u64 = self.parts().iter().sum();
-        self.parts().map(|part| 100.0 * part as f64 / total.max(1) as f64)
+        self.by_root.map(|part| 100.0 * part as f64 / self.total().max(1) as f64)
     }
 }
 
@@ -29,9 +34,17 @@ impl std::ops::AddAssign for Shares {
     fn add_assign(&mut self, other: Shares) {
         self.observed += other.observed;
         self.estimated += other.estimated;
+        self.missing_frames += other.missing_frames;
+        self.fiber += other.fiber;
         self.unknown += other.unknown;
+        self.by_root.iter_mut().zip(other.by_root).for_each(|(sum, part)| *sum += part);
     }
 }
+
+/// The markers that a stack has, as bits.
+const UNKNOWN_CALLER: u8 = 1;
+const FIBER: u8 = 2;
+const GAP: u8 = 4;
 
 impl Profile {
     /// Replaces each range of estimates with a marker.
@@ -54,26 +67,38 @@ impl Profile {
         }
     }
 
-    /// How much of the weight has observed, estimated and unknown callers.
+    /// How much of the weight has observed, estimated, missing and unknown callers.
     pub fn shares(&self) -> Shares {
-        let mut is_unknown = vec![false; self.tree.node_count()];
+        let bit = |frame: Frame| {
+            let bits = [
+                (Marker::UnknownCaller, UNKNOWN_CALLER),
+                (Marker::Fiber, FIBER),
+                (Marker::Gap, GAP),
+            ];
+            let own =
+                bits.into_iter().find(|&(marker, _)| self.function(frame.function).is(marker));
+            own.map_or(0, |(_, bit)| bit)
+        };
+        let bits: Vec<u8> = self.frames().map(bit).collect();
+        let mut markers = vec![0; self.tree.node_count()];
         for node in self.tree.nodes() {
-            is_unknown[node.index()] = match self.tree.parent(node) {
-                NodeId::ROOT => {
-                    self.function(self.frame_at(node).function).is(Marker::UnknownCaller)
-                }
-                parent => is_unknown[parent.index()],
-            };
+            markers[node.index()] =
+                markers[self.tree.parent(node).index()] | bits[self.tree.label(node).index()];
         }
         let mut shares = Shares::default();
         for sample in self.samples() {
-            if is_unknown[sample.stack.index()] {
-                shares.unknown += sample.weight;
-            } else if sample.estimated.is_empty() {
-                shares.observed += sample.weight;
-            } else {
-                shares.estimated += sample.weight;
-            }
+            let has = |bit: u8| markers[sample.stack.index()] & bit != 0;
+            let is_estimated = !sample.estimated.is_empty();
+            shares.by_root[if has(UNKNOWN_CALLER) { 2 } else { is_estimated.into() }] +=
+                sample.weight;
+            let share = match () {
+                () if has(UNKNOWN_CALLER) && !has(FIBER) => &mut shares.unknown,
+                () if has(GAP) => &mut shares.missing_frames,
+                () if is_estimated => &mut shares.estimated,
+                () if has(FIBER) => &mut shares.fiber,
+                () => &mut shares.observed,
+            };
+            *share += sample.weight;
         }
         shares
     }
@@ -90,7 +115,16 @@ mod tests {
             ("main_[e];f", 20),
             ("[unknown caller];f", 300),
             ("[unknown caller];g_[e];f", 4000),
+            ("main;[missing frames];f", 50_000),
+            ("[unknown caller];[fiber];f", 600_000),
+            ("[unknown caller];[fiber];g_[e];f", 7_000_000),
         ]);
-        assert_eq!(profile.shares(), Shares { observed: 1, estimated: 20, unknown: 4300 });
+        let (observed, estimated, missing_frames, fiber, unknown) =
+            (1, 7_000_020, 50_000, 600_000, 4300);
+        let by_root = [50_001, 20, 7_604_300];
+        assert_eq!(
+            profile.shares(),
+            Shares { observed, estimated, missing_frames, fiber, unknown, by_root }
+        );
     }
 }

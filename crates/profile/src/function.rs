@@ -43,6 +43,12 @@ pub enum Marker {
 }
 
 impl Marker {
+    /// The marker with this [`name`](Marker::name).
+    pub fn named(name: &str) -> Option<Marker> {
+        let gaps = [Marker::UnknownCaller, Marker::Fiber, Marker::Gap].into_iter();
+        gaps.chain(Memory::ALL.map(Marker::Memory)).find(|marker| marker.name() == name)
+    }
+
     /// The marker's name in every output.
     pub fn name(self) -> &'static str {
         match self {
@@ -67,6 +73,8 @@ pub struct Function {
     pub line: u32,
     /// The file name of the binary that holds it, unless that is an OCaml binary or the kernel.
     pub library: String,
+    /// The OCaml program that holds it, if its recording has several and it is not standard.
+    pub program: String,
     /// Its place, from 1, among the binary's functions that have its source path, and how many
     /// those are. This tells lambdas and shadowed functions apart when their lines move.
     pub rank: Option<(u32, u32)>,
@@ -82,13 +90,22 @@ impl Function {
     pub fn is_standard(&self) -> bool {
         let unit = self.name.strip_prefix("caml").unwrap_or(&self.name);
         let is_unit = |name: &str| {
-            unit.strip_prefix(name)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '_']))
+            let rest = unit.strip_prefix(name);
+            rest.is_some_and(|rest| {
+                rest.is_empty() || rest.starts_with(['.', '$']) || rest.starts_with("__")
+            })
         };
+        let internal = unit.strip_prefix("Camlinternal");
         self.language == Language::Ocaml
             && (unit.starts_with(['_', '['])
-                || unit.starts_with("Camlinternal")
+                || internal.is_some_and(|rest| rest.starts_with(char::is_uppercase))
                 || ["Stdlib", "Pervasives", "Std_exit"].into_iter().any(is_unit))
+    }
+
+    /// The function as a part of this program. All programs share the standard library's.
+    pub fn in_program(self, program: &str) -> Function {
+        let is_own = self.language == Language::Ocaml && !self.is_standard();
+        Function { program: if is_own { program.into() } else { String::new() }, ..self }
     }
 
     /// The module that defines it, or for other code, the library.
@@ -108,9 +125,14 @@ impl Function {
         if self.language == Language::Ocaml { &self.file } else { &self.library }
     }
 
+    fn is_in_other_program(&self, other: &Function) -> bool {
+        self.program != other.program && !self.program.is_empty() && !other.program.is_empty()
+    }
+
     fn is_same_as(&self, namesake: &Function) -> bool {
         let file_unknown = self.file.is_empty() || namesake.file.is_empty();
         self.language == namesake.language
+            && !self.is_in_other_program(namesake)
             && (self.scope() == namesake.scope()
                 || (self.language == Language::Ocaml && file_unknown))
     }
@@ -169,12 +191,16 @@ impl Functions {
 
     pub(crate) fn label(&self, id: FunctionId) -> String {
         let function = self.get(id);
-        let mut namesakes = self.by_name[&function.name].iter().filter(|&&other| other != id);
-        let is_ambiguous = namesakes.any(|&other| self.get(other).language == function.language);
-        if is_ambiguous && !function.scope().is_empty() {
-            format!("{} [{}]", function.name, function.scope())
-        } else {
-            function.name.clone()
+        let others = self.by_name[&function.name].iter().filter(|&&other| other != id);
+        let namesakes = others.map(|&id| self.get(id)).filter(|f| f.language == function.language);
+        let is_elsewhere = |other: &Function| other.is_in_other_program(function);
+        let program = namesakes.clone().any(is_elsewhere).then_some(function.program.as_str());
+        let scope = (!namesakes.clone().all(is_elsewhere)).then(|| function.scope());
+        let places: Vec<&str> =
+            program.into_iter().chain(scope).filter(|it| !it.is_empty()).collect();
+        match places.is_empty() {
+            true => function.name.clone(),
+            false => format!("{} [{}]", function.name, places.join(": ")),
         }
     }
 }
@@ -182,6 +208,25 @@ impl Functions {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_standard_librarys_own_units_are_standard() {
+        let is_standard = |name: &str| {
+            Function { name: name.into(), language: Language::Ocaml, ..Function::default() }
+                .is_standard()
+        };
+        let standard =
+            ["Stdlib", "Stdlib.List.map", "camlStdlib__List.map_1", "CamlinternalLazy.force"];
+        assert!(standard.into_iter().all(is_standard));
+        let own = [
+            "Stdlib_ext.map",
+            "camlStdlib_ext__map_1",
+            "Stdlibx",
+            "Camlinternal_own.f",
+            "Pervasives_.f",
+        ];
+        assert!(!own.into_iter().any(is_standard));
+    }
 
     #[test]
     fn namesakes_in_one_file_get_the_upper_line_in_any_order() {

@@ -24,7 +24,7 @@ mod tree;
 pub use attribution::{Caused, Cost};
 pub use category::{Category, Work};
 pub use estimated::Estimated;
-pub use event::{Event, Unit};
+pub use event::{Event, MILLION, Unit};
 pub use evidence::Shares;
 pub use filter::{Filter, Moment, Pattern, Problem, ThreadField};
 pub use function::{Function, FunctionId, Language, Marker};

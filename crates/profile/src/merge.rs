@@ -1,6 +1,8 @@
 //! Adding one profile to another.
 
-use crate::{Event, Frame, FrameId, FunctionId, Measure, NodeId, Profile, Sample, ThreadId};
+use crate::{
+    Event, Frame, FrameId, FunctionId, MILLION, Measure, NodeId, Profile, Sample, ThreadId, Unit,
+};
 
 impl Profile {
     /// Adds the samples and runs of `other`, whose shown measure the caller has found to be like
@@ -39,6 +41,20 @@ impl Profile {
         dropped.extend(unpaired.map(|index| other.measures[index].event.clone()));
         self.bound_times();
         dropped
+    }
+
+    /// Puts whole weights in the unit of a profile that has fractions, so that the two can be added.
+    /// Says whether they changed.
+    pub fn convert_to(&mut self, unit: Unit) -> bool {
+        let Measure { event, samples } = &mut self.measures[0];
+        let is_due = unit == Unit::Millionths && event.unit != unit;
+        if is_due {
+            event.unit = unit;
+            samples
+                .iter_mut()
+                .for_each(|sample| sample.weight = sample.weight.saturating_mul(MILLION));
+        }
+        is_due
     }
 
     /// Adds the shown samples of `other`, whose frames are `frames` here, as `adapt` changes them.

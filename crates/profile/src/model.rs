@@ -315,10 +315,8 @@ impl Profile {
         for &(text, weight) in stacks {
             let mut stack = NodeId::ROOT;
             for name in text.split(';').map(|name| name.trim_end_matches("_[e]")) {
-                let function = match name == Marker::UnknownCaller.name() {
-                    true => Marker::UnknownCaller.into(),
-                    false => Function { name: name.into(), ..Function::default() },
-                };
+                let plain = || Function { name: name.into(), ..Function::default() };
+                let function = Marker::named(name).map_or_else(plain, Function::from);
                 let function = profile.add_function(function);
                 let frame = profile.add_frame(Frame { function, ..Frame::default() });
                 stack = profile.tree.child(stack, frame);

@@ -11,11 +11,15 @@ use crate::proto::comment;
 const MAX_MEASURES: usize = 4096;
 /// pprof's usual name for the column that counts samples.
 pub(crate) const SAMPLES: &str = "samples";
+/// What tools call that column.
+const COUNTS: [&str; 3] = [SAMPLES, "sample", "sample_count"];
 
 /// Where a file has one measure.
 pub(crate) struct Columns {
     pub(crate) event: Event,
     pub(crate) weight: usize,
+    /// A value of that column is so many of the event's unit.
+    pub(crate) scale: u64,
     /// Other tools' files may not say how many samples were taken.
     pub(crate) count: Option<usize>,
     /// The number that the measure's timeline has.
@@ -47,8 +51,8 @@ impl Layout {
             let count = layout.add_type(&counts, "count");
             let weight = match event.unit {
                 Unit::Samples if samples.iter().all(|s| s.weight == s.count) => count,
-                Unit::Samples | Unit::Events => layout.add_type(name, "count"),
                 Unit::Nanoseconds | Unit::Bytes => layout.add_type(name, event.unit.name()),
+                _ => layout.add_type(name, "count"),
             };
             let names = layout.types.keys();
             let (weights, counts) = (&names[weight], &names[count]);
@@ -104,16 +108,14 @@ fn described(file: &Pprof, names: &[String]) -> Result<Vec<Columns>, Error> {
         let [weights, counts, unit, name] = text.splitn(4, ' ').collect::<Vec<_>>()[..] else {
             return Err(damaged("a measure's description is cut short"));
         };
-        let units = [Unit::Nanoseconds, Unit::Events, Unit::Bytes, Unit::Samples];
-        let unit = units.into_iter().find(|known| known.name() == unit);
-        let unit = unit.ok_or_else(|| damaged("a measure's unit is unknown"))?;
+        let unit = Unit::named(unit).ok_or_else(|| damaged("a measure's unit is unknown"))?;
         let column = |wanted: &str| names.iter().position(|name| name == wanted);
         // When pprof itself merges files, it keeps all their comments but only the shared columns.
         if let (Some(weight), count @ Some(_)) = (column(weights), column(counts))
             && seen.insert(weight)
         {
             let event = Event { name: name.into(), unit };
-            measures.push(Columns { event, weight, count, number });
+            measures.push(Columns { event, weight, count, number, scale: 1 });
         }
     }
     Ok(measures)
@@ -127,22 +129,38 @@ fn inferred(
     default: usize,
     is_ours: bool,
 ) -> Result<Vec<Columns>, Error> {
-    let count = names.iter().position(|name| name == SAMPLES);
+    let count = names.iter().position(|name| COUNTS.contains(&name.as_str()));
     let mut measures = Vec::new();
     for (weight, (name, kind)) in names.iter().zip(&file.tables.sample_type).enumerate() {
-        let unit = match (name.as_str(), file.string(kind.unit)?.as_str()) {
-            (_, "nanoseconds") => Unit::Nanoseconds,
-            (_, "bytes") => Unit::Bytes,
-            (SAMPLES, _) => Unit::Samples,
-            _ => Unit::Events,
-        };
+        let counted = if Some(weight) == count { Unit::Samples } else { Unit::Events };
+        let (unit, scale) = unit_named(&file.string(kind.unit)?).unwrap_or((counted, 1));
         let mut event = Event { name: name.clone(), unit };
         if is_ours && weight == default {
             event.name = file.comments(comment::EVENT).next().unwrap_or(event.name);
         }
         if weight == default || Some(weight) != count {
-            measures.push(Columns { event, weight, count, number: weight });
+            measures.push(Columns { event, weight, count, number: weight, scale });
         }
     }
     Ok(measures)
+}
+
+/// Our unit for one of pprof's, and how many of ours that is.
+fn unit_named(name: &str) -> Option<(Unit, u64)> {
+    const SECOND: u64 = 1_000_000_000;
+    let name = name.to_lowercase();
+    let singular = name.strip_suffix('s').filter(|rest| rest.chars().count() > 1).unwrap_or(&name);
+    Some(match singular {
+        "nanosecond" | "ns" => (Unit::Nanoseconds, 1),
+        "microsecond" | "us" | "µs" | "μs" => (Unit::Nanoseconds, 1000),
+        "millisecond" | "ms" => (Unit::Nanoseconds, 1_000_000),
+        "second" | "sec" | "s" => (Unit::Nanoseconds, SECOND),
+        "minute" | "min" => (Unit::Nanoseconds, 60 * SECOND),
+        "hour" | "hr" => (Unit::Nanoseconds, 3600 * SECOND),
+        "byte" | "b" => (Unit::Bytes, 1),
+        "kilobyte" | "kbyte" | "kb" => (Unit::Bytes, 1 << 10),
+        "megabyte" | "mbyte" | "mb" => (Unit::Bytes, 1 << 20),
+        "gigabyte" | "gbyte" | "gb" => (Unit::Bytes, 1 << 30),
+        _ => return None,
+    })
 }

@@ -100,6 +100,7 @@ fn add_function(
         file: file.string(listed.filename)?,
         line: listed.start_line as u32,
         library: library.into(),
+        program: if is_ours { file.string(listed.program)? } else { String::new() },
         rank: listed.rank.first_chunk::<2>().map(|&rank| rank.into()),
     };
     if !is_ours && let Some(symbol) = SymbolName::parse(&function.name) {

@@ -5,7 +5,7 @@ use profile::Language;
 pub(crate) use prost::Message;
 
 /// The version of our conventions. A reader keeps reading every earlier one.
-pub(crate) const FORMAT_VERSION: u32 = 2;
+pub(crate) const FORMAT_VERSION: u32 = 3;
 
 /// The most samples that the reader takes from one file, over all its measures.
 pub(crate) const MAX_SAMPLES: usize = 32 << 20;
@@ -216,6 +216,8 @@ pub(crate) struct Function {
     pub(crate) language: u32,
     #[prost(int64, tag = "103")]
     pub(crate) library: i64,
+    #[prost(int64, tag = "104")]
+    pub(crate) program: i64,
 }
 
 impl Sample {

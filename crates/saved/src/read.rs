@@ -129,7 +129,11 @@ impl Rows {
         let sum = |(&key, values): (&Sample, &[i64])| {
             let value = |column: usize| u64::try_from(values[column]).ok();
             let count = columns.count.and_then(value).unwrap_or(1);
-            Some(Sample { weight: value(columns.weight)?, count, ..key })
+            Some(Sample {
+                weight: value(columns.weight)?.saturating_mul(columns.scale),
+                count,
+                ..key
+            })
         };
         let sums: Option<Vec<Sample>> =
             self.keys.iter().zip(self.values.chunks(self.width)).map(sum).collect();

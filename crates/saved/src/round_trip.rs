@@ -31,7 +31,14 @@ fn random_run(rng: &mut Rng) -> Run {
 fn random_profile(rng: &mut Rng) -> Profile {
     let event = |rng: &mut Rng| Event {
         name: ["", "cpu-clock:u", "samples", "a b", "a-b", "a_b_samples"][rng.usize(..6)].into(),
-        unit: [Unit::Nanoseconds, Unit::Events, Unit::Bytes, Unit::Samples][rng.usize(..4)],
+        unit: [
+            Unit::Nanoseconds,
+            Unit::Events,
+            Unit::Bytes,
+            Unit::Samples,
+            Unit::Unknown,
+            Unit::Millionths,
+        ][rng.usize(..6)],
     };
     let mut profile = Profile::new(event(rng));
     let frames = [(); 12].map(|()| {
@@ -164,10 +171,10 @@ fn a_timeline_that_contradicts_the_sums_is_refused() {
 fn a_later_format_is_named_even_if_its_fields_cannot_be_read() {
     let mut bytes = edited(&unpacked(&timed([1])), |tables| {
         let comment = &mut tables.string_table[tables.comment[0] as usize];
-        *comment = b"ocaml-callgraph format 3".into();
+        *comment = b"ocaml-callgraph format 99".into();
     });
     prost::encoding::fixed64::encode(101, &7, &mut bytes);
-    assert!(read(&bytes).unwrap_err().contains("format 3; a later"));
+    assert!(read(&bytes).unwrap_err().contains("format 99; a later"));
 }
 
 #[test]

@@ -201,6 +201,7 @@ fn add_code(
         blocks: profile.blocks_of(id).flat_map(<[u32; 2]>::from).collect(),
         language: number(profile.function(id).language) as u32,
         library: strings.index(&profile.function(id).library),
+        program: strings.index(&profile.function(id).program),
     });
     tables.function = function.collect();
     let mut mappings: IndexSet<&str> = [mapping::OCAML].into_iter().collect();

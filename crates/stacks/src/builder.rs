@@ -23,6 +23,9 @@ use crate::{Error, Loaded, Options, measures, pipeline, unwind};
 /// The profile of all the events of a source.
 pub fn load(source: &mut dyn Source, options: &Options) -> Result<Loaded, Error> {
     let mut replay = Replay::new(options);
+    if let Some(named) = source.named() {
+        check_total(named.values())?;
+    }
     let named = source.named().map(|samples| Named::new(samples, &mut replay.modules, options));
     let options = &named.as_ref().map_or(options.clone(), |named| named.adapt(options));
     let mut sink = Sink::new(Collector::new(options));
@@ -35,6 +38,11 @@ pub fn load(source: &mut dyn Source, options: &Options) -> Result<Loaded, Error>
     let described =
         Described { measures: source.measures(), summary: source.summary()?, named, printed };
     finish(replay, sink.collector, described, options)
+}
+
+/// Refuses weights whose sums could overflow.
+fn check_total(weights: impl Iterator<Item = u64>) -> Result<(), Error> {
+    (weights.fold(0, u64::saturating_add) <= profile::MAX_TOTAL).then_some(()).ok_or(Error::Total)
 }
 
 /// Batches are traced side by side, and collected in order.
@@ -208,16 +216,23 @@ fn finish(
     described: Described,
     options: &Options,
 ) -> Result<Loaded, Error> {
-    let Described { measures, summary, named, printed } = described;
+    let Described { mut measures, summary, named, printed } = described;
     let Replay { modules, processes, kernel_symbols, .. } = &replay;
-    let (kept, choice) = measures::choose(&measures, options, &mut collector)?;
+    check_total(collector.samples.iter().map(|sample| sample.tag.weight))?;
+    let (kept, choice) = measures::choose(&mut measures, options, &mut collector)?;
     if named.is_none() {
         modules.disprove(collector.forest.sites.iter().copied());
     }
     let running: Vec<profile::Thread> = processes.threads.iter().cloned().collect();
     let threads = named.as_ref().map_or(&running[..], Named::threads);
-    let sources =
-        Sources { modules, kernel: kernel_symbols.as_deref(), printed: &printed, threads };
+    let programs = modules.programs().collect();
+    let sources = Sources {
+        modules,
+        programs,
+        kernel: kernel_symbols.as_deref(),
+        printed: &printed,
+        threads,
+    };
     let mut profile = symbolize::to_profile(&mut collector, &measures, &kept, &sources, options);
     let compilers = modules.images().filter(|image| image.runtime().is_some());
     let compilers: indexmap::IndexSet<String> =
@@ -226,7 +241,7 @@ fn finish(
     profile.runs.extend(Some(Run { compiler, ..summary.run }).filter(|run| *run != Run::default()));
     let mut loaded = Loaded {
         profile,
-        shortfall: collector.shortfall(kept[0]),
+        shortfall: collector.shortfall(kept[0], summary.stack_copy),
         lacks_program: modules.lacks_program(),
         warnings: summary.warnings.into_iter().chain(choice).chain(modules.warnings()).collect(),
     };

@@ -11,12 +11,13 @@ mod naming;
 mod options;
 mod pipeline;
 mod replay;
+mod shortfall;
 mod unwind;
 
 pub use builder::{ProfileBuilder, Unwound, load};
-pub use estimate::collect::Shortfall;
 pub use loaded::{Error, Loaded};
 pub use options::Options;
 pub use replay::locate::with_debug_file;
+pub use shortfall::Shortfall;
 
 type FxIndexSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

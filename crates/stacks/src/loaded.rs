@@ -3,7 +3,7 @@
 use profile::Profile;
 
 use crate::Options;
-use crate::estimate::collect::Shortfall;
+use crate::shortfall::Shortfall;
 
 /// A profile, and what to tell the user about it.
 #[derive(Debug)]
@@ -50,6 +50,11 @@ pub enum Error {
         "it holds no samples; let the program run longer, or raise the rate with `perf record -F`"
     )]
     NoSamples,
+    /// The weights are past the limit on their sum.
+    #[error(
+        "its weights add up to more than the limit of 2^60; check that it is intact, or split it"
+    )]
+    Total,
     /// `--event` names no event with samples.
     #[error("--event {wanted} is no event with samples; choose from {}", .present.join(", "))]
     Event {

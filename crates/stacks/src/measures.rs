@@ -1,4 +1,4 @@
-//! Which of a source's events become the profile's measures. Unlike events are never added up.
+//! Which of a source's events become the profile's measures. Only events that cannot overlap are added up.
 
 use profile::Event;
 
@@ -11,57 +11,57 @@ pub(crate) fn is_chosen(event: &Event, options: &Options) -> bool {
 }
 
 /// The indices of the events that are measures, with the one to show first, and a warning if there
-/// was a choice. The samples of an event that is only a part of another are given to that one.
+/// was a choice. Of events that are parts of one measure, the first gets its name and all its samples.
 pub(crate) fn choose(
-    events: &[Event],
+    events: &mut [Event],
     options: &Options,
     collector: &mut Collector,
 ) -> Result<(Vec<u32>, Option<String>), Error> {
+    let present: Vec<String> = events.iter().map(|event| format!("{:?}", event.name)).collect();
+    let is_named = |event: &Event| Some(&event.name) == options.event.as_ref();
+    let measure_of = join_parts(events, is_named);
     let mut counts = vec![0_u64; events.len()];
-    for sample in &collector.samples {
-        counts[sample.tag.event as usize] += sample.tag.count;
-    }
-    let sampled = (0..events.len()).filter(|&event| counts[event] > 0);
-    let (mut candidates, unchosen): (Vec<usize>, Vec<usize>) =
-        sampled.partition(|&event| is_chosen(&events[event], options));
-    if let Some(wanted) = options.event.as_deref() {
-        if candidates.iter().any(|&event| events[event].name == wanted) {
-            candidates.retain(|&event| events[event].name == wanted);
-        }
-        if candidates.is_empty() {
-            let present = events.iter().map(|event| format!("{:?}", event.name)).collect();
-            return Err(Error::Event { wanted: wanted.into(), present });
-        }
-    }
-    let &shown = candidates.first().ok_or(Error::NoSamples)?;
-    candidates.extend(unchosen.into_iter().filter(|&event| !events[event].is_like(&events[shown])));
-    // `cycles:u` and `cycles:k` are parts of one measure, which has the index of the first.
-    let are_parts = |a: usize, b: usize| {
-        a == b
-            || events[a].is_like(&events[b])
-                && ![a, b].iter().any(|&it| events[it].name.contains('='))
-    };
-    let measure_of: Vec<usize> = (0..events.len())
-        .map(|event| {
-            let first = candidates.iter().copied().find(|&first| are_parts(first, event));
-            first.filter(|_| candidates.contains(&event)).unwrap_or(event)
-        })
-        .collect();
     for sample in &mut collector.samples {
         sample.tag.event = measure_of[sample.tag.event as usize] as u32;
+        counts[sample.tag.event as usize] += sample.tag.count;
     }
-    let (parts, others): (Vec<usize>, Vec<usize>) =
-        candidates.iter().partition(|&&event| measure_of[event] == shown);
-    let parts: Vec<&str> = parts.iter().map(|&event| events[event].name.as_str()).collect();
-    let others: Vec<String> = others
-        .iter()
-        .filter(|_| !options.keeps_all_events)
-        .map(|&event| format!("{} ({} samples)", events[event].name, counts[event]))
-        .collect();
-    let left_out =
-        if others.is_empty() { String::new() } else { format!("; left out {}", others.join(", ")) };
-    let warning = (parts.len() + others.len() > 1)
-        .then(|| format!("showing {}{left_out}. Choose with --event", parts.join(" and ")));
-    candidates.retain(|&event| measure_of[event] == event);
-    Ok((candidates.into_iter().map(|event| event as u32).collect(), warning))
+    let mut kept: Vec<usize> = (0..events.len()).filter(|&event| counts[event] > 0).collect();
+    kept.sort_by_key(|&event| (!is_named(&events[event]), !is_chosen(&events[event], options)));
+    let shown = kept.first().map(|&event| &events[event]).filter(|event| is_chosen(event, options));
+    let shown = shown.ok_or_else(|| match options.event.clone() {
+        Some(wanted) => Error::Event { wanted, present },
+        None => Error::NoSamples,
+    })?;
+    if is_named(shown) && !options.keeps_all_events {
+        kept.truncate(1);
+    }
+    let describe = |&event: &usize| format!("{} ({} samples)", events[event].name, counts[event]);
+    let others: Vec<String> = kept[1..].iter().map(describe).collect();
+    let warning = (!others.is_empty() && !options.keeps_all_events).then(|| {
+        format!("showing {}; left out {}. Choose with --event", shown.name, others.join(", "))
+    });
+    Ok((kept.into_iter().map(|event| event as u32).collect(), warning))
+}
+
+/// For each event, the first of the parts that it makes one measure with, as `cycles:u` does with
+/// `cycles:k`. That one is renamed after the whole.
+fn join_parts(events: &mut [Event], stays_apart: impl Fn(&Event) -> bool) -> Vec<usize> {
+    /// No processor has more kinds of core and levels of privilege, and the search is quadratic.
+    const MAX_JOINED: usize = 256;
+    let mut measure_of: Vec<usize> = (0..events.len()).collect();
+    let mut measures: Vec<Vec<usize>> = Vec::new();
+    for event in (0..events.len().min(MAX_JOINED)).filter(|&event| !stays_apart(&events[event])) {
+        let is_apart = |&part: &usize| events[part].complements(&events[event]);
+        match measures.iter_mut().find(|parts| parts.iter().all(is_apart)) {
+            Some(parts) => {
+                measure_of[event] = parts[0];
+                parts.push(event);
+            }
+            None => measures.push(vec![event]),
+        }
+    }
+    for parts in measures.into_iter().filter(|parts| parts.len() > 1) {
+        events[parts[0]] = Event::whole(&Vec::from_iter(parts.iter().map(|&part| &events[part])));
+    }
+    measure_of
 }

@@ -2,6 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
+use crate::bytes::u32_at;
 use crate::image::Image;
 use crate::symbols::Function;
 
@@ -51,6 +52,20 @@ pub(super) fn jump_table(image: &Image, jump: &Instruction) -> Option<u64> {
         }
         _ => None,
     }
+}
+
+/// The targets of that table's first cases. Nothing marks a table's end, and the entries of the next
+/// one would lead to the middle of instructions.
+pub(super) fn jump_table_cases(
+    image: &Image,
+    jump: &Instruction,
+) -> Option<impl Iterator<Item = u64>> {
+    /// Neither compiler makes a smaller table.
+    const FEWEST_CASES: usize = 4;
+    let table = jump_table(image, jump)?;
+    let entries = image.elf.read_from(table);
+    let offsets = (0..FEWEST_CASES).map_while(|case| u32_at(entries, 4 * case));
+    Some(offsets.map(move |offset| table.wrapping_add_signed((offset as i32).into())))
 }
 
 /// Whether the jump is the `pop %r11; jmp *%r11` that ends an inline `raise`.

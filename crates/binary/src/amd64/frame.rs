@@ -7,8 +7,7 @@
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use super::decode::{RBP, RBX, RSP, ends_raise, instructions, jump_table, register_move};
-use crate::bytes::u32_at;
+use super::decode::{RBP, RBX, RSP, ends_raise, instructions, jump_table_cases, register_move};
 use crate::image::Image;
 use crate::rule::{OcamlFrame, Value};
 use crate::runtime::fibers::pushed_by_call;
@@ -16,9 +15,6 @@ use crate::symbols::Function;
 
 /// The most runs of straight-line code to try.
 const MAX_RUNS: usize = 200;
-/// OCaml makes no smaller table for a `switch`. Nothing marks a table's end, and the entries of the
-/// next one would lead to the middle of instructions.
-const FEWEST_CASES: usize = 4;
 
 /// Registers, in terms of their values where the walk began.
 #[derive(Clone, Copy)]
@@ -131,13 +127,9 @@ impl Walk<'_> {
                     return state.rsp.map(|_| OcamlFrame::Abandoned);
                 }
                 FlowControl::IndirectBranch => {
-                    let Some(table) = jump_table(image, &instruction) else {
+                    let Some(cases) = jump_table_cases(image, &instruction) else {
                         return state.frame_of_size(8);
                     };
-                    let cases = (0..FEWEST_CASES)
-                        .map_while(|case| u32_at(image.elf.read_from(table), 4 * case));
-                    let cases =
-                        cases.map(|offset| table.wrapping_add_signed((offset as i32).into()));
                     let cases = cases.take_while(|&case| self.function.contains(case));
                     self.pending.extend(cases.map(|case| (case, state)));
                     return None;

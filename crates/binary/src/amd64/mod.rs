@@ -5,12 +5,13 @@ pub(crate) mod decode;
 mod frame;
 mod frame_pointer;
 mod references;
+mod without_cfi;
 
 use crate::call::{Call, Callee, Exits};
 use crate::image::Image;
 use crate::isa::Isa;
 use crate::references::Reference;
-use crate::rule::OcamlFrame;
+use crate::rule::{OcamlFrame, Rule};
 use crate::symbols::Function;
 
 pub(crate) struct Amd64;
@@ -49,6 +50,10 @@ impl Isa for Amd64 {
 
     fn frame_at(&self, image: &Image, function: Function, address: u64) -> OcamlFrame {
         frame::frame_at(image, function, address)
+    }
+
+    fn rule_from_code(&self, image: &Image, address: u64) -> Option<Rule> {
+        without_cfi::rule_from_code(image, address)
     }
 
     fn is_instruction(&self, image: &Image, function: Function, address: u64) -> bool {

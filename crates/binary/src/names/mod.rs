@@ -97,7 +97,7 @@ impl Image {
 
     /// The functions of the compilation unit that holds `function`.
     fn unit_of(&self, function: Function) -> Option<unit::Unit> {
-        let parse = |member: Function| SymbolName::parse(&self.symbol(member)?);
+        let parse = |member: Function| self.parse_symbol(member);
         let Some(symbol) = self.symbol(function) else {
             let calls =
                 self.tables()?.unit_around(function).filter(|_| !self.is_program(function))?;
@@ -117,6 +117,26 @@ impl Image {
         members.reverse();
         members.extend([function].into_iter().chain(after).map_while(member));
         Some(members)
+    }
+
+    /// Before OCaml 5.1, `camlA__b__f_1` may be `b__f` of `A`, or `f` of `A__b`. The symbol of the
+    /// unit's top-level code tells which.
+    fn parse_symbol(&self, function: Function) -> Option<SymbolName> {
+        let symbol = self.symbol(function)?;
+        let parsed = SymbolName::parse(&symbol)?;
+        if !parsed.has_separator() || symbol.contains('.') {
+            return Some(parsed);
+        }
+        let library = &symbol[..symbol.find("__").unwrap_or(0)];
+        let in_library = |other| self.symbol(other).filter(|other| other.starts_with(library));
+        let (before, after) = self.symbols().around(function);
+        let mut others = after.map_while(in_library).chain(before.map_while(in_library));
+        let with_unit = others.find_map(|other| {
+            let unit = other.strip_suffix("__entry")?;
+            let rest = symbol.strip_prefix(unit)?.strip_prefix("__")?;
+            SymbolName::parse(&format!("{unit}.{rest}"))
+        });
+        with_unit.or(Some(parsed))
     }
 
     fn native(&self, function: Function) -> SourceFunction {

@@ -32,6 +32,11 @@ impl SymbolName {
         matches!(self.item, Item::Lambda { .. })
     }
 
+    /// Whether the function's own name has what separates the parts of a unit's.
+    pub(super) fn has_separator(&self) -> bool {
+        matches!(&self.item, Item::Named(name) if name.contains("__"))
+    }
+
     /// Whether the compiler split this function off another of the source.
     pub(super) fn is_copy(&self) -> bool {
         matches!(&self.item, Item::Named(name) if name.ends_with("_inner") || name.ends_with("_dps"))

@@ -13,20 +13,16 @@ use crate::runtime::names::{PROGRAM, PROGRAM_LABELS};
 const MAX_MANGLED_LENGTH: usize = 4096;
 
 impl SymbolName {
-    /// Reads `camlStdlib__List__map_482`, `camlStdlib__List.map_333`, or perf's demangled
-    /// `Stdlib.List.map_333`.
+    /// Reads `camlStdlib__List__map_482`, `camlStdlib__List.map_333`, `camlStdlib__List$map_333`,
+    /// or perf's demangled `Stdlib.List.map_333`.
     pub fn parse(symbol: &str) -> Option<SymbolName> {
         if let Some(items) = symbol.strip_prefix("_Caml") {
             return super::oxcaml::parse(items);
         }
-        let mangled = symbol.strip_prefix("caml");
-        let mut rest = mangled.unwrap_or(symbol);
-        let mut modules: Vec<&str> = Vec::new();
-        while let Some((module, after)) = split_module(rest, &modules) {
-            modules.push(module);
-            rest = after;
-        }
-        if modules.is_empty() || (mangled.is_none() && !symbol.contains('.')) {
+        // macOS puts an underscore before every symbol.
+        let mangled = symbol.strip_prefix("caml").or_else(|| symbol.strip_prefix("_caml"));
+        let (modules, rest) = split_unit(mangled.unwrap_or(symbol), mangled.is_some())?;
+        if mangled.is_none() && !symbol.contains(['.', '$']) {
             return None;
         }
         let (item, stamp) = match rest {
@@ -54,23 +50,51 @@ impl SymbolName {
     }
 }
 
-/// Splits off a leading module name. `__` also occurs inside function names, so a part only
-/// counts if it is capitalised, or is one of the known exceptions.
-fn split_module<'a>(text: &'a str, outer: &[&str]) -> Option<(&'a str, &'a str)> {
-    let is_lower_case_module = outer == ["Stdlib"] || outer == ["Dune"] && text.starts_with("exe");
-    let first = text.chars().next()?;
-    if !(first.is_uppercase() || is_lower_case_module && first.is_lowercase()) {
-        return None;
+/// Splits a symbol into the parts of its unit's name, and the rest.
+///
+/// Where `__` is the only separator, it can be inside a function's name too. A part then counts as
+/// the unit's only if it or a later one is capitalised, or it is one of the known exceptions.
+fn split_unit(symbol: &str, is_mangled: bool) -> Option<(Vec<&str>, &str)> {
+    let (mut parts, mut rest, mut unit) = (Vec::new(), symbol, None);
+    symbol.chars().next().filter(|first| first.is_uppercase())?;
+    let mut has_passed_unit = false;
+    while let Some((part, separator, after)) = split_part(rest) {
+        // Before OCaml 4.13 the standard library's units were in lower case, as `Stdlib__list`.
+        let is_exception = parts == ["Stdlib"] && part.starts_with(char::is_lowercase)
+            || parts == ["Dune"] && part == "exe";
+        let ends_unit = separator != "__" && (is_mangled || separator == "$");
+        if ends_unit && !has_passed_unit
+            || part.starts_with(char::is_uppercase)
+            || is_exception
+            || ["entry", "code_begin"].contains(&after)
+        {
+            unit = Some((parts.len() + 1, after));
+        }
+        has_passed_unit |= ends_unit;
+        parts.push(part);
+        rest = after;
     }
-    let end = text.find(['.', '$']).unwrap_or(text.len());
-    let (module, rest) = match double_underscore(&text[..end]) {
-        Some(at) => (&text[..at], &text[at + 2..]),
-        None => (&text[..end], text[end..].strip_prefix('.')?),
+    let (count, rest) = unit?;
+    parts.truncate(count);
+    Some((parts, rest))
+}
+
+/// The first part of a symbol, the separator after it, and the rest.
+fn split_part(text: &str) -> Option<(&str, &str, &str)> {
+    let is_name = |c: char| c.is_alphanumeric() || c == '_' || c == '\'';
+    let name = &text[..text.find(|c| !is_name(c)).unwrap_or(text.len())];
+    let (part, rest) = text.split_at(double_underscore(name).unwrap_or(name.len()));
+    let separator = ["__", ".", "$"].into_iter().find(|separator| rest.starts_with(separator))?;
+    let after = &rest[separator.len()..];
+    // `$` also starts the escape of an operator's character, or of one in UTF-8.
+    let is_escape = match after.as_bytes() {
+        [b'0'..=b'9', ..] => true,
+        [b'c'..=b'f', second, third, ..] if second.is_ascii_hexdigit() => {
+            *third == b'$' || !part.starts_with(char::is_uppercase)
+        }
+        _ => false,
     };
-    // Dune calls a library's alias module `Lib__`.
-    let rest = ["__entry", ".entry"].iter().find(|&&alias| rest == alias).map_or(rest, |_| "entry");
-    let is_name = module.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '\'');
-    is_name.then_some((module, rest))
+    (separator != "$" || !is_escape).then_some((part, separator, after))
 }
 
 /// `Dune__exe__Main.run` as the programmer wrote it: `Main.run`.
@@ -89,11 +113,12 @@ fn double_underscore(text: &str) -> Option<usize> {
     text.as_bytes().windows(2).position(|pair| pair == b"__")
 }
 
-/// Turns each `$xx` back into its byte.
+/// Turns each `$xx` back into its byte. Where `$` is the separator, an escape is `$$xx`.
 fn unescape(text: &str) -> Cow<'_, str> {
     if !text.contains('$') {
         return text.into();
     }
+    let text = text.replace("$$", "$");
     let mut parts = text.split('$');
     let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
     for part in parts {
@@ -189,6 +214,23 @@ mod tests {
             ("camlMy_lib__Json_util__fun_152", "My_lib.Json_util.(fun)"),
             ("camlMy_lib____entry", "My_lib"),
             ("camlP.A.f_270", "P.A.f"),
+            ("camlEio__core__Cancel.with_cc_270", "Eio.Core.Cancel.with_cc"),
+            ("camlEio__core__Cancel__with_cc_270", "Eio.Core.Cancel.with_cc"),
+            ("Eio.core.Cancel.with_cc_270", "Eio.Core.Cancel.with_cc"),
+            ("camlEio__core.run_1", "Eio.Core.run"),
+            ("camlEio__core__entry", "Eio.Core"),
+            ("camlEio__core__.entry", "Eio.Core"),
+            ("camlT.my__fn_438", "T.my__fn"),
+            ("camlMain$run_12", "Main.run"),
+            ("_camlMain$default_12", "Main.default"),
+            ("camlStdlib__Buffer$add_char_56", "Stdlib.Buffer.add_char"),
+            ("camlEio__core$add_1", "Eio.Core.add"),
+            ("camlStdlib$$$40_196", "Stdlib.(@)"),
+            ("camlT$go$$27_439", "T.go'"),
+            ("camlT__go$27_439", "T.go'"),
+            ("camlT__caf$c3$a9_1", "T.café"),
+            ("camlMain$entry", "Main"),
+            ("Stdlib.List$map_34", "Stdlib.List.map"),
             ("camlT.anon_fn$5bt.ml$3a40$2c16$2d$2d168$5d_1038", "T.(fun:40)"),
             ("camlT.go$27_439", "T.go'"),
             ("camlT.$3e$3e$3d_430", "T.(>>=)"),

@@ -87,7 +87,7 @@ const V5_1: Version = Version {
 
 const V5_2: Version = Version {
     first: (5, 2),
-    last: (5, 4),
+    last: (5, 5),
     format: Format::Multiline,
     young: Some(YoungFields { start: 16, end: 24, trigger: 32, collections: None }),
     ..V5_1

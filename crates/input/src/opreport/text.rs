@@ -6,10 +6,13 @@ use std::io::Read;
 use super::builder::{Builder, Class, summary_error};
 use super::columns::{Columns, Row};
 use crate::Error;
+use crate::limits::is_too_heavy;
 use crate::lines::{MAX_LINE, Unreadable, for_each_line};
 use events::NamedSamples;
 
 /// How opreport's messages start, which `2>&1` mixes into the report.
+/// A row's counts are among so many of its first words.
+const MAX_NUMBERS: usize = 1024;
 const MESSAGES: [&str; 6] =
     ["Using ", "warning:", "WARNING", "Overflow stats", "Run 'opreport", "Samples on CPU "];
 /// How many rows decide the columns of a report without a header.
@@ -103,6 +106,14 @@ impl Reader {
             || text.starts_with("Processes with ")
             || MESSAGES.iter().any(|start| text.starts_with(start)))
         {
+            // A count stands before its percentage. An address of digits alone stands before a count.
+            let words: Vec<&str> = text.split_whitespace().take(MAX_NUMBERS).collect();
+            if words
+                .windows(2)
+                .any(|pair| is_too_heavy(pair[0].as_bytes()) && pair[1].contains('.'))
+            {
+                return Err(Error::too_heavy(number));
+            }
             self.waiting.push((number, line.trim_end().into()));
             if self.columns.is_some() || self.waiting.len() > ROWS_TO_GUESS_BY {
                 self.guess_columns();

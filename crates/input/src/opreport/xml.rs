@@ -123,7 +123,8 @@ pub(crate) fn read(source: impl Read) -> Result<NamedSamples, Error> {
                     reader.count(
                         parent,
                         count.event,
-                        value.ok_or(damaged("a count is not a number"))?,
+                        value
+                            .ok_or(damaged("a count is no number, or is past the limit of 2^46"))?,
                     );
                 }
             }

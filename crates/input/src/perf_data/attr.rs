@@ -26,20 +26,31 @@ pub(super) mod field {
     pub(crate) const IDENTIFIER: u64 = 1 << 16;
 }
 
+const INHERIT: u64 = 1 << 1;
 const EXCLUDE_USER: u64 = 1 << 4;
 const EXCLUDE_KERNEL: u64 = 1 << 5;
 const FREQUENCY: u64 = 1 << 10;
+const PRECISION: u64 = 3 << 15;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
+const DEFER_CALLCHAIN: u64 = 1 << 38;
+/// The kind of event whose number stands for a tracepoint.
+const TRACEPOINT: u32 = 2;
 
 #[derive(Clone, Debug)]
 pub(super) struct Attr {
     pub(super) name: String,
+    /// The recording gave that name, which we did not make up from the kind and number.
+    pub(super) is_named: bool,
+    kind: u32,
+    pub(super) number: u64,
     /// 0 if perf varied it to keep a frequency.
     pub(super) fixed_period: u64,
     pub(super) sample_type: u64,
     pub(super) read_format: u64,
     pub(super) branch_sample_type: u64,
     pub(super) user_registers: u64,
+    /// The most bytes of stack that a sample holds.
+    pub(super) stack_copy: u32,
     flags: u64,
 }
 
@@ -51,12 +62,16 @@ impl Attr {
         let flags = word(40);
         Some(Attr {
             name: generic_name(word(0) as u32, word(8), flags),
+            is_named: false,
+            kind: word(0) as u32,
+            number: word(8),
             fixed_period: if flags & FREQUENCY == 0 { word(16) } else { 0 },
             sample_type: word(24),
             read_format: word(32),
             flags,
             branch_sample_type: word(72),
             user_registers: word(80),
+            stack_copy: word(88) as u32,
         })
     }
 
@@ -70,7 +85,20 @@ impl Attr {
     }
 
     pub(super) fn has_periods(&self) -> bool {
-        self.has(field::PERIOD) || self.fixed_period > 0
+        self.has(field::PERIOD | field::READ) || self.fixed_period > 0
+    }
+
+    pub(super) fn is_tracepoint(&self) -> bool {
+        self.kind == TRACEPOINT
+    }
+
+    pub(super) fn defers_chains(&self) -> bool {
+        self.flags & DEFER_CALLCHAIN != 0
+    }
+
+    /// Whether the counters in its samples are each thread's own, and not each processor's.
+    pub(super) fn counts_by_thread(&self) -> bool {
+        self.flags & INHERIT != 0 && self.has(field::TID)
     }
 
     pub(super) fn copies_stack(&self) -> bool {
@@ -85,7 +113,7 @@ impl Attr {
     /// Page faults that have their addresses are weighed in bytes.
     pub(super) fn measure(&self) -> Event {
         let event = self.event();
-        let is_growth = event.is_page_fault() && self.has(field::ADDR);
+        let is_growth = event.is_page_fault() && self.has(field::ADDR) && !self.has(field::READ);
         Event { unit: if is_growth { Unit::Bytes } else { event.unit }, ..event }
     }
 }
@@ -111,12 +139,19 @@ fn generic_name(kind: u32, config: u64, flags: u64) -> String {
         1 => SOFTWARE.get(config as usize),
         _ => None,
     };
-    let modifier = match (flags & EXCLUDE_USER, flags & EXCLUDE_KERNEL) {
+    let level = match (flags & EXCLUDE_USER, flags & EXCLUDE_KERNEL) {
         (0, 0) => "",
-        (0, _) => ":u",
-        _ => ":k",
+        (0, _) => "u",
+        _ => "k",
     };
-    known.map_or_else(|| format!("event-{kind}-{config:#x}"), |name| format!("{name}{modifier}"))
+    let modifiers = level.to_owned() + &"p".repeat(((flags & PRECISION) >> 15) as usize);
+    let name = known.map_or_else(|| format!("event-{kind}-{config:#x}"), |&name| name.into());
+    match config >> 32 {
+        // On a hybrid processor, the upper half says which kind of core counts the event.
+        core @ 1.. if kind == 0 => format!("pmu-{core}/{name}/{modifiers}"),
+        _ if modifiers.is_empty() => name,
+        _ => format!("{name}:{modifiers}"),
+    }
 }
 
 /// The events of a recording.

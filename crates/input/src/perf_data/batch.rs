@@ -11,17 +11,19 @@ use events::{CodeFile, Detail, Event, ThreadRef};
 
 use super::attr::Attrs;
 use super::header::BuildIds;
-use super::record::{self, Mapping, Record, Sample};
-use super::split::Raw;
+use super::record::{Mapping, Record, Sample};
+use super::resolve::Resolved;
 use crate::Error;
+use crate::limits::MAX_WEIGHT;
 
 const KERNEL: &[u8] = b"[kernel.kallsyms]";
 
 /// Records in the order of their times, with what the header said by then.
 pub(super) struct Batch {
-    pub(super) records: Vec<Raw>,
+    pub(super) records: Vec<Resolved>,
     pub(super) attrs: Arc<Attrs>,
     pub(super) build_ids: Arc<BuildIds>,
+    pub(super) release: Option<Arc<str>>,
     pub(super) recorded_at: Option<SystemTime>,
 }
 
@@ -30,13 +32,19 @@ impl events::Batch for Batch {
         let is_fault: Vec<bool> =
             self.attrs.all.iter().map(|attr| attr.event().is_page_fault()).collect();
         // In a pipe, the kernel's build id can come long after its mapping.
-        accept(Event::Kernel { build_id: self.build_id(KERNEL), anchor: None });
-        for raw in &self.records {
+        let release = self.release.as_deref();
+        accept(Event::Kernel { build_id: self.build_id(KERNEL), release, anchor: None });
+        for record in &self.records {
+            let offset = record.raw.offset;
             let damaged = Error::Damaged {
-                offset: raw.offset,
+                offset,
                 what: "a record is shorter than its fields, or names an event that is not declared",
             };
-            match record::parse(raw, &self.attrs).ok_or(damaged)? {
+            match record.parse(&self.attrs).ok_or(damaged)? {
+                Record::Sample(sample) if sample.period > MAX_WEIGHT => {
+                    let what = "a sample's period is past the limit of 2^46";
+                    return Err(Error::Damaged { offset, what }.into());
+                }
                 Record::Sample(sample) => accept(self.sample(sample, is_fault[sample.event])),
                 Record::Map(mapping) => self.map(mapping, is_fault.contains(&true), accept),
                 Record::Name { pid, tid, name, is_exec } => {
@@ -48,8 +56,8 @@ impl events::Batch for Batch {
                 Record::Fork { pid, tid, parent_pid, parent_tid } => {
                     accept(Event::Fork { pid, tid, parent_pid, parent_tid })
                 }
-                // A process is still sampled for a moment after this record.
-                Record::Exit => {}
+                // A process is still sampled for a moment after its exit.
+                Record::Other => {}
             }
         }
         Ok(())
@@ -89,7 +97,7 @@ impl Batch {
         let Some(pid) = mapping.pid else {
             if let Some(symbol) = path.strip_prefix(KERNEL) {
                 let build_id = self.build_id(KERNEL).or(build_id);
-                accept(Event::Kernel { build_id, anchor: Some((symbol, offset)) });
+                accept(Event::Kernel { build_id, release: None, anchor: Some((symbol, offset)) });
             }
             return;
         };

@@ -10,15 +10,16 @@ use rustc_hash::FxHashMap;
 
 use super::attr::{Attr, Attrs};
 use super::cursor::{Cursor, words};
-use super::kind;
 use super::split::Raw;
+use super::{kind, tracepoints};
 use crate::Error;
 
 const FILE_HEADER_SIZE: u64 = 104;
 /// The most that the header may claim for one of the sections that we read.
-const MAX_SECTION: u64 = 64 << 20;
+pub(super) const MAX_SECTION: u64 = 64 << 20;
 
 const BUILD_IDS: u64 = 2;
+const RELEASE: u64 = 4;
 const COMMAND_LINE: u64 = 11;
 const EVENT_NAMES: u64 = 12;
 const DIRECTORY: u64 = 24;
@@ -33,6 +34,8 @@ pub(super) struct Header {
     pub(super) build_ids: Arc<BuildIds>,
     /// The command that perf ran. If no `--` sets that apart, this is perf's own command line.
     pub(super) command_line: Vec<String>,
+    /// The kernel's release.
+    pub(super) release: Option<Arc<str>>,
     /// With `perf record -k`, one moment as the time of day and on the samples' clock.
     pub(super) clock: Option<(SystemTime, u64)>,
     pub(super) attrs: Arc<Attrs>,
@@ -51,6 +54,13 @@ impl Header {
                 let attr = Attr::parse(body.bytes(size.into())?)?;
                 Arc::make_mut(&mut self.attrs).push(attr, body.0);
             }
+            // Before perf 3.11, a name goes with the number of its event.
+            kind::EVENT_TYPE => {
+                let number = body.u64()?;
+                let event =
+                    self.attrs.all.iter().position(|it| it.number == number && !it.is_named);
+                self.rename(event, String::from_utf8_lossy(body.string()).into_owned());
+            }
             kind::BUILD_ID => self.add_build_id(raw.misc(), body)?,
             kind::FEATURE => self.add_feature(body.u64()?, body)?,
             kind::EVENT_UPDATE if body.u64()? == NAME_UPDATE => {
@@ -62,11 +72,20 @@ impl Header {
         Some(())
     }
 
+    /// Until perf 4.16, a pipe names its tracepoints only among the formats of their arguments.
+    pub(super) fn name_tracepoints(&mut self, tracing_data: &[u8]) {
+        for (number, name) in tracepoints::names(tracing_data) {
+            let is_it =
+                |attr: &Attr| attr.is_tracepoint() && attr.number == number && !attr.is_named;
+            self.rename(self.attrs.all.iter().position(is_it), name);
+        }
+    }
+
     fn rename(&mut self, event: Option<usize>, name: String) {
         if let Some(attr) =
             event.and_then(|event| Arc::make_mut(&mut self.attrs).all.get_mut(event))
         {
-            attr.name = name;
+            (attr.name, attr.is_named) = (name, true);
         }
     }
 
@@ -88,7 +107,8 @@ impl Header {
                     self.add_build_id((head >> 32) as u16, record)?;
                 }
             }
-            // Damage to these two costs no sample, so it is no error.
+            // Damage to these three costs no sample, so it is no error.
+            RELEASE => self.release = body.counted_string().map(Arc::from),
             COMMAND_LINE => {
                 let words = (0..body.u32().unwrap_or(0)).map_while(|_| body.counted_string());
                 self.command_line = words.collect();
@@ -180,7 +200,7 @@ fn read_features(file: &mut File, header: &mut Header, table: u64, features: u64
         let range = section(&mut table)?;
         if [BUILD_IDS, EVENT_NAMES].contains(&feature) {
             header.add_feature(feature, Cursor(&read_section(file, range)?))?;
-        } else if [COMMAND_LINE, CLOCK].contains(&feature) {
+        } else if [RELEASE, COMMAND_LINE, CLOCK].contains(&feature) {
             header.add_feature(feature, Cursor(&read_section(file, range).unwrap_or_default()));
         }
     }

@@ -10,8 +10,10 @@ mod header;
 mod kind;
 mod order;
 mod record;
+mod resolve;
 mod script_match;
 mod split;
+mod tracepoints;
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -24,6 +26,7 @@ use header::Header;
 use order::Reorder;
 use profile::{Event, Run};
 use record::Record;
+use resolve::{Resolved, Resolver};
 use script_match::ScriptMatch;
 use split::{Inflater, Raw, Splitter};
 
@@ -70,6 +73,7 @@ pub struct PerfData {
     /// The records inside the compressed ones.
     inner: Splitter<Inflater>,
     reorder: Reorder,
+    resolver: Resolver,
     is_at_end: bool,
     is_cut: bool,
 }
@@ -106,6 +110,7 @@ impl PerfData {
             outer: Splitter::new(Blocks::new(stream), offset),
             inner: Splitter::new(Blocks::new(Inflater::new()?), 0),
             reorder: Reorder::default(),
+            resolver: Resolver::default(),
             is_at_end: false,
             is_cut: false,
         })
@@ -134,11 +139,11 @@ impl PerfData {
         Ok(self.reorder.take_ready(BATCH_BYTES, BATCH_RECORDS)?)
     }
 
-    fn match_script(&mut self, records: &mut Vec<Raw>) {
+    fn match_script(&mut self, records: &mut Vec<Resolved>) {
         let (Some(script), attrs) = (&mut self.script_match, &self.header.attrs) else { return };
         let events: Vec<Event> = attrs.all.iter().map(|attr| attr.event()).collect();
-        records.retain(|raw| {
-            let Some(Record::Sample(sample)) = record::parse(raw, attrs) else { return true };
+        records.retain(|record| {
+            let Some(Record::Sample(sample)) = record.parse(attrs) else { return true };
             self.is_past_script |= script.ends_before(sample.time);
             script.take(&sample, &events[sample.event])
         });
@@ -148,7 +153,13 @@ impl PerfData {
         let damaged = |what| Error::Damaged { offset: raw.offset, what };
         let mut body = cursor::Cursor(raw.body());
         match raw.kind() {
-            kind::SAMPLE | kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK | kind::EXIT => {
+            kind::SAMPLE
+            | kind::MMAP
+            | kind::MMAP2
+            | kind::COMM
+            | kind::FORK
+            | kind::EXIT
+            | kind::CALLCHAIN_DEFERRED => {
                 let time = self.header.attrs.time_of(&raw);
                 // The records that perf makes up for what was there before it started have the time 0.
                 if let Some(time @ 1..) = time {
@@ -170,7 +181,11 @@ impl PerfData {
                     .feed(payload.ok_or(damaged("a compressed record is cut short"))?);
             }
             // These two are followed by data that their size does not cover.
-            kind::TRACING_DATA => self.outer.skip(body.u32().unwrap_or(0).into())?,
+            kind::TRACING_DATA => {
+                let size = body.u32().unwrap_or(0).into();
+                self.header.name_tracepoints(&self.outer.take(header::MAX_SECTION.min(size))?);
+                self.outer.skip(size.saturating_sub(header::MAX_SECTION))?;
+            }
             kind::AUXTRACE => self.outer.skip(body.u64().unwrap_or(0))?,
             _ => self.header.accept(&raw).ok_or(damaged("an event's description is cut short"))?,
         }
@@ -219,14 +234,22 @@ impl PerfData {
 
 impl Source for PerfData {
     fn next_batch(&mut self) -> Result<Option<Box<dyn events::Batch>>, events::Error> {
-        let mut records = if self.is_past_script { Vec::new() } else { self.next_records()? };
-        if records.is_empty() {
+        // A sample of the text's may still be waiting for its chain.
+        let is_over = self.is_past_script && !self.resolver.is_waiting();
+        let records = if is_over { Vec::new() } else { self.next_records()? };
+        let is_last = records.is_empty();
+        let mut records = match is_last {
+            true => self.resolver.finish(),
+            false => self.resolver.resolve(records, &self.header.attrs),
+        };
+        if is_last && records.is_empty() {
             return Ok(None);
         }
         self.match_script(&mut records);
         let (attrs, build_ids) =
             (Arc::clone(&self.header.attrs), Arc::clone(&self.header.build_ids));
-        Ok(Some(Box::new(Batch { records, attrs, build_ids, recorded_at: self.modified })))
+        let (release, recorded_at) = (self.header.release.clone(), self.modified);
+        Ok(Some(Box::new(Batch { records, attrs, build_ids, release, recorded_at })))
     }
 
     fn measures(&self) -> Vec<Event> {
@@ -242,6 +265,8 @@ impl Source for PerfData {
             }
             warnings.splice(0..0, text.warnings.iter().cloned());
         }
-        Ok(Summary { run: self.run(), warnings })
+        let copies = self.header.attrs.all.iter().filter(|attr| attr.copies_stack());
+        let stack_copy = copies.map(|attr| attr.stack_copy).max().unwrap_or(0);
+        Ok(Summary { run: self.run(), stack_copy, warnings })
     }
 }

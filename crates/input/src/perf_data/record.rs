@@ -3,7 +3,7 @@
 use events::{Addresses, KernelStack, Registers, Stack};
 
 use super::attr::{Attr, Attrs, field};
-use super::cursor::Cursor;
+use super::cursor::{Cursor, words};
 use super::kind;
 use super::split::Raw;
 
@@ -19,6 +19,13 @@ const MMAP_BUILD_ID: u16 = 1 << 14;
 const FIRST_CONTEXT: u64 = -4095_i64 as u64;
 const CONTEXT_KERNEL: u64 = -128_i64 as u64;
 const CONTEXT_USER: u64 = -512_i64 as u64;
+const CONTEXT_DEFERRED: u64 = -640_i64 as u64;
+
+/// The bits of `read_format`.
+const READ_TIMES: u64 = 0b11;
+const READ_ID: u64 = 1 << 2;
+const READ_GROUP: u64 = 1 << 3;
+const READ_LOST: u64 = 1 << 4;
 
 pub(super) enum Record<'a> {
     Sample(Sample<'a>),
@@ -37,7 +44,8 @@ pub(super) enum Record<'a> {
         parent_pid: Option<u32>,
         parent_tid: u32,
     },
-    Exit,
+    /// An exit, or a deferred chain that no event asked for.
+    Other,
 }
 
 pub(super) struct Mapping<'a> {
@@ -71,6 +79,10 @@ pub(super) struct Sample<'a> {
     registers: Option<Registers<'a>>,
     stack: &'a [u8],
     chain: &'a [[u8; 8]],
+    /// The chain in user space, if a later record has that.
+    pub(super) deferred_chain: &'a [[u8; 8]],
+    /// The counters' values with what surrounds them, and their `read_format`.
+    counters: (&'a [u8], u64),
 }
 
 impl<'a> Sample<'a> {
@@ -79,6 +91,27 @@ impl<'a> Sample<'a> {
         let mark = self.chain.iter().position(|&entry| u64::from_le_bytes(entry) == context);
         let rest = mark.map_or(&[][..], |mark| &self.chain[mark + 1..]);
         rest.split(|&entry| u64::from_le_bytes(entry) >= FIRST_CONTEXT).next().unwrap_or_default()
+    }
+
+    /// What names its chain in user space, if that is deferred.
+    pub(super) fn cookie(self) -> Option<u64> {
+        let [.., mark, cookie] = *self.chain else { return None };
+        (u64::from_le_bytes(mark) == CONTEXT_DEFERRED).then(|| u64::from_le_bytes(cookie))
+    }
+
+    /// The id and value of each counter that was read for it.
+    pub(super) fn counters(self) -> Vec<(u64, u64)> {
+        let (bytes, format) = self.counters;
+        let words: Vec<u64> = words(bytes).collect();
+        let times = (format & READ_TIMES).count_ones() as usize;
+        if words.is_empty() || format & READ_ID == 0 {
+            Vec::new()
+        } else if format & READ_GROUP == 0 {
+            vec![(words[1 + times], words[0])]
+        } else {
+            let entries = words[1 + times..].chunks(2 + usize::from(format & READ_LOST != 0));
+            entries.map(|entry| (entry[1], entry[0])).collect()
+        }
     }
 
     pub(super) fn has_kernel_chain(self) -> bool {
@@ -92,12 +125,15 @@ impl<'a> Sample<'a> {
 
     pub(super) fn user_stack(self, attr: &Attr) -> Stack<'a> {
         let sampled = self.is_user.then_some(self.address);
-        if let Some(registers) = self.registers.filter(|_| attr.copies_stack()) {
+        if let Some(registers) = self.registers {
             return Stack::Copy { registers, bytes: self.stack, sampled };
         }
-        match (self.chain_in(CONTEXT_USER), sampled) {
+        let is_deferred = self.cookie().is_some();
+        match (if is_deferred { self.deferred_chain } else { self.chain_in(CONTEXT_USER) }, sampled)
+        {
             (chain @ [_, ..], _) => Stack::Chain(Addresses(chain)),
             (_, Some(address)) => Stack::Instruction(address),
+            _ if is_deferred => Stack::Unknown,
             _ if attr.copies_stack() || attr.has(field::CALLCHAIN) => Stack::Absent,
             _ => Stack::Unknown,
         }
@@ -127,7 +163,7 @@ pub(super) fn parse<'a>(raw: &'a Raw, attrs: &Attrs) -> Option<Record<'a>> {
                 parent_tid,
             }
         }
-        _ => Record::Exit,
+        _ => Record::Other,
     })
 }
 
@@ -160,9 +196,8 @@ fn parse_sample<'a>(
     let data_address = Some(word(&mut body, field::ADDR)?).filter(|_| attr.has(field::ADDR));
     body.skip(attr.size_of(field::ID | field::STREAM_ID | field::CPU))?;
     let period = if attr.has(field::PERIOD) { body.u64()? } else { attr.fixed_period.max(1) };
-    if attr.has(field::READ) {
-        skip_counters(&mut body, attr.read_format)?;
-    }
+    let counters =
+        if attr.has(field::READ) { take_counters(&mut body, attr.read_format)? } else { &[] };
     let length = word(&mut body, field::CALLCHAIN)?;
     let chain = body.words(length)?.as_chunks().0;
     if attr.has(field::RAW) {
@@ -182,7 +217,7 @@ fn parse_sample<'a>(
     if size > 0 {
         stack = stack.get(..usize::try_from(body.u64()?).ok()?)?;
     }
-    (period <= crate::limits::MAX_WEIGHT).then_some(Sample {
+    Some(Sample {
         event,
         pid: ids as u32,
         tid: (ids >> 32) as u32,
@@ -191,19 +226,19 @@ fn parse_sample<'a>(
         address,
         data_address,
         is_user: misc & MODE_MASK == MODE_USER,
-        registers: (abi == ABI_64)
+        registers: (abi == ABI_64 && attr.copies_stack())
             .then_some(Registers { mask: attr.user_registers, values: values.as_chunks().0 }),
         stack,
         chain,
+        deferred_chain: &[],
+        counters: (counters, attr.read_format),
     })
 }
 
-fn skip_counters(body: &mut Cursor<'_>, format: u64) -> Option<()> {
-    const TIMES: u64 = 0b11;
-    const GROUP: u64 = 1 << 3;
-    const ID_AND_LOST: u64 = 1 << 2 | 1 << 4;
-    let counters = if format & GROUP != 0 { body.u64()? } else { 1 };
-    body.words((format & TIMES).count_ones().into())?;
-    body.words(counters.checked_mul(1 + u64::from((format & ID_AND_LOST).count_ones()))?)?;
-    Some(())
+fn take_counters<'a>(body: &mut Cursor<'a>, format: u64) -> Option<&'a [u8]> {
+    let is_group = format & READ_GROUP != 0;
+    let counters = if is_group { body.clone().u64()? } else { 1 };
+    let each = 1 + u64::from((format & (READ_ID | READ_LOST)).count_ones());
+    let shared = u64::from(is_group) + u64::from((format & READ_TIMES).count_ones());
+    body.words(counters.checked_mul(each)?.checked_add(shared)?)
 }

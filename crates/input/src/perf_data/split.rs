@@ -12,6 +12,7 @@ use crate::blocks::{Block, Blocks};
 const HEAD: usize = 8;
 
 /// One record, as a part of the block that it was read in.
+#[derive(Clone)]
 pub(super) struct Raw {
     block: Arc<Block>,
     start: u32,
@@ -108,6 +109,16 @@ impl<R: Read> Splitter<R> {
             let Some(block) = self.blocks.next(rest)? else { return Ok(None) };
             (self.block, self.position) = (block, 0);
         }
+    }
+
+    /// The next bytes, which are no record. There are fewer if the input ends first.
+    pub(super) fn take(&mut self, count: u64) -> io::Result<Vec<u8>> {
+        let buffered = self.block[self.position..].iter().take(count as usize);
+        let mut bytes: Vec<u8> = buffered.copied().collect();
+        self.position += bytes.len();
+        self.source().take(count - bytes.len() as u64).read_to_end(&mut bytes)?;
+        self.offset += bytes.len() as u64;
+        Ok(bytes)
     }
 
     pub(super) fn skip(&mut self, count: u64) -> io::Result<()> {

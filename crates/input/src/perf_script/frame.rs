@@ -23,6 +23,14 @@ pub(super) fn parse(text: &[u8]) -> Option<ChainFrame> {
     Some(ChainFrame { address, symbol, offset, binary: binary.to_vec(), is_inlined, is_kernel })
 }
 
+/// Whether the frame has something that perf prints, and that a listing of another kind would not.
+/// `is_aligned` says that its address ends in the column where perf's do.
+pub(super) fn is_typical(frame: &ChainFrame, text: &[u8], is_aligned: bool) -> bool {
+    let is_padded_with_zeros = matches!(text.trim_ascii_start(), [b'0', next, ..] if *next != b' ');
+    let names_binary = matches!(frame.binary[..], [b'/' | b'[', ..]) || frame.is_inlined;
+    names_binary || frame.offset.is_some() || is_aligned && !is_padded_with_zeros
+}
+
 /// Without a binary, a frame of the kernel shows by its address.
 fn is_kernel(address: u64, symbol: &str, binary: &[u8]) -> bool {
     let name = binary.rsplit(|&byte| byte == b'/').next().unwrap_or_default();

@@ -3,6 +3,7 @@
 //! Any column can be absent and a command can hold spaces and digits, so we start from the time
 //! or the event, and where that leaves doubt, go by the widths that perf gives its columns.
 
+use crate::limits::is_too_heavy;
 use crate::tokens::{Token, decimal, hexadecimal, tokens};
 
 /// The widths of the columns for the period and the thread id, each with the blank before it.
@@ -22,6 +23,8 @@ pub(super) struct Header<'a> {
     pub(super) event: &'a [u8],
     /// The frame at the end of the line, if there is one.
     pub(super) frame: Option<&'a [u8]>,
+    /// That frame's address has the blanks before it that perf's have.
+    pub(super) is_frame_aligned: bool,
 }
 
 impl<'a> Header<'a> {
@@ -40,7 +43,8 @@ impl<'a> Header<'a> {
             // An address can be all digits too.
             let is_period =
                 |word: &&Token<'_>| !word.is_address() || words.get(at + 2).is_some_and(is_event);
-            header.period = words.get(used).filter(is_period).and_then(|word| decimal(word.text));
+            header.period =
+                words.get(used).filter(is_period).and_then(|word| parse_period(word.text));
             used += usize::from(header.period.is_some());
             if let Some(event) = words.get(used).filter(|word| is_event(word)) {
                 header.event = &event.text[..event.text.len() - 1];
@@ -65,15 +69,16 @@ impl<'a> Header<'a> {
                     || before.last().is_some_and(|word| {
                         is_cpu(word.text) || parse_ids(word.text).is_some_and(|ids| ids.0.is_some())
                     }))
-                && let Some(period) = decimal(last.text)
+                && let Some(period) = parse_period(last.text)
             {
                 (header.period, left) = (Some(period), before);
             }
             (left, event.map_or(end, |at| at + 1))
         };
-        header.period = header.period.filter(|&period| period <= crate::limits::MAX_WEIGHT);
         header.read_thread(line, &mut left);
         header.frame = final_frame(&line[words[..used].last().map_or(0, |word| word.end())..]);
+        let before_frame = header.frame.and_then(|frame| memchr::memmem::rfind(line, frame));
+        header.is_frame_aligned = before_frame.is_some_and(|at| line[..at].ends_with(b" "));
         header
     }
 
@@ -110,6 +115,11 @@ impl<'a> Header<'a> {
     pub(super) fn is_certain(&self) -> bool {
         self.time.is_some() || (self.tid.is_some() && !self.event.is_empty())
     }
+}
+
+/// One that is too large to hold is given as the largest, for the reader to refuse.
+fn parse_period(word: &[u8]) -> Option<u64> {
+    decimal(word).or_else(|| is_too_heavy(word).then_some(u64::MAX))
 }
 
 /// Reads a time such as `556.886931:` as nanoseconds, and says whether it had all nine decimals.

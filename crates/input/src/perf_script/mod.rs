@@ -10,6 +10,7 @@
 //! ```
 
 mod chains;
+mod exported;
 mod frame;
 mod header;
 mod reader;

@@ -9,11 +9,11 @@ use profile::{Event, NodeId, Thread};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::chains::Chains;
-use super::frame;
 use super::header::Header;
+use super::{exported, frame};
 use crate::Error;
 use crate::error::lost_warning;
-use crate::limits::MAX_DEPTH;
+use crate::limits::{MAX_DEPTH, MAX_WEIGHT};
 use crate::lines::{Line, Unreadable};
 use crate::tokens::{decimal, tokens};
 
@@ -78,6 +78,10 @@ pub(super) struct Reader {
     last_thread: u32,
     last_event: u32,
     names_binaries: bool,
+    /// Some header had both a time and an event, as only perf's have.
+    has_full_header: bool,
+    /// How many more of the distinct lines with a frame were as perf prints them than were not.
+    typical_frames: i64,
     lost: u128,
     unreadable: Unreadable,
 }
@@ -127,7 +131,7 @@ impl Reader {
         } else if let Some(frame) = self.chain_frame(line.text) {
             return self.push_frame(frame, line);
         } else if !self.skip_non_sample(line.text) {
-            self.open_sample(line);
+            self.open_sample(line)?;
         }
         if self.script.samples.is_empty() && self.unreadable.is_at_limit() {
             return Err(std::mem::take(&mut self.unreadable).into_error());
@@ -162,9 +166,14 @@ impl Reader {
         if header.time.is_some() || (!is_indented && header.is_certain()) {
             return None;
         }
+        Some(self.remember(frame, line, first.is_address()))
+    }
+
+    fn remember(&mut self, frame: ChainFrame, text: &[u8], is_aligned: bool) -> u32 {
+        self.typical_frames += if frame::is_typical(&frame, text, is_aligned) { 1 } else { -1 };
         let frame = self.intern(frame);
-        self.frame_lines.insert(line.into(), frame);
-        Some(frame)
+        self.frame_lines.insert(text.into(), frame);
+        frame
     }
 
     fn intern(&mut self, frame: ChainFrame) -> u32 {
@@ -217,8 +226,12 @@ impl Reader {
         is_source
     }
 
-    fn open_sample(&mut self, line: &Line<'_>) {
+    fn open_sample(&mut self, line: &Line<'_>) -> Result<(), Error> {
         let header = Header::parse(line.text);
+        if header.period > Some(MAX_WEIGHT) {
+            return Err(Error::too_heavy(line.number));
+        }
+        self.has_full_header |= header.time.is_some() && !header.event.is_empty();
         let is_sample = header.is_certain() || header.frame.is_some();
         if !is_sample
             && self
@@ -227,10 +240,12 @@ impl Reader {
                 .is_some_and(|open| open.uncertain_header.is_none() && self.takes_frames())
         {
             // This is a stray line inside a call chain, and the chain continues after it.
-            return self.unreadable.note(line.number, line.text);
+            self.unreadable.note(line.number, line.text);
+            return Ok(());
         }
         self.close();
         self.open(&header, (!is_sample).then(|| (line.number, line.text.to_vec())));
+        Ok(())
     }
 
     fn open(&mut self, header: &Header<'_>, uncertain_header: Option<(u64, Vec<u8>)>) {
@@ -263,11 +278,7 @@ impl Reader {
         };
         let own_frame = header.frame.and_then(|text| match self.frame_lines.get(text) {
             Some(&frame) => Some(frame),
-            None => {
-                let frame = self.intern(frame::parse(text)?);
-                self.frame_lines.insert(text.into(), frame);
-                Some(frame)
-            }
+            None => Some(self.remember(frame::parse(text)?, text, header.is_frame_aligned)),
         });
         self.open = Some(OpenSample { sample, own_frame, uncertain_header });
     }
@@ -285,16 +296,34 @@ impl Reader {
         self.script.samples.push(open.sample);
     }
 
+    /// The columns are so free that many a text has lines which would do for a sample or a frame.
+    fn check_that_it_is_perfs(&mut self) -> Result<(), Error> {
+        const FRAMING_LINES: u64 = 4;
+        let is_tracepoint = |event: &Event| event.plain_name().contains(':');
+        let strays = FRAMING_LINES + self.script.samples.len() as u64 / 4;
+        if self.frames.is_empty() && self.events.iter().any(is_tracepoint) {
+            let why = "its samples have no frames, so they are only counted; for their stacks, record with --call-graph dwarf";
+            self.script.warnings.push(why.into());
+        } else if self.frames.is_empty() {
+            let why =
+                "its samples have no frames; run `perf script` without -G, or add ip,sym,dso to -F";
+            return Err(Error::Unusable(why.into()));
+        } else if !self.has_full_header
+            && (self.typical_frames <= 0 || self.unreadable.count() > strays)
+        {
+            return Err(Error::Foreign {
+                what: "its lines are not laid out as those of `perf script`".into(),
+            });
+        }
+        Ok(())
+    }
+
     pub(super) fn finish(mut self) -> Result<PerfScript, Error> {
         self.close();
         if self.script.samples.is_empty() {
             return Err(self.unreadable.into_error());
         }
-        if self.frames.is_empty() {
-            let why =
-                "its samples have no frames; run `perf script` without -G, or add ip,sym,dso to -F";
-            return Err(Error::Unusable(why.into()));
-        }
+        self.check_that_it_is_perfs()?;
         let (paths, leaves) = self.chains.finish();
         let mut script = NamedSamples { paths, ..self.script };
         script.samples.iter_mut().zip(leaves).for_each(|(sample, leaf)| sample.stack = leaf);
@@ -304,6 +333,7 @@ impl Reader {
         script.frames = NamedFrames::Chains(self.frames.into_iter().collect());
         script.threads = self.threads.into_iter().collect();
         script.measures = self.events.into_iter().collect();
+        exported::restore(&mut script);
         Ok(PerfScript { samples: script, has_nanoseconds: self.has_nanoseconds })
     }
 }

@@ -110,10 +110,10 @@ fn each_box_of_a_function_has_its_own_figures_and_marks() {
     assert_eq!(
         boxes.map(|drawn| drawn.title.as_str()),
         [
-            "f (10.00%, 10 samples, self 10.00%)",
-            "f~ (30.00%, 30 samples, self 15.00%, 50.0% of it estimated)",
-            "f~ (20.00%, 20 samples, self 0.00%, 100.0% of it estimated)",
-            "f (40.00%, 40 samples, self 40.00%, inlined)",
+            "f (10.00%, 10, self 10.00%)",
+            "f~ (30.00%, 30, self 15.00%, 50.0% of it estimated)",
+            "f~ (20.00%, 20, self 0.00%, 100.0% of it estimated)",
+            "f (40.00%, 40, self 40.00%, inlined)",
         ]
     );
     assert_eq!(boxes.map(|drawn| drawn.text.as_str()), ["f", "f~", "f~", "f"]);

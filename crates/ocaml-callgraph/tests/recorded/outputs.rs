@@ -82,11 +82,14 @@ fn output_is_the_same_on_any_number_of_threads() {
 }
 
 #[test]
-fn a_run_ends_with_the_three_shares_unless_quiet() {
+fn a_run_ends_with_the_shares_unless_quiet() {
     let folded = on("tour-5.3").folded("--exact-only");
     let unknown = folded.share(|stack| stack.starts_with("[unknown caller]"));
-    let expected =
-        format!("{:.1}% observed, 0.0% estimated, {unknown:.1}% unknown", 100.0 - unknown);
+    let gaps = folded.share(|it| it.contains("[missing frames]") && !it.starts_with("[unknown"));
+    let expected = format!(
+        "{:.1}% observed, 0.0% estimated, {gaps:.1}% with missing frames, {unknown:.1}% unknown",
+        100.0 - gaps - unknown
+    );
     assert!(folded.stderr.lines().last().unwrap().contains(&expected), "{}", folded.stderr);
     assert_eq!(folded.commands[0], "tour");
     assert_eq!(on("tour-5.3").folded("--quiet").stderr, "");
@@ -97,8 +100,9 @@ fn inspect_says_what_a_binary_is() {
     for (name, version, layout, frame_pointers) in [
         ("tour-4.06", "4.06.1", "4.04 to 4.10", "no"),
         ("tour-4.14", "4.14.2", "4.11 to 5.1", "no"),
-        ("tour-5.3", "5.3.0", "5.2 to 5.4", "no"),
-        ("tour-5.3-fp", "5.3.0", "5.2 to 5.4", "yes"),
+        ("tour-5.3", "5.3.0", "5.2 to 5.5", "no"),
+        ("tour-5.3-fp", "5.3.0", "5.2 to 5.5", "yes"),
+        ("tour-5.5", "5.5.2", "5.2 to 5.5", "no"),
     ] {
         let text = Tool::at(&fixture(name))
             .run("inspect tour")

@@ -36,7 +36,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let (weight_type, divisor) = match profile.event().unit {
         Unit::Nanoseconds => (WeightType::TracingMs, 1e6),
         Unit::Bytes => (WeightType::Bytes, 1.0),
-        Unit::Events | Unit::Samples => (WeightType::Samples, period as f64),
+        _ => (WeightType::Samples, period as f64),
     };
     let threads = add_threads(profile, weight_type, &mut document);
     let frames = add_samples(profile, &threads, origin, &mut document);

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use profile::{Estimated, Language, NodeId, Profile, Step};
+use profile::{Estimated, Language, NodeId, Profile, Step, Unit};
 use rustc_hash::FxBuildHasher;
 
 use super::marks::estimate_suffix;
-use crate::text::printable;
+use crate::text::{decimal, printable};
 
 /// Writes one line for each distinct stack, in the order of their first samples.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
@@ -36,7 +36,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             }
             line.push(if distance == 0 { ' ' } else { ';' });
         }
-        writeln!(out, "{line}{weight}")?;
+        match profile.event().unit {
+            Unit::Millionths => writeln!(out, "{line}{}", decimal(weight))?,
+            _ => writeln!(out, "{line}{weight}")?,
+        }
     }
     Ok(())
 }

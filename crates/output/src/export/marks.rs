@@ -2,7 +2,7 @@
 
 use profile::{Language, Profile, Unit};
 
-use crate::text::{amount, count};
+use crate::text::{amount, count, samples};
 
 /// What marks a frame as an estimate, in formats that have no other way.
 pub(super) fn estimate_suffix(language: Language, is_estimated: bool) -> &'static str {
@@ -18,10 +18,10 @@ pub fn time_warning(profile: &Profile) -> Option<String> {
             amount(resolution, Unit::Nanoseconds)
         )),
         (untimed, _) => Some(format!(
-            "{} of {} samples have no time, so their place in the viewer's timeline means nothing; \
+            "{} have no time, so their place in the viewer's timeline means nothing; \
              the shares are right. For a timeline, export the perf.data, or record again",
-            count(untimed),
-            count(profile.sample_count())
+            samples(profile.sample_count(), profile.event().unit)
+                .map_or("the stacks".into(), |all| format!("{} of {all}", count(untimed)))
         )),
     }
 }

@@ -6,7 +6,7 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use profile::{Cost, Language, Profile, Sample};
+use profile::{Cost, Event, Language, Profile, Sample, Unit};
 use rustc_hash::FxHashMap;
 
 use super::marks::estimate_suffix;
@@ -71,10 +71,14 @@ impl<'a> Entries<'a> {
         for frame in profile.frames() {
             is_always_inlined[frame.function.index()] &= frame.inlined;
         }
-        let event = match profile.event().name.as_str() {
-            "" => "samples".into(),
+        let Event { name, unit } = profile.event();
+        let event = match name.as_str() {
+            "" => if unit.is_known() { "samples" } else { "weight" }.into(),
             name => printable(name).replace(' ', "_"),
         };
+        // The name alone would not say what the periods of `page-faults` are, for one.
+        let is_implied = *unit == Unit::Samples || Event::new(name, true).unit == *unit;
+        let event = if is_implied { event } else { format!("{event}/unit={}/", unit.name()) };
         let mut samples: Vec<_> = profile.samples().iter().zip(&self.counted).collect();
         samples.sort_by_key(|(sample, _)| sample.time);
         for (sample, &Sample { weight: entries, .. }) in samples {

@@ -26,7 +26,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let numbers: Vec<String> = (0..frames.len()).map(|number| format!("{number},")).collect();
     let unit = match profile.event().unit {
         Unit::Nanoseconds | Unit::Bytes => profile.event().unit.name(),
-        Unit::Events | Unit::Samples => "none",
+        _ => "none",
     };
     write!(
         out,

@@ -17,7 +17,7 @@ use stacks::Form;
 use svg::Picture;
 
 use crate::diff::{Scale, headline};
-use crate::text::{amount, count, evidence, measured, percent, printable};
+use crate::text::{amount, evidence, measured, percent, printable, samples};
 
 /// Writes the profile's flamegraph as SVG. An inverted one hangs each function's callers below it.
 pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::Result<()> {
@@ -40,7 +40,7 @@ pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::R
     let subtitle = subtitle([
         if is_inverted { "inverted: callers below" } else { "" },
         if profile.event().is_growth() { "growth, not what is resident now" } else { "" },
-        &format!("{} samples", count(profile.sample_count())),
+        &samples(profile.sample_count(), unit).unwrap_or_default(),
         &notes.join(", "),
         &legend(&looks),
     ]);

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{self, Direction, FuncFrameAttrsMap};
-use profile::Unit;
+use profile::{MILLION, Unit};
 use rustc_hash::FxHashMap;
 
 use super::boxes::Box;
@@ -51,8 +51,10 @@ impl Picture {
         options.subtitle = Some(self.subtitle);
         options.direction =
             if self.is_inverted { Direction::Inverted } else { Direction::Straight };
-        options.factor = self.total.0 / width as f64;
-        options.count_name = self.total.1.name().into();
+        let (total, unit) = self.total;
+        options.factor =
+            total / width as f64 / if unit == Unit::Millionths { MILLION as f64 } else { 1.0 };
+        options.count_name = if unit.is_known() { unit.name() } else { "in all" }.into();
         options.name_type = String::new();
         options.min_width = 0.0;
         options.bgcolors = Some(BackgroundColor::Flat(BACKGROUND));

@@ -92,11 +92,26 @@ pub(crate) struct Evidence {
     observed: u64,
     estimated: u64,
     unknown: u64,
+    whole_observed: u64,
+    whole_estimated: u64,
+    missing_frames: u64,
+    fiber: u64,
+    unknown_caller: u64,
 }
 
 impl From<Shares> for Evidence {
-    fn from(Shares { observed, estimated, unknown }: Shares) -> Evidence {
-        Evidence { observed, estimated, unknown }
+    fn from(shares: Shares) -> Evidence {
+        let [observed, estimated, unknown] = shares.by_root;
+        Evidence {
+            observed,
+            estimated,
+            unknown,
+            whole_observed: shares.observed,
+            whole_estimated: shares.estimated,
+            missing_frames: shares.missing_frames,
+            fiber: shares.fiber,
+            unknown_caller: shares.unknown,
+        }
     }
 }
 

@@ -18,11 +18,17 @@ pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {
             |frame| frame.function,
             |id| (profile.label(id), place(id, profile.function(id).line)),
         ),
-        Grouping::Module => of_frames(
-            profile,
-            |frame| profile.function(frame.function).module(),
-            |module| (module.into(), None),
-        ),
+        Grouping::Module => {
+            let key = |id| (profile.function(id).module(), profile.function(id).program.as_str());
+            let keys: IndexSet<_, FxBuildHasher> = profile.function_ids().map(key).collect();
+            let is_shared = |module: &str| keys.iter().filter(|key| key.0 == module).count() > 1;
+            let name =
+                |(module, program): (&str, &str)| match !program.is_empty() && is_shared(module) {
+                    true => (format!("{module} [{program}]"), None),
+                    false => (module.into(), None),
+                };
+            of_frames(profile, |frame| key(frame.function), name)
+        }
         Grouping::Line => of_frames(
             profile,
             |frame| (frame.function, frame.line),

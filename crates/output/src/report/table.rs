@@ -9,7 +9,7 @@ use super::request::Grouping;
 use super::row::{Neighbour, Row};
 use super::run;
 use super::style::Style;
-use crate::text::{amount, blocks, count, measured, origin, printable};
+use crate::text::{amount, blocks, count, measured, origin, printable, samples};
 
 /// The column of names is at most this wide. A longer name moves only its own row's last column.
 const MAX_NAME_WIDTH: usize = 60;
@@ -32,7 +32,13 @@ pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io:
         .max()
         .unwrap_or(0)
         .clamp(8, MAX_NAME_WIDTH);
-    writeln!(out, "{} in {} samples", measured(profile), count(profile.sample_count()))?;
+    let samples = samples(profile.sample_count(), profile.event().unit);
+    writeln!(
+        out,
+        "{}{}",
+        measured(profile),
+        samples.map_or(String::new(), |it| format!(" in {it}"))
+    )?;
     let facts = run::facts(profile);
     let indent = facts.iter().map(|(heading, _)| heading.len() + 2).max().unwrap_or(0);
     for (heading, text) in facts {

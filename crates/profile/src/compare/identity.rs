@@ -87,8 +87,10 @@ pub(super) fn identify<'a>(sides: [Vec<&'a Function>; 2]) -> Identities {
     let renamed_units = matcher.rename_units();
     let groups =
         matcher.groups(|c| Some((c.path.clone(), c.function.language == Language::Kernel)));
+    let groups =
+        groups.into_iter().flat_map(|group| matcher.split_by(group, |c| &c.function.program));
     let groups: Vec<Group> =
-        groups.into_iter().flat_map(|group| matcher.split_by_scope(group)).collect();
+        groups.flat_map(|group| matcher.split_by(group, |c| c.scope())).collect();
     groups.iter().for_each(|group| matcher.match_by_rank(group));
     let shifts = matcher.line_shifts();
     groups.iter().for_each(|group| matcher.match_by_line(group, &shifts));
@@ -176,9 +178,13 @@ impl Matcher<'_> {
         renamed
     }
 
-    /// Files and libraries count only where one side needs them to tell its functions apart.
-    fn split_by_scope(&self, group: Group) -> Vec<Group> {
-        let scope = |side: usize, index: usize| self.sides[side][index].scope();
+    /// A program, file or library counts only where one side needs it to tell its functions apart.
+    fn split_by(
+        &self,
+        group: Group,
+        scope: for<'c> fn(&'c Candidate<'_>) -> &'c str,
+    ) -> Vec<Group> {
+        let scope = |side: usize, index: usize| scope(&self.sides[side][index]);
         let is_mixed = |side: usize| {
             let mut scopes = group[side]
                 .iter()

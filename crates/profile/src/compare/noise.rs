@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use rustc_hash::FxHashMap;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use crate::{Profile, Unit};
+use crate::{MILLION, Profile, Unit};
 
 /// The significance level of each family of tests. Together they make 5%.
 pub(super) mod alpha {
@@ -167,11 +167,13 @@ fn sample_weight(profile: &Profile) -> f64 {
     if profile.event().unit == Unit::Bytes && !profile.event().is_growth() {
         return HEAVIEST_TO_MEAN * mean;
     }
-    if profile.event().unit != Unit::Samples || !profile.event().name.is_empty() {
-        return mean;
-    }
-    if total <= MOST_SAMPLES {
-        return 1.0;
+    let one = match profile.event().unit {
+        Unit::Millionths => MILLION,
+        Unit::Unknown | Unit::Samples if profile.event().name.is_empty() => 1,
+        _ => return mean,
+    };
+    if total / one <= MOST_SAMPLES {
+        return one as f64;
     }
     let mut weights: Vec<u64> = profile.samples().iter().map(|sample| sample.weight).collect();
     let period = weights.iter().copied().fold(0, greatest_common_divisor);

@@ -47,7 +47,7 @@ impl Samples {
         let why = if warnings.is_empty() { if_empty.into() } else { warnings.join("; ") };
         self.sampler
             .into_profile()
-            .finish(vec![event], Summary { run: self.run, warnings })
+            .finish(vec![event], Summary { run: self.run, warnings, ..Summary::default() })
             .map_err(|_| Error::NoSamples(why))
     }
 }

@@ -6,26 +6,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Options;
 use crate::estimate::forest::Forest;
+use crate::shortfall::LARGEST_COPY;
 use crate::unwind::trace::{End, Frame, Site};
-
-/// The weight of the samples whose stacks were not whole as recorded, by cause.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Shortfall {
-    /// The copy of the stack, or the recorded chain, was too short.
-    pub cut: u64,
-    /// OCaml 5: the sample held only the C stack, or one fiber.
-    pub other_stack: u64,
-    /// No callers were recorded, or none that were true.
-    pub no_callers: u64,
-}
-
-impl std::ops::AddAssign for Shortfall {
-    fn add_assign(&mut self, other: Shortfall) {
-        self.cut += other.cut;
-        self.other_stack += other.other_stack;
-        self.no_callers += other.no_callers;
-    }
-}
 
 /// Who a sample belongs to, and what it weighs.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +33,8 @@ pub(crate) struct Collected {
     pub(crate) observed_again: NodeId,
     /// Even the sampled frame is an estimate. `last_observed` is then that frame.
     pub(crate) is_leaf_estimated: bool,
+    /// Its stack is known to be longer than perf can copy.
+    pub(crate) is_past_any_copy: bool,
     /// The fragment that it hangs under.
     pub(crate) fragment: Option<u32>,
 }
@@ -68,6 +52,8 @@ pub(crate) struct Fragment {
 #[derive(Default)]
 struct LastStack {
     root: Option<NodeId>,
+    /// The address at which the last whole stack ended; 0 if unknown.
+    top: u64,
     frames: Vec<(Frame, NodeId)>,
     fragment: Option<u32>,
 }
@@ -149,6 +135,7 @@ impl Collector {
     pub(crate) fn add(&mut self, tag: Tag, frames: &[Frame], end: End, estimated: Estimated) {
         let last =
             self.last_stacks.entry((tag.thread, tag.event, end == End::OnCStack)).or_default();
+        let is_past_any_copy = last.length_with(frames, end) > LARGEST_COPY;
         let index = self.samples.len();
         let is_open = self.estimates && matches!(end, End::Cut | End::OnCStack);
         let start = match end {
@@ -225,28 +212,26 @@ impl Collector {
             last_observed,
             observed_again,
             is_leaf_estimated: estimated.contains(0),
+            is_past_any_copy,
             fragment: last.fragment,
         });
         if self.samples.len() >= self.coarsen_at {
             self.coarsen();
         }
     }
-
-    pub(crate) fn shortfall(&self, event: u32) -> Shortfall {
-        let mut shortfall = Shortfall::default();
-        for sample in self.samples.iter().filter(|sample| sample.tag.event == event) {
-            match sample.end {
-                End::Whole | End::Lost => {}
-                End::Cut => shortfall.cut += sample.tag.weight,
-                End::OnCStack | End::Fiber => shortfall.other_stack += sample.tag.weight,
-                End::Bare => shortfall.no_callers += sample.tag.weight,
-            }
-        }
-        shortfall
-    }
 }
 
 impl LastStack {
+    /// The least bytes that the stack of the next sample, which has these frames, can have.
+    fn length_with(&mut self, frames: &[Frame], end: End) -> u64 {
+        let mut addresses = frames.iter().map(|frame| frame.address).filter(|&at| at != 0);
+        let outermost = addresses.clone().next_back().unwrap_or(0);
+        if end == End::Whole {
+            self.top = outermost;
+        }
+        addresses.next().map_or(0, |innermost| outermost.max(self.top).saturating_sub(innermost))
+    }
+
     /// Where in this stack the outermost of `frames` is, if they are clearly parts of one stack.
     fn join_point(&self, frames: &[Frame]) -> Option<usize> {
         /// Without stack addresses: how many frames must agree, and how far out to look for them.

@@ -61,7 +61,7 @@ impl Chains {
         options: &Options,
     ) -> Chains {
         let frames = frames_in(samples);
-        let placements = Placements::find(frames, modules, options);
+        let placements = Placements::find(frames, &samples.threads, modules, options);
         let place = |(index, frame): (usize, &ChainFrame)| {
             let printed = Site::Printed(index as u32);
             let placed = placements

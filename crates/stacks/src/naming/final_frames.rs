@@ -29,9 +29,7 @@ pub(super) fn functions(frames: &[FinalFrame], options: &Options) -> Vec<(Functi
     let has_ocaml =
         symbols.iter().any(|name| name.starts_with("caml") || SymbolName::parse(name).is_some());
     let function = |(frame, name): (&FinalFrame, String)| {
-        let marker = [Marker::UnknownCaller, Marker::Fiber, Marker::Gap]
-            .into_iter()
-            .find(|marker| marker.name() == name);
+        let marker = Marker::named(&name);
         let is_ocaml =
             SymbolName::parse(&frame.name).is_some() || has_ocaml && is_ocaml_path(&name);
         let language = if frame.is_kernel {

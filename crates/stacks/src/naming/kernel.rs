@@ -8,6 +8,7 @@ use crate::{Options, replay::locate};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Kernel {
     pub(crate) build_id: Option<Vec<u8>>,
+    pub(crate) release: Option<String>,
     /// One symbol and the address that it had. Each boot puts the kernel somewhere else.
     pub(crate) anchor: Option<(String, u64)>,
 }
@@ -39,14 +40,22 @@ impl Kernel {
         symbols
     }
 
+    /// Whether it is the kernel that we run on, if the recording tells.
+    pub(crate) fn is_running(&self) -> Option<bool> {
+        let read = |path| std::fs::read(path).unwrap_or_default();
+        let by_id =
+            |id: &Vec<u8>| read("/sys/kernel/notes").windows(id.len().max(1)).any(|at| at == id);
+        let by_release =
+            |it: &String| read("/proc/sys/kernel/osrelease").trim_ascii() == it.as_bytes();
+        self.build_id.as_ref().map(by_id).or_else(|| self.release.as_ref().map(by_release))
+    }
+
     fn symbols(&self, options: &Options) -> Option<KernelSymbols> {
         let cached = self.build_id.as_ref().and_then(|id| locate::cache_entry(options, id));
-        let notes = std::fs::read("/sys/kernel/notes").unwrap_or_default();
-        let is_running =
-            self.build_id.as_ref().map(|id| notes.windows(id.len().max(1)).any(|at| at == id));
         let cached = cached.and_then(|entry| std::fs::read(entry.join("kallsyms")).ok());
         cached.and_then(|text| self.parse(text)).or_else(|| {
-            let running = (is_running != Some(false)).then(|| std::fs::read("/proc/kallsyms"));
+            let running =
+                (self.is_running() != Some(false)).then(|| std::fs::read("/proc/kallsyms"));
             self.parse(running?.ok()?)
         })
     }
@@ -99,7 +108,8 @@ mod tests {
         ffffffff810a0bc0 t schedule\nffffffff810a0f00 D jiffies\nffffffffc0001000 t ext4_read\t[ext4]\n";
 
     fn recorded_at(address: u64, build_id: Option<Vec<u8>>) -> Option<KernelSymbols> {
-        Kernel { build_id, anchor: Some(("_text".into(), address)) }.parse(TEXT.as_bytes().to_vec())
+        Kernel { build_id, release: None, anchor: Some(("_text".into(), address)) }
+            .parse(TEXT.as_bytes().to_vec())
     }
 
     #[test]

@@ -7,6 +7,7 @@ pub(crate) mod kernel;
 pub(crate) mod named;
 mod placement;
 mod printed;
+pub(crate) mod programs;
 pub(crate) mod sites;
 pub(crate) mod symbolize;
 pub(crate) mod symbols;

@@ -6,17 +6,19 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::hash::Hash;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use binary::{Function, Image, PAGE, SymbolName, same_symbol};
 use events::ChainFrame as Frame;
 use indexmap::IndexMap;
+use profile::Thread;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Options;
-use crate::replay::locate::{self, Origin};
+use crate::replay::container::{self, FileId};
+use crate::replay::locate::{self, Origin, Wanted};
 use crate::replay::modules::{self, Modules};
 use crate::unwind::trace::ModuleId;
 
@@ -30,7 +32,12 @@ pub(super) struct Placements {
 }
 
 impl Placements {
-    pub(super) fn find(frames: &[Frame], modules: &mut Modules, options: &Options) -> Placements {
+    pub(super) fn find(
+        frames: &[Frame],
+        threads: &[Thread],
+        modules: &mut Modules,
+        options: &Options,
+    ) -> Placements {
         let mut by_binary: IndexMap<&[u8], Vec<usize>, FxBuildHasher> = IndexMap::default();
         for (index, frame) in frames.iter().enumerate().filter(|(_, frame)| !frame.is_kernel) {
             by_binary.entry(&frame.binary).or_default().push(index);
@@ -48,6 +55,8 @@ impl Placements {
         };
         let by_binary: Vec<_> =
             by_binary.into_iter().map(|(path, indices)| (locate::path_of(path), indices)).collect();
+        let ids = threads.iter().filter_map(|thread| thread.pid.or(thread.tid));
+        let alive: Vec<u32> = ids.filter(|id| Path::new(&format!("/proc/{id}")).exists()).collect();
         let fit = |&(path, ref indices): &(&Path, Vec<usize>)| {
             let frames = frames_at(indices);
             let fitted = Cell::default();
@@ -59,7 +68,13 @@ impl Placements {
                 fitted.set((addresses, shifts));
                 Ok(())
             };
-            (locate::find(options, path, None, check), fitted.take())
+            let files = alive.iter().filter_map(|&tid| container::file(tid, path));
+            let files: IndexMap<FileId, PathBuf> = files.collect();
+            let in_containers = &Vec::from_iter(files.into_values());
+            (
+                locate::find(options, &Wanted { in_containers, ..Wanted::at(path) }, check),
+                fitted.take(),
+            )
         };
         let found: Vec<_> = by_binary.par_iter().with_max_len(1).map(fit).collect();
         for ((path, indices), (image, (addresses, shifts))) in by_binary.iter().zip(found) {

@@ -6,6 +6,7 @@ use profile::{Function, Language, Tree};
 use rustc_hash::FxHashSet;
 
 use crate::Options;
+use crate::naming::programs::Programs;
 use crate::naming::sites::bracketed;
 use crate::replay::locate::path_of;
 
@@ -36,6 +37,7 @@ pub(super) fn functions(
     let frames = || all.iter().zip(&is_ocaml);
     let ocaml_binaries: FxHashSet<&[u8]> =
         frames().filter(|&(_, &ocaml)| ocaml).map(|(f, _)| &f.binary[..]).collect();
+    let programs: Programs = ocaml_binaries.iter().map(|binary| path_of(binary)).collect();
     let has_inlined = all.iter().any(|frame| frame.is_inlined);
     let mut is_inlined = vec![false; all.len()];
     for node in
@@ -66,6 +68,7 @@ pub(super) fn functions(
             library: if is_library { binary.into() } else { String::new() },
             ..Function::default()
         }
+        .in_program(&programs.name(path_of(&frame.binary)))
     };
     frames().zip(names).map(function).zip(is_inlined).collect()
 }

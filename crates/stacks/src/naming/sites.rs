@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::estimate::forest::SiteId;
 use crate::naming::kernel::LazySymbols;
+use crate::naming::programs::Programs;
 use crate::replay::modules::{Binaries, Modules};
 use crate::unwind::trace::{ModuleId, Site};
 use crate::{Options, pipeline};
@@ -19,6 +20,7 @@ const CHUNK: usize = 256;
 /// Everything that is needed to name a site.
 pub(crate) struct Sources<'a> {
     pub(crate) modules: &'a Modules,
+    pub(crate) programs: Programs,
     pub(crate) kernel: Option<&'a LazySymbols>,
     /// For each frame of a text: its function, and whether perf showed it as inlined.
     pub(crate) printed: &'a [(Function, bool)],
@@ -67,7 +69,7 @@ impl SiteFrames {
         pipeline::run_chunks(&order, CHUNK, name_all, |all| {
             for (site, id, named) in all {
                 let start = self.all.len() as u32;
-                named.add_to(profile, site.address(), &mut ids, sources.modules, &mut self.all);
+                named.add_to(profile, site.address(), &mut ids, sources, &mut self.all);
                 self.ranges[id] = start..self.all.len() as u32;
             }
         });
@@ -120,11 +122,13 @@ impl Named {
         profile: &mut Profile,
         address: u64,
         ids: &mut FunctionIds,
-        modules: &Modules,
+        sources: &Sources<'_>,
         added: &mut Vec<FrameId>,
     ) {
         let (module, frames, blocks) = match self {
-            Named::Code { module, frames, blocks } => (modules.get(*module), frames, blocks),
+            Named::Code { module, frames, blocks } => {
+                (sources.modules.get(*module), frames, blocks)
+            }
             Named::Plain(function, inlined) => {
                 let function = profile.add_function(Function::clone(function));
                 let frame = Frame { function, line: 0, inlined: *inlined, address };
@@ -139,7 +143,16 @@ impl Named {
                     let language = if is_ocaml { Language::Ocaml } else { Language::Native };
                     let is_library = module.image().and_then(Image::tables).is_none();
                     let library = if is_library { module.name() } else { String::new() };
-                    let function = Function { name, language, file, line, library, rank };
+                    let function = Function {
+                        name,
+                        language,
+                        file,
+                        line,
+                        library,
+                        rank,
+                        ..Default::default()
+                    }
+                    .in_program(&sources.programs.name(module.path()));
                     (profile.add_function(function), Arc::clone(&frame.function))
                 });
             profile.add_frame(Frame { function, line: frame.line, inlined: depth > 0, address })

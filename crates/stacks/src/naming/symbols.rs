@@ -10,8 +10,9 @@ use profile::Language;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Options;
+use crate::naming::programs::Programs;
 use crate::naming::sites::bracketed;
-use crate::replay::locate::{self, Origin};
+use crate::replay::locate::{self, Origin, Wanted};
 use crate::replay::modules::Modules;
 use crate::unwind::trace::{ModuleId, Site};
 
@@ -106,7 +107,7 @@ impl Placed {
             let path = Path::new(if path.is_empty() { "the program" } else { path });
             let module = modules.found(
                 path,
-                locate::find(options, path, None, |image, _, origin| {
+                locate::find(options, &Wanted::at(path), |image, _, origin| {
                     check(image, &symbols, origin)
                 }),
             );
@@ -124,6 +125,7 @@ impl Placed {
         } else {
             readable_names(&symbols)
         };
+        let programs: Programs = ocaml_images.iter().map(Path::new).collect();
         let function = |(symbol, name): (&Symbol, String)| {
             let binary = symbol.image.rsplit('/').next().unwrap_or_default();
             let language = if symbol.is_kernel {
@@ -138,17 +140,10 @@ impl Placed {
                 && !ocaml_images.contains(symbol.image.as_str());
             let name = if name.is_empty() { bracketed(binary) } else { name };
             let library = if is_library { binary.into() } else { String::new() };
-            (
-                profile::Function {
-                    rank: None,
-                    name,
-                    language,
-                    file: symbol.file.clone(),
-                    line: symbol.line,
-                    library,
-                },
-                false,
-            )
+            let (file, line) = (symbol.file.clone(), symbol.line);
+            let function =
+                profile::Function { name, language, file, line, library, ..Default::default() };
+            (function.in_program(&programs.name(Path::new(&symbol.image))), false)
         };
         let root = profile::Function { name: START_PROGRAM.into(), ..Default::default() };
         let placed = Placed {

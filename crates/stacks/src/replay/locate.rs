@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use binary::{BinaryFile, Image, OpenError, hex};
 
+use super::container;
 use crate::Options;
 
 /// Where a candidate comes from.
@@ -19,6 +20,20 @@ pub(crate) enum Origin {
     Cached,
     /// It is at the recorded path.
     InPlace,
+}
+
+/// What a recording says of a binary.
+pub(crate) struct Wanted<'a> {
+    pub(crate) path: &'a Path,
+    pub(crate) build_id: Option<&'a [u8]>,
+    /// What recorded processes that have another root see at that path.
+    pub(crate) in_containers: &'a [PathBuf],
+}
+
+impl Wanted<'_> {
+    pub(crate) fn at(path: &Path) -> Wanted<'_> {
+        Wanted { path, build_id: None, in_containers: &[] }
+    }
 }
 
 /// Why we have no image of a binary.
@@ -49,11 +64,21 @@ pub(crate) fn cache_entry(options: &Options, build_id: &[u8]) -> Option<PathBuf>
     Some(options.build_id_cache.as_ref()?.join(".build-id").join(hex(first)).join(hex(rest)))
 }
 
-fn candidates(
-    options: &Options,
-    path: &Path,
-    build_id: Option<&[u8]>,
-) -> Vec<(BinaryFile, Origin)> {
+/// The files that debuginfod's client has cached for a build id, of the kind `executable` or `debuginfo`.
+fn debuginfod_files(build_id: &[u8], kind: &str) -> impl Iterator<Item = PathBuf> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let home = std::env::home_dir();
+    let caches = variable("XDG_CACHE_HOME").or_else(|| Some(home.as_ref()?.join(".cache")));
+    let places = [
+        variable("DEBUGINFOD_CACHE_PATH"),
+        home.map(|home| home.join(".debuginfod_client_cache")),
+        caches.map(|caches| caches.join("debuginfod_client")),
+    ];
+    places.into_iter().flatten().map(move |cache| cache.join(hex(build_id)).join(kind))
+}
+
+fn candidates(options: &Options, wanted: &Wanted<'_>) -> Vec<(BinaryFile, Origin)> {
+    let &Wanted { path, build_id, in_containers } = wanted;
     let relative = path.strip_prefix("/").unwrap_or(path);
     let (same_name, others): (Vec<&BinaryFile>, Vec<&BinaryFile>) =
         options.binaries.iter().partition(|given| given.path().file_name() == path.file_name());
@@ -61,6 +86,7 @@ fn candidates(
         same_name.into_iter().map(|p| (p.clone(), Origin::Given)).collect();
     found.extend(options.symfs.as_ref().map(|root| (root.join(relative).into(), Origin::Given)));
     found.extend(others.into_iter().map(|given| (given.clone(), Origin::Possible)));
+    found.extend(in_containers.iter().map(|file| (file.into(), Origin::InPlace)));
     found.push((path.into(), Origin::InPlace));
     let entries: Vec<PathBuf> = match build_id {
         Some(build_id) => cache_entry(options, build_id).into_iter().collect(),
@@ -79,6 +105,7 @@ fn candidates(
     // Old versions of perf make the entry itself the file.
     let files =
         entries.into_iter().flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry]);
+    let files = files.chain(build_id.into_iter().flat_map(|id| debuginfod_files(id, "executable")));
     found.extend(files.filter(|file| file.is_file()).map(|file| (file.into(), Origin::Cached)));
     found
 }
@@ -93,13 +120,15 @@ pub fn with_debug_file(
     if image.has_symbol_table() {
         return image;
     }
-    let roots = options.symfs.iter().map(PathBuf::as_path).chain([Path::new("/")]);
+    let roots = options.symfs.iter().map(PathBuf::as_path).chain(container::root_of(found_at));
+    let roots = roots.chain([Path::new("/")]);
     let stores: Vec<PathBuf> = roots.map(|root| root.join("usr/lib/debug")).collect();
     let mut files: Vec<PathBuf> = Vec::new();
     if let Some(id @ [first, rest @ ..]) = image.build_id() {
         let name = format!(".build-id/{first:02x}/{}.debug", hex(rest));
         files.extend(stores.iter().map(|store| store.join(&name)));
         files.extend(cache_entry(options, id).map(|entry| entry.join("debug")));
+        files.extend(debuginfod_files(id, "debuginfo"));
     }
     if let Some(name) = image.debug_link().map(path_of).and_then(Path::file_name) {
         let recorded = recorded_at.strip_prefix("/").unwrap_or(recorded_at).with_file_name(name);
@@ -111,15 +140,14 @@ pub fn with_debug_file(
     image
 }
 
-/// The first candidate for the binary recorded as `path` that `check` has nothing against.
+/// The first candidate for the binary that `check` has nothing against.
 pub(crate) fn find(
     options: &Options,
-    path: &Path,
-    build_id: Option<&[u8]>,
+    wanted: &Wanted<'_>,
     check: impl Fn(&Image, &Path, Origin) -> Result<(), String>,
 ) -> Result<Image, Absence> {
-    let mut absence = Absence::NotFound;
-    for (file, origin) in candidates(options, path, build_id) {
+    let (path, mut absence) = (wanted.path, Absence::NotFound);
+    for (file, origin) in candidates(options, wanted) {
         let candidate = file.path();
         let objection =
             match file.image().map(|image| with_debug_file(image, candidate, path, options)) {

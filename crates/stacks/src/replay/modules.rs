@@ -12,7 +12,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Options;
-use crate::replay::locate::{self, Absence, Origin};
+use crate::replay::container::{self, FileId};
+use crate::replay::locate::{self, Absence, Origin, Wanted};
 use crate::unwind::trace::{ModuleId, Site};
 
 /// How many missing binaries a warning names.
@@ -26,6 +27,8 @@ struct Identity {
     mapped: Range<u64>,
     /// When the recording ended.
     recorded_at: Option<SystemTime>,
+    /// The file that the process sees at the path, if that is another than ours.
+    in_container: Option<PathBuf>,
 }
 
 impl Identity {
@@ -72,14 +75,25 @@ impl Module {
         let load = || {
             let check =
                 |image: &Image, path: &Path, origin| self.identity.check(image, path, origin);
-            locate::find(&self.options, &self.path, self.identity.build_id.as_deref(), check)
-                .map(Arc::new)
+            let Identity { build_id, in_container, .. } = &self.identity;
+            let (build_id, in_containers) = (build_id.as_deref(), in_container.as_slice());
+            locate::find(
+                &self.options,
+                &Wanted { path: &self.path, build_id, in_containers },
+                check,
+            )
+            .map(Arc::new)
         };
         self.image
             .get_or_init(load)
             .as_deref()
             .ok()
             .filter(|_| !self.is_disproved.load(Ordering::Relaxed))
+    }
+
+    /// Its path in the recording.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn was_sought(&self) -> bool {
@@ -110,12 +124,14 @@ pub(crate) fn prepare(image: &Image, needs_callers: bool) {
     rayon::join(|| needs_callers.then(|| image.prepare_callers()), tables);
 }
 
+/// A path, its build id, the address of the opened image, and a container's own file.
+type FileKey = (PathBuf, Option<Vec<u8>>, usize, Option<FileId>);
+
 #[derive(Clone)]
 pub(crate) struct Modules {
     options: Arc<Options>,
     all: Vec<Arc<Module>>,
-    /// The key is a path, and the build id or the address of the opened image.
-    by_file: FxHashMap<(PathBuf, Option<Vec<u8>>, usize), ModuleId>,
+    by_file: FxHashMap<FileKey, ModuleId>,
 }
 
 /// Gives access to the binaries that sites refer to.
@@ -152,20 +168,25 @@ impl Modules {
     /// The module for a file of which this range is mapped. One that must be looked for is not looked for yet.
     pub(crate) fn mapped(
         &mut self,
+        pid: u32,
         path: &Path,
         mapped: Range<u64>,
         file: CodeFile<'_>,
     ) -> Arc<Module> {
+        let is_recorded = matches!(file, CodeFile::Recorded { .. });
+        let (file_id, in_container) =
+            is_recorded.then(|| container::file(pid, path)).flatten().unzip();
         let (identity, image) = match file {
             CodeFile::Recorded { build_id, recorded_at } => {
-                (Identity { build_id: build_id.map(Vec::from), mapped, recorded_at }, None)
+                let build_id = build_id.map(Vec::from);
+                (Identity { build_id, mapped, recorded_at, in_container }, None)
             }
             CodeFile::Opened(image) => {
                 (Identity::default(), Some(image.map_err(Absence::Unreadable)))
             }
         };
         let opened_at = image.iter().flatten().next().map_or(0, |image| Arc::as_ptr(image).addr());
-        let key = (path.to_owned(), identity.build_id.clone(), opened_at);
+        let key = (path.to_owned(), identity.build_id.clone(), opened_at, file_id);
         let id = self
             .by_file
             .get(&key)
@@ -241,6 +262,12 @@ impl Modules {
     /// The binaries that samples needed, and that we have.
     pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
         self.all.iter().filter(|module| module.was_sought()).filter_map(|module| module.image())
+    }
+
+    /// The recorded paths of the binaries that samples needed, and that hold an OCaml runtime.
+    pub(crate) fn programs(&self) -> impl Iterator<Item = &Path> {
+        let sought = self.all.iter().filter(|module| module.was_sought());
+        sought.filter(|module| module.image().and_then(Image::runtime).is_some()).map(|m| m.path())
     }
 
     /// Where the OCaml binaries were when they were recorded.

@@ -1,14 +1,18 @@
 //! The state of the recorded machine, brought forward event by event.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use events::{Detail, Event, Sample, Stack, ThreadRef};
+use binary::Image;
+use events::{CodeFile, Detail, Event, Sample, Stack, ThreadRef};
 use rayon::prelude::*;
 
 use super::faults::{Backing, Pages, Touch};
 use super::job::{Job, JobStack};
+use super::locate::is_same_build;
 use super::modules::{self, Modules};
 use super::processes::Processes;
+use super::vdso;
 use crate::Options;
 use crate::estimate::collect::Tag;
 use crate::naming::kernel::{Kernel, LazySymbols};
@@ -38,14 +42,22 @@ impl Replay {
             Event::MapCode { pid, addresses, file } => {
                 let length = addresses.end.saturating_sub(addresses.start);
                 let code = file.filter(|_| length > 0).map(|(path, offset, file)| {
-                    (self.modules.mapped(path, offset..offset.saturating_add(length), file), offset)
+                    let own = self.own_vdso(path, &file).map(|image| CodeFile::Opened(Ok(image)));
+                    let file = own.unwrap_or(file);
+                    (
+                        self.modules.mapped(pid, path, offset..offset.saturating_add(length), file),
+                        offset,
+                    )
                 });
                 self.processes.map(pid, addresses, code);
             }
             Event::MapMemory { pid, addresses, name, is_new } => {
                 self.pages.map(pid, addresses, Backing::of(name), is_new)
             }
-            Event::Kernel { build_id, anchor } => {
+            Event::Kernel { build_id, release, anchor } => {
+                if let Some(release) = release {
+                    self.kernel.release = Some(release.into());
+                }
                 if let Some(build_id) = build_id {
                     self.kernel.build_id = Some(build_id.into());
                 }
@@ -66,6 +78,14 @@ impl Replay {
                 self.processes.forget(pid);
             }
         }
+    }
+
+    /// Our own vdso, if it is the one that was recorded. Newer perfs record no build id for it.
+    fn own_vdso(&self, path: &Path, file: &CodeFile<'_>) -> Option<Arc<Image>> {
+        let CodeFile::Recorded { build_id, .. } = file else { return None };
+        let ours = (path == Path::new(vdso::PATH)).then(|| vdso::OURS.clone())??;
+        let is_same = |recorded| ours.build_id().is_some_and(|id| is_same_build(recorded, id));
+        build_id.map_or_else(|| self.kernel.is_running() == Some(true), is_same).then_some(ours)
     }
 
     /// The sample's tag, and the page that it touched. `None` for a fault on a page that was touched before.

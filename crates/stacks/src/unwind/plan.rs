@@ -16,7 +16,7 @@ pub(super) enum Plan {
     OcamlLeaf(Value),
     /// The frame is left by this row of call frame information.
     Cfi(Rule),
-    /// As `Cfi`, but the caller that it gives counts only if its call can lead here.
+    /// As `Cfi`, for a rule that may be wrong: the caller that it gives counts only if its call can lead here.
     DoubtfulCfi(Rule),
     /// An exception is about to enter its handler, which is all that is left of the callers.
     AtTrap,
@@ -82,7 +82,9 @@ impl Plan {
             }
             // The dynamic loader's entry has no CFI to say that it is the outermost.
             _ if image.is_entry_point(inside) => Some(Plan::Root),
-            _ => cfi().map(Plan::Cfi),
+            _ => cfi()
+                .map(Plan::Cfi)
+                .or_else(|| image.rule_from_code(address).map(Plan::DoubtfulCfi)),
         };
         plan.unwrap_or(Plan::Search)
     }
