@@ -4,6 +4,7 @@ use binary::runtime_names::is_c_call;
 use profile::{Marker, NodeId};
 use rayon::prelude::*;
 
+use super::closures::Closures;
 use super::graph::{FunctionId, Graph};
 use super::neighbours::{Anchor, Graft, Neighbours, Place};
 use super::routes::RouteFinder;
@@ -18,6 +19,7 @@ struct Grafter<'a, 'b> {
     collector: &'a mut Collector,
     graph: &'a mut Graph<'b>,
     finder: &'a mut RouteFinder,
+    closures: &'a Closures,
     /// For each fragment, one that it hangs under, or itself.
     grafted_under: Vec<u32>,
 }
@@ -27,9 +29,10 @@ pub(super) fn graft_fragments(
     timelines: &Timelines,
     graph: &mut Graph<'_>,
     finder: &mut RouteFinder,
+    closures: &Closures,
 ) {
     let grafted_under = (0..collector.fragments.len() as u32).collect();
-    let mut grafter = Grafter { collector, graph, finder, grafted_under };
+    let mut grafter = Grafter { collector, graph, finder, closures, grafted_under };
     for timeline in timelines.values() {
         let Collector { samples, fragments, .. } = &*grafter.collector;
         let has_ocaml_stack =
@@ -99,6 +102,7 @@ impl Grafter<'_, '_> {
                 };
                 let graft = Neighbours {
                     collector,
+                    closures: self.closures,
                     modules: self.graph.modules,
                     functions: self.graph.functions_by_site(),
                     ocaml_samples,
@@ -116,6 +120,7 @@ impl Grafter<'_, '_> {
     fn graft_c_stacks(&mut self, open: Vec<(u32, Anchor)>, ocaml_samples: &[usize]) {
         let neighbours = Neighbours {
             collector: self.collector,
+            closures: self.closures,
             modules: self.graph.modules,
             functions: self.graph.functions_by_site(),
             ocaml_samples,

@@ -2,6 +2,7 @@
 
 pub(crate) mod arcs;
 mod caller_probability;
+mod closures;
 pub(crate) mod collect;
 mod evidence;
 pub(crate) mod forest;
@@ -14,6 +15,7 @@ mod routes;
 mod tests;
 mod timelines;
 
+use closures::Closures;
 use graph::Graph;
 use routes::RouteFinder;
 use timelines::Timelines;
@@ -29,7 +31,8 @@ pub(crate) fn complete(collector: &mut Collector, measures: &[u32], modules: &Mo
     // The observed calls are listed once, so that no measure takes another's estimates for them.
     let mut graph = Graph::new(modules, &collector.forest);
     let has_fragments = !collector.fragments.is_empty();
-    let mut finder = has_fragments.then(|| RouteFinder::new(&collector.forest, &graph));
+    let mut finder = has_fragments
+        .then(|| (RouteFinder::new(&collector.forest, &graph), Closures::new(collector, &graph)));
     for &measure in measures {
         let mut timelines = Timelines::default();
         for (index, sample) in collector.samples.iter().enumerate() {
@@ -38,8 +41,8 @@ pub(crate) fn complete(collector: &mut Collector, measures: &[u32], modules: &Mo
             }
         }
         graph.add_new_sites(&collector.forest);
-        if let Some(finder) = &mut finder {
-            graft::graft_fragments(collector, &timelines, &mut graph, finder);
+        if let Some((finder, closures)) = &mut finder {
+            graft::graft_fragments(collector, &timelines, &mut graph, finder, closures);
         }
         infer::add_callers(collector, &timelines, &graph);
     }

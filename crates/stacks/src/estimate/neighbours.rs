@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use profile::NodeId;
 
+use super::closures::Closures;
 use super::graph::FunctionId;
 use super::routes::{Route, Routes};
 use crate::estimate::collect::{Collected, Collector, Fragment};
@@ -22,6 +23,8 @@ const PER_ASSUMED_CALL: f32 = 0.7;
 const OUT_OF_ORDER: f32 = 0.8;
 /// The route calls a closure, which need not be the same each time.
 const PER_CLOSURE_CALL: f32 = 0.3;
+/// Of closures that fit alike, the one that was sampled nearest wins, by so much of that distance's cost.
+const SINCE_CLOSURE_WAS_SEEN: f32 = 0.02;
 /// Fibers run different closures with the same code, and take over each other's addresses.
 const PER_CLOSURE_CALL_ON_FIBER: f32 = 5.0;
 /// The neighbour's caller calls a closure, and ours would fit in that closure's place.
@@ -86,6 +89,7 @@ pub(super) struct Graft {
 
 pub(super) struct Neighbours<'a> {
     pub(super) collector: &'a Collector,
+    pub(super) closures: &'a Closures,
     pub(super) modules: &'a Modules,
     /// The function of each site.
     pub(super) functions: &'a [FunctionId],
@@ -221,7 +225,10 @@ impl Neighbours<'_> {
                     cost += OUT_OF_ORDER
                         * f32::from(position != call && (position < call) != is_before);
                 }
-                if best.is_none_or(|best| cost < best.cost) {
+                if let Some(route) = route.filter(|_| closure_calls > 0) {
+                    cost += self.cost_of_closures(route, node, anchor);
+                }
+                if cost < best.map_or(f32::INFINITY, |best| best.cost) {
                     best =
                         Some(Graft { place: Place::Instead(node, route), sample, cost, is_exact });
                 }
@@ -233,6 +240,30 @@ impl Neighbours<'_> {
             }
         }
         best
+    }
+
+    /// What the route's closures add to its cost, which is infinite if one cannot run in place of `node`.
+    fn cost_of_closures(&self, route: Route, node: NodeId, anchor: &Anchor) -> f32 {
+        let (forest, calls) = (&self.collector.forest, anchor.routes.follow(route));
+        let cost = |(depth, call): (usize, Route)| {
+            let closure = call.closure?;
+            let between = calls.clone().take(depth + 1).map(|outer| outer.call.function);
+            if !self.closures.can_run(
+                closure,
+                between,
+                forest.caller(node),
+                (forest, self.functions),
+            ) {
+                return Some(f32::INFINITY);
+            }
+            // Without addresses nearly all routes fit alike, and this would favour the busiest closures.
+            let distance = self
+                .closures
+                .distance(closure, anchor.fragment.first)
+                .filter(|_| anchor.address.is_known())?;
+            Some(SINCE_CLOSURE_WAS_SEEN * (distance.max(1) as f32).ln())
+        };
+        calls.clone().enumerate().filter_map(cost).sum()
     }
 
     /// The innermost frame above `floor` that the samples on both sides have.

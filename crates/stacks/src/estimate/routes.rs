@@ -23,6 +23,8 @@ pub(super) struct Route {
     pub(super) calls: u8,
     /// Those of its calls that go through a closure, and so need not lead here every time.
     pub(super) closure_calls: u8,
+    /// The function that the outermost call enters, if it is the call of a closure.
+    pub(super) closure: Option<FunctionId>,
     /// The rest of the route, as an index.
     rest: Option<u32>,
 }
@@ -81,7 +83,7 @@ impl Routes {
     }
 
     /// The route's calls, outermost first.
-    pub(super) fn follow(&self, route: Route) -> impl Iterator<Item = Route> {
+    pub(super) fn follow(&self, route: Route) -> impl Iterator<Item = Route> + Clone {
         std::iter::successors(Some(route), |route| Some(self.all[route.rest? as usize]))
     }
 }
@@ -157,6 +159,7 @@ impl RouteFinder {
                         bytes,
                         calls: 1,
                         closure_calls: u8::from(!is_direct),
+                        closure: (!is_direct).then_some(function),
                         rest: None,
                     });
                 }
@@ -200,6 +203,7 @@ impl RouteFinder {
                     bytes: route.bytes + outer.bytes,
                     calls: route.calls + 1,
                     closure_calls: route.closure_calls + outer.closure_calls,
+                    closure: outer.closure,
                     rest: Some(next as u32),
                 };
                 all.extend(callers.iter().take(room).map(longer));
