@@ -17,7 +17,8 @@ fixture() {
   cp "$testdata/programs/$program"[._]* .
   [[ $compiler == 4.06 ]] && cp "$testdata/programs/old_glibc.c" .
   local environment=(env -i "PATH=$prefix/bin:/usr/bin:/bin")
-  [[ $compiler == system ]] ||
+  [[ $compiler == 5.5 ]] && cp "$testdata/programs/new_glibc.c" .
+  [[ $compiler == system || $compiler == 5.5 ]] ||
     environment+=("OCAMLLIB=$prefix/lib/ocaml" "OCAML_PREFIX=$prefix" "CONDA_PREFIX=$prefix")
   "${environment[@]}" ocamlopt -g -o "$program" $(ls -- *.ml *.c 2>/dev/null)
   objcopy --compress-debug-sections "$program"
@@ -36,6 +37,13 @@ fixture tour-4.06 4.06 tour 100 -F 499 -z --call-graph dwarf
 fixture tour-4.14 4.14 tour 100 -F 499 --call-graph dwarf,2048
 fixture tour-5.3 5.3 tour 100 -F 499 -z --call-graph dwarf
 fixture tour-5.3-fp 5.3-fp tour 100 -F 499 -g
+
+# These two come from Debian's unstable suites, which move: OCAML_5_5 names an ocamlopt 5.5, and NEW_PERF a
+# perf of 7.2 or later. The kernel must have deferred call chains and tracefs.
+mkdir -p "$OCAML_CALLGRAPH_TOOLS/5.5/bin"
+ln -sf "${OCAML_5_5:?}" "$OCAML_CALLGRAPH_TOOLS/5.5/bin/ocamlopt"
+fixture tour-5.5 5.5 tour 100 -F 499 -z --call-graph dwarf
+"$testdata/record-clock.sh"
 
 # What `perf record -g` makes of a program without frame pointers.
 cd /srv/demo/tour-4.14

@@ -151,7 +151,7 @@ fn print_without_frame_pointers(workload: &Workload, explain: bool) {
 
 pub(crate) fn print_flat(explain: bool) {
     println!(
-        "| Program | Summed error: perf | Ours | Ratio | True frames added | Callers recovered | Samples that gain one |\n|---|--:|--:|--:|--:|--:|--:|"
+        "| Program | Summed error: perf | Ours | Ratio | True frames added | Callers recovered | Samples that gain one | Without times: ratio | True frames added |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|"
     );
     let workloads = [
         own(System, "demo", &[]),
@@ -173,10 +173,15 @@ pub(crate) fn print_flat(explain: bool) {
         let gains = |pair: &&Pair<'_>| measure::added_frames(&[**pair]).0 > 0.0;
         let gaining = 100.0 * pairs.iter().filter(gains).count() as f64 / pairs.len() as f64;
         let ratio = 100.0 * errors.sum() / perfs;
+        let withheld = Withheld { stack_beyond: Some(0), order: true, ..Withheld::default() };
+        let untimed = samples::ours(&recording, &samples::options(&recording, None), withheld);
+        let untimed = against(&untimed, &truth);
         println!(
-            "| {} | {perfs:.0} | {:.0} | {ratio:.0}% | {precision:.1}% | {recall:.1}% | {gaining:.0}% |",
+            "| {} | {perfs:.0} | {:.0} | {ratio:.0}% | {precision:.1}% | {recall:.1}% | {gaining:.0}% | {:.0}% | {:.1}% |",
             workload.name,
-            errors.sum()
+            errors.sum(),
+            100.0 * Errors::of(&untimed, FLOOR).sum() / perfs,
+            measure::added_frames(&untimed).0,
         );
         if explain {
             explain_errors(&errors);

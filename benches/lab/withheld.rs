@@ -17,6 +17,8 @@ pub struct Withheld {
     pub libraries: bool,
     /// The stack beyond this many bytes. At 0, a sample is its instruction alone.
     pub stack_beyond: Option<usize>,
+    /// The order of the samples, which oprofile does not keep.
+    pub order: bool,
 }
 
 /// For each binary, what takes its place, if anything does.
@@ -95,6 +97,10 @@ impl Source for Without<Box<dyn Source>> {
 
     fn named(&self) -> Option<Arc<NamedSamples>> {
         self.inner.named()
+    }
+
+    fn is_in_order(&self) -> bool {
+        self.inner.is_in_order() && !self.withheld.order
     }
 
     fn summary(&self) -> Result<Summary, Error> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use profile::Run;
 
 use crate::event::Event;
-use crate::named::{NamedSample, NamedSamples};
+use crate::named::{NamedFrames, NamedSample, NamedSamples};
 use crate::sample::{Detail, Sample, Stack, ThreadRef};
 
 /// Why a source cannot be read on. Its message gives the place and the remedy.
@@ -26,6 +26,11 @@ pub trait Source: Send {
     /// What its [`Stack::Named`] and [`ThreadRef::Listed`] refer to.
     fn named(&self) -> Option<Arc<NamedSamples>> {
         None
+    }
+
+    /// Whether samples that follow each other were taken one after the other.
+    fn is_in_order(&self) -> bool {
+        true
     }
 
     /// What it has to say once it has been read.
@@ -76,6 +81,10 @@ impl Source for NamedSource {
 
     fn named(&self) -> Option<Arc<NamedSamples>> {
         Some(Arc::clone(&self.all))
+    }
+
+    fn is_in_order(&self) -> bool {
+        matches!(self.all.frames, NamedFrames::Chains(_))
     }
 
     fn summary(&self) -> Result<Summary, Error> {

@@ -49,7 +49,7 @@ pub fn evidence(shares: Shares) -> String {
 
 /// `1,886 samples`, or nothing if the input does not say how many were taken.
 pub fn samples(number: u64, unit: Unit) -> Option<String> {
-    unit.is_known().then(|| format!("{} samples", count(number)))
+    unit.is_known().then(|| amount(number, Unit::Samples))
 }
 
 /// So many millionths as a decimal number, such as `1.5`.

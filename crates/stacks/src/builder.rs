@@ -29,7 +29,7 @@ pub fn load(source: &mut dyn Source, options: &Options) -> Result<Loaded, Error>
     let named = source.named().map(|samples| Named::new(samples, &mut replay.modules, options));
     let options = &named.as_ref().map_or(options.clone(), |named| named.adapt(options));
     let mut sink = Sink::new(Collector::new(options));
-    sink.collector.is_in_order = named.as_ref().is_none_or(Named::is_in_order);
+    sink.collector.is_in_order = source.is_in_order();
     let (printed, outcome) = rayon::join(
         || named.as_ref().map(|named| named.functions(options)).unwrap_or_default(),
         || trace_all(source, &mut replay, named.as_ref(), &mut sink, options),

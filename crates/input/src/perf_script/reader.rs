@@ -128,6 +128,11 @@ impl Reader {
             let warning =
                 format!("the text ends in the middle of line {}, which is left out", line.number);
             self.script.warnings.push(warning);
+        } else if memmem::find(text, b" DEFERRED CALLCHAIN [").is_some() {
+            let why = "has a call chain apart from its samples; run `perf script` without --no-merge-callchains";
+            return Err(Error::Unusable(format!("line {} {why}", line.number)));
+        } else if text.ends_with(b" (cookie) ([unknown])") {
+            // This stands for a deferred chain that never came.
         } else if let Some(frame) = self.chain_frame(line.text) {
             return self.push_frame(frame, line);
         } else if !self.skip_non_sample(line.text) {

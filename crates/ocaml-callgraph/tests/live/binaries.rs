@@ -1,10 +1,12 @@
 use std::fs;
 
 use lab::Compiler::*;
-use lab::run;
+use lab::recorder::Rights;
+use lab::{Workload, run};
 
+use crate::control::{Owned, status_field, wait_until};
 use crate::support::{Tool, scratch};
-use crate::{DWARF, assert_tour_is_right, record};
+use crate::{DWARF, TOOL, assert_tour_is_right, record, run_recorder};
 
 #[test]
 fn any_linker_and_any_kind_of_executable_will_do() {
@@ -235,5 +237,75 @@ fn every_function_of_the_compilers_begins_with_an_empty_frame() {
             }
         }
         assert!(right > 5000, "{compiler:?}: {right}");
+    }
+}
+
+#[test]
+fn musl_is_unwound_without_cfi() {
+    lab::tool("musl-gcc");
+    for linking in ["-static", "-static -s", "-pie"] {
+        let directory = scratch();
+        let stubs = lab::repository().join("testdata/programs/musl_stubs.c");
+        fs::copy(stubs, directory.path().join("stubs.c")).unwrap();
+        let flags = ["-cc", "musl-gcc", "-ccopt", linking, "stubs.c"];
+        let program = V5_3.build(directory.path(), "libc_calls", &flags);
+        let workload = Workload::new(V5_3, directory.path(), program, &[]);
+        run_recorder(Rights::Ours, &["-q", "-F", "1999"], &workload);
+        let folded = Tool::at(directory.path()).folded("profile.pb.gz");
+        let broken =
+            folded.share(|it| it.contains("[unknown caller]") || it.contains("[missing frames]"));
+        assert!(broken < 1.0, "{linking}: {broken}");
+        assert!(folded.share_with("Libc_calls;Libc_calls.blitting;") > 3.0, "{linking}");
+    }
+}
+
+#[test]
+fn the_vdso_has_names_without_a_build_id() {
+    let directory = scratch();
+    let program = V4_14.build(directory.path(), "clock", lab::Compiler::UNIX);
+    record(V4_14, &program, &[], &["-e", "cpu-clock:u", "--no-buildid", "--call-graph", "dwarf"]);
+    let report = Tool::at(directory.path()).report("");
+    assert!(report.inclusive("gettimeofday") > 5.0);
+}
+
+#[test]
+fn a_debug_file_is_found_in_debuginfods_cache() {
+    let directory = scratch();
+    let tour = System.build(directory.path(), "tour", &["-ccopt", "-Wl,--build-id"]);
+    let build_id = binary::hex(binary::Image::open(&tour).unwrap().build_id().unwrap());
+    let entry = directory.path().join("xdg/debuginfod_client").join(build_id);
+    fs::create_dir_all(&entry).unwrap();
+    run(lab::tool("objcopy").arg("--only-keep-debug").arg(&tour).arg(entry.join("debuginfo")));
+    run(lab::tool("strip").arg(&tour));
+    record(System, &tour, &["40"], DWARF);
+    let has_static_function = |cache: &str| {
+        let mut tool = std::process::Command::new(TOOL);
+        tool.current_dir(&directory).env("XDG_CACHE_HOME", directory.path().join(cache));
+        String::from_utf8(run(tool.args(["report", "perf.data"]))).unwrap().contains(" churn ")
+    };
+    assert_eq!(["xdg", "elsewhere"].map(has_static_function), [true, false]);
+}
+
+#[test]
+fn a_live_containers_program_is_found_under_its_root() {
+    let directory = scratch();
+    let program = V4_14.build(directory.path(), "deep", &[]);
+    fs::create_dir(directory.path().join("inside")).unwrap();
+    let script = "mount -t tmpfs none inside && mv deep inside && exec inside/deep 10 1000000";
+    let mut unshare = lab::tool("unshare");
+    let container =
+        Owned(unshare.current_dir(&directory).args(["-rm", "sh", "-c", script]).spawn().unwrap());
+    let pid = container.0.id();
+    wait_until(|| status_field(pid, "Name:") == "deep");
+    assert!(!program.exists());
+    let mut perf = lab::perf::command(directory.path());
+    run(perf
+        .args(["record", "-q", "-o", "perf.data", "--no-buildid", "-p", &pid.to_string()])
+        .args(DWARF)
+        .args(["sleep", "0.3"]));
+    let text = lab::perf::script(&directory.path().join("perf.data"), &["--no-inline"]);
+    let from_text = Tool::at(directory.path()).piping(text).report("--no-perf-data");
+    for report in [Tool::at(directory.path()).report(""), from_text] {
+        assert_eq!(report.function("Deep.heavy")["file"], "deep.ml");
     }
 }

@@ -61,3 +61,23 @@ fn fibers_that_move_on_two_domains_keep_their_own_callers() {
     let in_other_task = folded.share(|stack| hashing(stack) && stack.contains("listing_task"));
     assert!(in_other_task < 0.05 * in_task, "{in_other_task} and {in_task}");
 }
+
+#[test]
+fn a_lambda_is_never_put_under_a_function_that_did_not_make_it() {
+    let directory = scratch();
+    record(V5_3, &V5_3.build(directory.path(), "lambdas", &[]), &[], DWARF);
+    let folded = Tool::at(directory.path()).folded("");
+    for (maker, other) in [("first", "second"), ("second", "first")] {
+        let under = |caller: &str| {
+            let (caller, lambda) =
+                (format!("Lambdas.{caller}_[e];"), format!("Lambdas.{maker}.(fun"));
+            folded.share(|stack| stack.contains(&caller) && stack.contains(&lambda))
+        };
+        assert!(
+            under(other) == 0.0 && under(maker) > 5.0,
+            "{maker}: {} {}",
+            under(other),
+            under(maker)
+        );
+    }
+}

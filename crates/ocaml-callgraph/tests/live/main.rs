@@ -1,6 +1,7 @@
 //! Tests that build OCaml programs and record them with the real perf. `.ci/install-tools`
 //! installs what they need, and a test that lacks a tool fails and says which.
 
+mod advice;
 mod arm64;
 mod binaries;
 mod consumers;
@@ -14,6 +15,7 @@ mod killed;
 mod measures;
 mod memory;
 mod modes;
+mod names;
 mod overwritten;
 mod processes;
 mod record;

@@ -203,3 +203,24 @@ fn growth_is_sorted_by_kind_and_cause() {
         assert_growth_is_as_built(directory.path(), "perf.data");
     }
 }
+
+#[test]
+fn a_memory_profile_reads_back_from_perf_script_text() {
+    let directory = scratch();
+    let workload = Workload::own(V5_3, directory.path(), "deep", &["10", "1"]);
+    for mode in ["--alloc", "--faults"] {
+        run_recorder(Rights::Ours, &["-q", mode], &workload);
+        let text =
+            Tool::at(directory.path()).run("export --format perf-script profile.pb.gz").stdout;
+        let [saved, read] = [
+            Tool::at(directory.path()).arg("profile.pb.gz"),
+            Tool::at(directory.path()).piping(text),
+        ]
+        .map(|tool| tool.report("").0);
+        assert_eq!(read["unit"], "bytes");
+        for field in ["event", "total"] {
+            assert_eq!(read[field], saved[field], "{mode} {field}");
+        }
+        assert_eq!(read["memory"][0]["bytes"], saved["memory"][0]["bytes"]);
+    }
+}

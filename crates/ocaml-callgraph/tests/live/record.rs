@@ -231,9 +231,12 @@ fn it_says_what_it_wrote_or_what_to_change() {
         assert!((status, printed) == (2, 0) && said.contains(remedy), "{said}");
     }
     let saved = std::fs::read(directory.path().join(PROFILE)).unwrap();
-    Tool::at(directory.path())
-        .run("record -- ./absent")
-        .fails_with(&["./absent", "check its path"]);
+    // Two threads wait for the child that fails to exec, so this is tried often.
+    for _ in 0..50 {
+        Tool::at(directory.path())
+            .run("record -- ./absent")
+            .fails_with(&["./absent", "check its path"]);
+    }
     Tool::at(directory.path()).run("record --pid 99999999").fails_with(&["no process 99999999"]);
     assert_eq!(std::fs::read(directory.path().join(PROFILE)).unwrap(), saved);
 }

@@ -84,6 +84,17 @@ fn a_damaged_recording_gains_no_samples() {
 }
 
 #[test]
+fn a_damaged_recording_by_a_newer_perf_is_read_or_refused() {
+    let folder = fixture("clock-5.3-fp");
+    for name in ["defer.data", "leader.data", "tracepoints.pipe"] {
+        let recording = crate::oprofile::unpacked(&folder.join(format!("{name}.xz")));
+        assert_read_or_refused(&recording, (usize::MAX, 20), "absent".as_ref(), |found, _| {
+            found > 0
+        });
+    }
+}
+
+#[test]
 fn a_damaged_opreport_keeps_most_samples_or_is_refused() {
     for name in ["fp53-c.txt", "events-d.txt", "threads-c.xml"] {
         let report = crate::oprofile::report(name);

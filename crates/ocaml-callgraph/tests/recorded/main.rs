@@ -9,7 +9,9 @@ mod flamegraph;
 mod formats;
 mod large;
 mod manual;
+mod newer_perf;
 mod oprofile;
+mod other_tools;
 mod outputs;
 mod pipe;
 mod reasons;
@@ -37,6 +39,11 @@ fn shared(folder: &str) -> Option<PathBuf> {
         eprintln!("skipped: {} is missing", path.display());
     }
     path.exists().then_some(path)
+}
+
+/// The tool in `testdata/inputs`.
+fn inputs() -> Tool {
+    Tool::at(&lab::repository().join("testdata/inputs"))
 }
 
 fn read(name: &str, file: &str) -> Vec<u8> {

@@ -3,7 +3,7 @@ use std::io::Read;
 use crate::shared;
 use crate::support::{Report, Tool, scratch};
 
-fn unpacked(path: &std::path::Path) -> Vec<u8> {
+pub(crate) fn unpacked(path: &std::path::Path) -> Vec<u8> {
     let mut bytes = std::fs::read(path).unwrap();
     if path.extension().is_some_and(|extension| extension == "xz") {
         let packed = std::mem::take(&mut bytes);
@@ -148,19 +148,14 @@ fn false_arcs_go_and_callers_come_from_the_binary() {
     let folded = Tool::at(directory.path()).piping(report("cg-c.txt")).folded("--binary prog");
     assert_eq!(folded.share_with("do_compare_val_[e];do_compare_val"), 0.0);
     let report = read(&directory, "cg-d.txt", "");
-    for phase in ["phase_shared", "phase_closures"] {
+    for phase in ["phase_shared", "phase_closures", "phase_recursion"] {
         assert!(
             (report.inclusive(&format!("Demo.{phase}")) - true_share(phase)).abs() < 5.0,
             "{phase}"
         );
     }
-    // Nothing in the report says whose the collector's time is, or `+!`'s, so these fall short.
-    for phase in ["phase_recursion", "phase_tables"] {
-        assert!(
-            (1.0..true_share(phase)).contains(&report.inclusive(&format!("Demo.{phase}"))),
-            "{phase}"
-        );
-    }
+    // Nothing in the report says whose the collector's time is, so this falls short.
+    assert!((8.0..true_share("phase_tables")).contains(&report.inclusive("Demo.phase_tables")));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use crate::support::tour::assert_stacks_are_printed;
 use crate::{fixture, on, read};
 
-const TOURS: [&str; 4] = ["tour-4.06", "tour-4.14", "tour-5.3", "tour-5.3-fp"];
+const TOURS: [&str; 5] = ["tour-4.06", "tour-4.14", "tour-5.3", "tour-5.3-fp", "tour-5.5"];
 const ROOT: &str = "caml_start_program;caml_program;";
 
 #[test]

@@ -35,6 +35,7 @@ impl Scale {
             Scale::Absolute(unit @ (profile::Unit::Nanoseconds | profile::Unit::Bytes)) => {
                 amount(cost.round() as u64, unit)
             }
+            Scale::Absolute(profile::Unit::Millionths) => crate::text::decimal(cost.round() as u64),
             Scale::Absolute(_) if cost < 100.0 && cost.fract() != 0.0 => format!("{cost:.1}"),
             Scale::Absolute(_) => crate::text::count(cost.round() as u64),
         }
@@ -62,7 +63,8 @@ impl Scale {
 /// Describes the whole program's change.
 pub(crate) fn headline(comparison: &Comparison) -> String {
     let (whole, event) = (comparison.whole, comparison.event());
-    let measure = if event.name.is_empty() { event.unit.name() } else { event.plain_name() };
+    let unnamed = if event.unit.is_known() { event.unit.name() } else { "weight" };
+    let measure = if event.name.is_empty() { unnamed } else { event.plain_name() };
     format!(
         "Whole program {:+.1}%: {} ({measure} a run)",
         100.0 * whole.delta() / whole.before,

@@ -15,7 +15,9 @@ use super::evidence::{Activity, BLOCK, Evidence, MAX_DEPTH, MAX_FOLLOWED, NEVER_
 use super::graph::{CallSite, FunctionId};
 use crate::unwind::trace::Site;
 
+/// The least probability of a caller that is shown. Without times, little is known that well.
 const LIKELY: f32 = 0.7;
+const LIKELY_WITHOUT_TIMES: f32 = 0.5;
 const NEGLIGIBLE: f32 = 0.1;
 /// The probability that the static call graph is right about one call.
 const CALL_CONFIDENCE: f32 = 0.99;
@@ -62,8 +64,13 @@ pub(super) fn chains(
     is_in_order: bool,
 ) -> Vec<Arc<Chain>> {
     let of_block = |start: usize| {
-        let mut probabilities =
-            Probabilities { evidence, nearby: Activity::default(), guesses: FxHashMap::default() };
+        let likely = if is_in_order { LIKELY } else { LIKELY_WITHOUT_TIMES };
+        let mut probabilities = Probabilities {
+            evidence,
+            likely,
+            nearby: Activity::default(),
+            guesses: FxHashMap::default(),
+        };
         let window = start.saturating_sub(BLOCK)..sampled.len().min(start + 2 * BLOCK);
         for function in sampled[window].iter().filter(|_| is_in_order) {
             for &active in &evidence.certain[function] {
@@ -84,6 +91,7 @@ pub(super) fn chains(
 /// What is worked out for one block of samples.
 struct Probabilities<'a> {
     evidence: &'a Evidence<'a>,
+    likely: f32,
     nearby: Activity,
     /// A function's entry is `None` while its guesses are being worked out.
     guesses: FxHashMap<FunctionId, Option<Rc<[Guess]>>>,
@@ -94,10 +102,12 @@ impl Probabilities<'_> {
         let mut links = Vec::new();
         let mut last = function;
         let is_too_uncertain =
-            CALL_CONFIDENCE / (1.0 + self.evidence.callers(function).unknown_callers) < LIKELY;
+            CALL_CONFIDENCE / (1.0 + self.evidence.callers(function).unknown_callers) < self.likely;
         let guesses = if is_too_uncertain { None } else { self.guess(function, 0) };
-        for guess in
-            guesses.iter().flat_map(|all| all.iter()).filter(|guess| guess.probability >= LIKELY)
+        for guess in guesses
+            .iter()
+            .flat_map(|all| all.iter())
+            .filter(|guess| guess.probability >= self.likely)
         {
             if guess.callee != last {
                 links.push(Link { site: Site::Marker(Marker::Gap), function: None });

@@ -56,11 +56,6 @@ impl Named {
         }
     }
 
-    /// Whether samples that follow each other were taken one after the other.
-    pub(crate) fn is_in_order(&self) -> bool {
-        matches!(self.placed, Placing::Chains(_))
-    }
-
     pub(crate) fn threads(&self) -> &[Thread] {
         &self.samples.threads
     }

@@ -77,6 +77,7 @@ impl Placements {
             )
         };
         let found: Vec<_> = by_binary.par_iter().with_max_len(1).map(fit).collect();
+        let mut homes = vec![Vec::new(); homeless.len()];
         for ((path, indices), (image, (addresses, shifts))) in by_binary.iter().zip(found) {
             let module = modules.found(path, image);
             let Some(image) = modules.get(module).image() else { continue };
@@ -84,12 +85,24 @@ impl Placements {
             for (&index, address) in indices.iter().zip(addresses) {
                 places[index] = address.map(|address| (module, address));
             }
-            homeless.retain(|&index| {
+            for (&index, homes) in homeless.iter().zip(&mut homes) {
                 let frame = &frames[index];
-                let address = frame.offset.and_then(|_| fitter.by_shift(frame, &shifts));
-                places[index] = address.map(|address| (module, address));
-                address.is_none()
-            });
+                if let Some(address) = frame.offset.and_then(|_| fitter.by_shift(frame, &shifts)) {
+                    let function = image.function_at(address);
+                    let is_named = function.is_some_and(|it| fitter.is_called(it, &frame.symbol));
+                    homes.push((is_named, (module, address)));
+                }
+            }
+        }
+        // Functions of different binaries can start at one offset, so a frame is placed only where
+        // a single binary has its name there, or else where a single binary fits at all.
+        for (index, mut homes) in homeless.into_iter().zip(homes) {
+            if homes.iter().any(|&(is_named, _)| is_named) {
+                homes.retain(|&(is_named, _)| is_named);
+            }
+            if let [(_, place)] = homes[..] {
+                places[index] = Some(place);
+            }
         }
         Placements { places, text_has_names }
     }
