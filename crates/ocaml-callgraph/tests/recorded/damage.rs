@@ -85,9 +85,9 @@ fn a_damaged_recording_gains_no_samples() {
 
 #[test]
 fn a_damaged_recording_by_a_newer_perf_is_read_or_refused() {
-    let folder = fixture("clock-5.3-fp");
-    for name in ["defer.data", "leader.data", "tracepoints.pipe"] {
-        let recording = crate::oprofile::unpacked(&folder.join(format!("{name}.xz")));
+    let pipe = crate::oprofile::unpacked(&fixture("clock-5.3-fp").join("tracepoints.pipe.xz"));
+    for recording in [read("clock-5.3-fp", "defer.data"), read("clock-5.3-fp", "leader.data"), pipe]
+    {
         assert_read_or_refused(&recording, (usize::MAX, 20), "absent".as_ref(), |found, _| {
             found > 0
         });
