@@ -146,7 +146,7 @@ fn read(
     for (run, result) in runs.iter().zip(results) {
         let Some((profile, filtered)) = result? else { continue };
         let (path, event) = first.get_or_insert_with(|| (&run.path, profile.event().clone()));
-        load::check_events([(path, event), (&run.path, profile.event())], "compared")?;
+        load::check_events([(path, event), (&run.path, profile.event())], "compared", messages)?;
         emptied[run.side] = emptied[run.side].take().or(filtered.err());
         sides[run.side].push(profile);
     }

@@ -56,8 +56,12 @@ pub(crate) fn warnings(loaded: &Loaded) -> impl Iterator<Item = &str> {
     loaded.warnings.iter().map(String::as_str).chain(ours.into_iter().flatten())
 }
 
-/// Refuses two inputs whose weights mean different things.
-pub(crate) fn check_events(inputs: [(&Path, &Event); 2], verb: &str) -> Result<()> {
+/// Refuses two inputs whose weights mean different things, and warns if only one counts the kernel.
+pub(crate) fn check_events(
+    inputs: [(&Path, &Event); 2],
+    verb: &str,
+    messages: &Messages,
+) -> Result<()> {
     let [first, second] = inputs.map(|(path, event)| {
         format!("{} measures {:?} in {}", display(path), event.name, event.unit.name())
     });
@@ -65,6 +69,11 @@ pub(crate) fn check_events(inputs: [(&Path, &Event); 2], verb: &str) -> Result<(
         inputs[0].1.is_like(inputs[1].1),
         "{first} and {second}, which cannot be {verb}; record them alike, or choose a shared event with --event"
     );
+    if !inputs[0].1.has_levels_of(inputs[1].1) {
+        messages.warn(&format!(
+            "{first} and {second}, so they do not count the same parts of the program; record them alike"
+        ));
+    }
     Ok(())
 }
 
@@ -86,7 +95,11 @@ pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) ->
                 merged = Some((loaded, path));
                 continue;
             };
-            check_events([(first, all.profile.event()), (path, loaded.profile.event())], "added")?;
+            check_events(
+                [(first, all.profile.event()), (path, loaded.profile.event())],
+                "added",
+                messages,
+            )?;
             loaded.profile.convert_to(all.profile.event().unit);
             if all.profile.convert_to(loaded.profile.event().unit) {
                 total = all.profile.largest_total();

@@ -119,6 +119,11 @@ impl Event {
         if named.is_empty() { "ukh".into() } else { named }
     }
 
+    /// Whether both count user space and the kernel alike.
+    pub fn has_levels_of(&self, other: &Event) -> bool {
+        self.levels().replace('h', "") == other.levels().replace('h', "")
+    }
+
     /// Whether the two measure the same thing and cannot count any of it twice, because they are of
     /// different kinds of core or levels of privilege.
     pub fn complements(&self, other: &Event) -> bool {

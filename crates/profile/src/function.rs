@@ -1,5 +1,6 @@
 //! Functions, and what makes two of them the same one.
 
+use binary::runtime_names;
 use rustc_hash::FxHashMap;
 
 use crate::Memory;
@@ -88,18 +89,7 @@ impl Function {
 
     /// Whether it is OCaml code of the standard library, or a helper that the compiler made.
     pub fn is_standard(&self) -> bool {
-        let unit = self.name.strip_prefix("caml").unwrap_or(&self.name);
-        let is_unit = |name: &str| {
-            let rest = unit.strip_prefix(name);
-            rest.is_some_and(|rest| {
-                rest.is_empty() || rest.starts_with(['.', '$']) || rest.starts_with("__")
-            })
-        };
-        let internal = unit.strip_prefix("Camlinternal");
-        self.language == Language::Ocaml
-            && (unit.starts_with(['_', '['])
-                || internal.is_some_and(|rest| rest.starts_with(char::is_uppercase))
-                || ["Stdlib", "Pervasives", "Std_exit"].into_iter().any(is_unit))
+        self.language == Language::Ocaml && runtime_names::is_standard(&self.name)
     }
 
     /// The function as a part of this program. All programs share the standard library's.

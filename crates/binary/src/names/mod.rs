@@ -119,24 +119,27 @@ impl Image {
         Some(members)
     }
 
-    /// Before OCaml 5.1, `camlA__b__f_1` may be `b__f` of `A`, or `f` of `A__b`. The symbol of the
-    /// unit's top-level code tells which.
+    /// Before OCaml 5.1, `camlA__b__f_1` may be `b__f` of `A`, or `f` of `A__b`, and `camlA___f_1` may
+    /// be `f` of `A_`. The symbol of the unit's top-level code tells which.
     fn parse_symbol(&self, function: Function) -> Option<SymbolName> {
         let symbol = self.symbol(function)?;
-        let parsed = SymbolName::parse(&symbol)?;
-        if !parsed.has_separator() || symbol.contains('.') {
-            return Some(parsed);
+        let parsed = SymbolName::parse(&symbol);
+        let is_ambiguous =
+            parsed.as_ref().is_some_and(SymbolName::has_separator) || symbol.contains("___");
+        if !is_ambiguous || symbol.contains('.') {
+            return parsed;
         }
         let library = &symbol[..symbol.find("__").unwrap_or(0)];
         let in_library = |other| self.symbol(other).filter(|other| other.starts_with(library));
         let (before, after) = self.symbols().around(function);
-        let mut others = after.map_while(in_library).chain(before.map_while(in_library));
+        let own = [function].into_iter().chain(after);
+        let mut others = own.map_while(in_library).chain(before.map_while(in_library));
         let with_unit = others.find_map(|other| {
             let unit = other.strip_suffix("__entry")?;
             let rest = symbol.strip_prefix(unit)?.strip_prefix("__")?;
             SymbolName::parse(&format!("{unit}.{rest}"))
         });
-        with_unit.or(Some(parsed))
+        with_unit.or(parsed)
     }
 
     fn native(&self, function: Function) -> SourceFunction {

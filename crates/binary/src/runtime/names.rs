@@ -16,6 +16,8 @@ pub const INTERPRETER: &str = "caml_interprete";
 pub const FRAME_TABLES: &str = "caml_frametable";
 
 pub(crate) const PLUGIN_HEADER: &str = "caml_plugin_header";
+/// An executable's marshalled list of its units and their digests.
+pub(crate) const GLOBALS_MAP: &str = "caml_globals_map";
 /// Profilers print one of these labels for `caml_program`, which shares its address.
 pub(crate) const PROGRAM_LABELS: [&str; 2] =
     ["caml_startup.code_begin", "caml_startup__code_begin"];
@@ -191,4 +193,21 @@ pub fn memory_use(name: &str) -> Option<MemoryUse> {
 
 fn starts_with_any(name: &str, starts: &str) -> bool {
     starts.split_ascii_whitespace().any(|start| name.starts_with(start))
+}
+
+/// Whether an OCaml function with this name or symbol is of the standard library, or a helper that
+/// the compiler made.
+pub fn is_standard(name: &str) -> bool {
+    let unit = name.strip_prefix("caml").unwrap_or(name);
+    let is_unit = |name: &str| {
+        let rest = unit.strip_prefix(name);
+        rest.is_some_and(|rest| {
+            rest.is_empty() || rest.starts_with(['.', '$']) || rest.starts_with("__")
+        })
+    };
+    unit.starts_with(['_', '['])
+        || unit
+            .strip_prefix("Camlinternal")
+            .is_some_and(|rest| rest.starts_with(char::is_uppercase))
+        || ["Stdlib", "Pervasives", "Std_exit"].into_iter().any(is_unit)
 }

@@ -81,3 +81,30 @@ fn a_lambda_is_never_put_under_a_function_that_did_not_make_it() {
         );
     }
 }
+
+#[test]
+fn a_primitive_is_never_put_under_a_lambda_that_cannot_call_it() {
+    let directory = scratch();
+    record(V5_3, &V5_3.build(directory.path(), "primitives", &[]), &[], DWARF);
+    let folded = Tool::at(directory.path()).folded("");
+    assert!(folded.share_with("caml_md5_string") > 10.0);
+    for (primitive, others) in [
+        ("caml_md5_string", ["marshalling", "printing"]),
+        ("extern_value", ["hashing", "printing"]),
+    ] {
+        let is_impossible = |stack: &str| {
+            stack.contains(primitive)
+                && !stack.contains("[missing frames]")
+                && others.iter().any(|other| stack.contains(other))
+        };
+        assert_eq!(folded.share(is_impossible), 0.0, "{primitive}");
+    }
+}
+
+#[test]
+fn one_early_graft_is_not_handed_down_through_the_run() {
+    let (directory, compiler) = (scratch(), lab::Compiler::V4_14);
+    record(compiler, &compiler.build(directory.path(), "writers", lab::Compiler::UNIX), &[], DWARF);
+    let second = Tool::at(directory.path()).report("").inclusive("Writers.second");
+    assert!((55.0..90.0).contains(&second), "{second}");
+}

@@ -23,6 +23,18 @@ fn a_unit_may_have_a_lower_case_part() {
 }
 
 #[test]
+fn a_units_name_may_end_in_an_underscore() {
+    let directory = scratch();
+    let source =
+        "let[@inline never] spin n = for i = 1 to n do ignore (Sys.opaque_identity (i / 7)) done
+                  let () = spin 100_000_000";
+    fs::write(directory.path().join("set_.ml"), source).unwrap();
+    lab::run(V4_14.ocamlopt(directory.path()).args(["-g", "set_.ml", "-o", "set"]));
+    record(V4_14, &directory.path().join("set"), &[], DWARF);
+    assert!(Tool::at(directory.path()).folded("").share_with(";Set_;Set_.spin") > 80.0);
+}
+
+#[test]
 fn two_programs_keep_their_own_main() {
     let directory = scratch();
     // perf prints no binary for a frame that it calls inlined, so the loops must lie apart.

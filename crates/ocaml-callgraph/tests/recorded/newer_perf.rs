@@ -76,6 +76,9 @@ fn the_two_processor_clocks_can_be_merged_and_compared() {
         (task.0 + cpu.0, task.1 + cpu.1)
     );
     assert_eq!(on(CLOCK).run("diff defer.data leader.data").status, 0);
+    let user = on(CLOCK).run("export --format perf-script overlap.data --event cpu-clock:u").stdout;
+    let unlike = on(CLOCK).piping(user).run("diff - leader.data").stderr;
+    assert!(unlike.contains("do not count the same parts"), "{unlike}");
 }
 
 #[test]

@@ -80,6 +80,15 @@ impl Closures {
         })
     }
 
+    /// Takes a closure that no sample shows to run only below the code that makes it.
+    pub(super) fn assume_passed_down(&mut self, closure: FunctionId, graph: &Graph<'_>) {
+        if !self.sightings.contains_key(&closure) {
+            self.sightings.insert(closure, Vec::new());
+            let loose = |origin| (closure, Origin { calls: Vec::new(), ..origin });
+            self.origins.extend(Origin::of(closure, graph).map(loose));
+        }
+    }
+
     /// How many samples lie between this one and the nearest that was in the closure.
     pub(super) fn distance(&self, closure: FunctionId, sample: usize) -> Option<usize> {
         let seen = self.sightings.get(&closure)?;

@@ -143,7 +143,9 @@ impl Collector {
             // One call of C can last for many samples, which then share a fragment.
             End::OnCStack if is_open => last.fragment.and_then(|fragment| {
                 let is_next = self.fragments[fragment as usize].last + 1 == index;
-                (is_next && last.frames.first().map(|first| &first.0) == frames.last()).then_some(0)
+                // The outermost frame may be the stub that every primitive is called through.
+                let outer = last.frames.iter().map(|(frame, _)| frame).take(2);
+                (is_next && outer.eq(frames.iter().rev().take(2))).then_some(0)
             }),
             _ => None,
         };

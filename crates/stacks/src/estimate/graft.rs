@@ -1,6 +1,6 @@
 //! Giving each fragment the callers that its thread's other samples suggest.
 
-use binary::runtime_names::is_c_call;
+use binary::runtime_names::{is_c_call, is_standard};
 use profile::{Marker, NodeId};
 use rayon::prelude::*;
 
@@ -19,9 +19,11 @@ struct Grafter<'a, 'b> {
     collector: &'a mut Collector,
     graph: &'a mut Graph<'b>,
     finder: &'a mut RouteFinder,
-    closures: &'a Closures,
+    closures: &'a mut Closures,
     /// For each fragment, one that it hangs under, or itself.
     grafted_under: Vec<u32>,
+    /// For each fragment, what its graft cost.
+    costs: Vec<f32>,
 }
 
 pub(super) fn graft_fragments(
@@ -29,10 +31,11 @@ pub(super) fn graft_fragments(
     timelines: &Timelines,
     graph: &mut Graph<'_>,
     finder: &mut RouteFinder,
-    closures: &Closures,
+    closures: &mut Closures,
 ) {
     let grafted_under = (0..collector.fragments.len() as u32).collect();
-    let mut grafter = Grafter { collector, graph, finder, closures, grafted_under };
+    let costs = vec![0.0; collector.fragments.len()];
+    let mut grafter = Grafter { collector, graph, finder, closures, grafted_under, costs };
     for timeline in timelines.values() {
         let Collector { samples, fragments, .. } = &*grafter.collector;
         let has_ocaml_stack =
@@ -64,13 +67,23 @@ impl Grafter<'_, '_> {
             let (_, image, code) = self.graph.searchable(function)?;
             Some(image.symbol(code).is_some_and(|symbol| is_c_call(&symbol)))
         };
-        if end == End::OnCStack && is_stub(function) == Some(true) {
+        let is_primitive = end == End::OnCStack && is_stub(function) == Some(true);
+        if is_primitive {
             function =
                 inner.take(2).find(|&other| is_stub(other) == Some(false)).unwrap_or(function);
         }
         let routes = self.finder.to(function, end == End::OnCStack, self.graph);
+        routes.closures().for_each(|closure| self.closures.assume_passed_down(closure, self.graph));
         let address = forest.address(fragment.outermost);
-        Anchor { fragment, function, address, routes, is_cut: end == End::Cut, is_recursive }
+        // Most of the standard library is linked but never runs.
+        let is_programs = |&closure: &FunctionId| {
+            let symbol =
+                self.graph.searchable(closure).and_then(|(_, image, code)| image.symbol(code));
+            is_primitive && symbol.is_some_and(|symbol| !is_standard(&symbol))
+        };
+        let unseen_callers = routes.closures().filter(is_programs).collect();
+        let is_cut = end == End::Cut;
+        Anchor { fragment, function, address, routes, is_cut, unseen_callers, is_recursive }
     }
 
     /// Cut stacks are grafted one at a time, outermost first, since one may hang under another.
@@ -106,6 +119,7 @@ impl Grafter<'_, '_> {
                     modules: self.graph.modules,
                     functions: self.graph.functions_by_site(),
                     ocaml_samples,
+                    costs: &self.costs,
                 }
                 .find(anchor, is_usable);
                 if let Some(graft) = graft {
@@ -124,6 +138,7 @@ impl Grafter<'_, '_> {
             modules: self.graph.modules,
             functions: self.graph.functions_by_site(),
             ocaml_samples,
+            costs: &self.costs,
         };
         let grafts: Vec<Option<Graft>> =
             open.par_iter().map(|(_, anchor)| neighbours.find(anchor, |_| true)).collect();
@@ -162,6 +177,7 @@ impl Grafter<'_, '_> {
         };
         forest.graft(fragment as usize, caller);
         self.graph.add_new_sites(forest);
+        self.costs[fragment as usize] = graft.cost;
         self.grafted_under[fragment as usize] =
             self.collector.samples[graft.sample].fragment.unwrap_or(fragment);
     }

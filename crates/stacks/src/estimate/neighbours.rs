@@ -44,6 +44,9 @@ const MAX_NEIGHBOURS: usize = 64;
 const MAX_FRAMES_VISITED: usize = 1500;
 /// Half of all samples can be in C, and each of those needs a search of its own.
 const MAX_FRAMES_VISITED_FROM_C: usize = 400;
+/// With more samples than this between two in OCaml, a primitive may have been called from anywhere
+/// meanwhile. A collection that lasts as long is one call.
+const MAX_GAP: usize = 16;
 /// No route takes more stack than this.
 const MAX_ROUTE_BYTES: i32 = 1024;
 /// Without addresses, we look this many frames up a neighbour's stack once we have a graft.
@@ -65,6 +68,8 @@ pub(super) struct Anchor {
     pub(super) address: StackAddress,
     pub(super) routes: Arc<Routes>,
     pub(super) is_cut: bool,
+    /// The program's lambdas that call this primitive, and that no sample shows.
+    pub(super) unseen_callers: Vec<FunctionId>,
     pub(super) is_recursive: bool,
 }
 
@@ -82,7 +87,7 @@ pub(super) struct Graft {
     pub(super) place: Place,
     /// The index of the neighbour's sample.
     pub(super) sample: usize,
-    cost: f32,
+    pub(super) cost: f32,
     /// No bytes of stack are left unexplained.
     is_exact: bool,
 }
@@ -95,6 +100,8 @@ pub(super) struct Neighbours<'a> {
     pub(super) functions: &'a [FunctionId],
     /// The thread's samples that hold a part of its OCaml stack, in order.
     pub(super) ocaml_samples: &'a [usize],
+    /// What the graft of each fragment cost.
+    pub(super) costs: &'a [f32],
 }
 
 impl Neighbours<'_> {
@@ -139,7 +146,8 @@ impl Neighbours<'_> {
             {
                 nearest[side].get_or_insert(sample);
                 let found = self.best_in(sample, side == 0, anchor, &mut budget);
-                let found = found.map(|graft| Graft { cost: graft.cost + floor, ..graft });
+                let base = floor + self.cost_of_callers(sample, anchor);
+                let found = found.map(|graft| Graft { cost: graft.cost + base, ..graft });
                 best =
                     found.filter(|found| best.is_none_or(|best| found.cost < best.cost)).or(best);
             }
@@ -150,7 +158,32 @@ impl Neighbours<'_> {
             }
             _ => graft.is_exact || anchor.is_recursive,
         };
-        best.filter(is_reliable).or_else(|| self.between(nearest, anchor.address)).or(best)
+        let found =
+            best.filter(is_reliable).or_else(|| self.between(nearest, anchor.address)).or(best);
+        let gap = nearest[0].zip(nearest[1]).map_or(0, |(before, after)| after - before);
+        found.filter(|graft| gap <= MAX_GAP || !self.has_rival(anchor, graft.place))
+    }
+
+    /// Whether a lambda that no sample shows calls the anchor's primitive too, and cannot run in this place.
+    fn has_rival(&self, anchor: &Anchor, place: Place) -> bool {
+        let (Place::Instead(node, _) | Place::Under(node)) = place;
+        let stacks = (&self.collector.forest, self.functions);
+        let can_run = |&closure: &FunctionId| {
+            self.closures.can_run(closure, std::iter::empty(), node, stacks)
+        };
+        !anchor.unseen_callers.iter().all(can_run)
+    }
+
+    /// A neighbour that was cut no further out than the anchor has its callers from a graft too, and is no
+    /// better evidence than that was. Otherwise one early graft would be handed down through the whole run.
+    fn cost_of_callers(&self, sample: usize, anchor: &Anchor) -> f32 {
+        let Collector { forest, samples, fragments, .. } = self.collector;
+        let is_as_short = |&fragment: &u32| {
+            let above =
+                forest.address(fragments[fragment as usize].outermost).above(anchor.address);
+            anchor.is_cut && above.is_some_and(|above| above <= 0)
+        };
+        samples[sample].fragment.filter(is_as_short).map_or(0.0, |it| self.costs[it as usize])
     }
 
     /// The cheapest graft onto one neighbour's stack.
@@ -189,6 +222,12 @@ impl Neighbours<'_> {
                 .and_then(|above| anchor.routes.only_from_closure(above))
                 && best.is_none_or(|best| another_closure < best.cost)
                 && self.modules.calls_closure(forest.site(forest.caller(node)))
+                && self.closures.can_run(
+                    route.map_or(anchor.function, |route| route.call.function),
+                    std::iter::empty(),
+                    forest.caller(node),
+                    (forest, self.functions),
+                )
             {
                 best = Some(Graft {
                     place: Place::Instead(node, route),

@@ -69,6 +69,11 @@ impl Routes {
         own.map(|&(_, index)| self.all[index as usize])
     }
 
+    /// The functions that can only have been called as closures, and in which a route starts.
+    pub(super) fn closures(&self) -> impl Iterator<Item = FunctionId> {
+        self.from_closures.iter().filter_map(|(_, route)| Some(route.as_ref()?.call.function))
+    }
+
     /// The one route of this many bytes that starts in a closure.
     pub(super) fn only_from_closure(&self, bytes: i32) -> Option<Option<Route>> {
         let mut fitting = self.from_closures.iter().filter(|&&(own, _)| own == bytes);
