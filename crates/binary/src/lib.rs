@@ -41,6 +41,7 @@ pub use runtime::fibers::{Fiber, FiberLayout, Parent};
 pub use runtime::find::starts_stack;
 pub use runtime::landmarks::Runtime;
 pub use runtime::names as runtime_names;
+pub use runtime::units::{LinkedBinary, UnitDigest};
 pub use runtime::values::{MAX_SMALL_BYTES, field_count};
 pub use runtime::versions::{Format, STACK_PROBE_BYTES, STATE_WORDS};
 pub use symbols::Function;

@@ -6,9 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
-use regex::Regex;
+use profile::NamePattern;
 
-use crate::filters::Filters;
+use crate::filters::{Filters, OwnCode};
+
+/// Where `record` saves its profile, unless it is told otherwise.
+pub(crate) const SAVED_PROFILE: &str = "profile.pb.gz";
 
 /// Call graphs and flamegraphs for native OCaml programs built without frame pointers.
 ///
@@ -37,7 +40,7 @@ pub(crate) struct Arguments {
 pub(crate) enum Command {
     /// List functions with their exclusive and inclusive cost
     #[command(
-        after_help = "Example:\n  ocaml-callgraph report --by category\n  ocaml-callgraph report --function compare_val"
+        after_help = "Example:\n  ocaml-callgraph report --tree --only-own\n  ocaml-callgraph report --by category\n  ocaml-callgraph report --function compare_val"
     )]
     Report(Report),
     /// Show source lines with their cost
@@ -73,7 +76,8 @@ pub(crate) enum Command {
 /// What every command that makes one thing from one profile takes.
 #[derive(Debug, Args)]
 pub(crate) struct Job {
-    /// Recordings to read and merge; `-` is standard input [default: what is piped in, else ./perf.data]
+    /// Recordings, or folders of them, to read and merge; `-` is standard input [default: what is piped
+    /// in, else ./perf.data, else ./profile.pb.gz]
     #[arg(value_name = "INPUT")]
     pub(crate) inputs: Vec<PathBuf>,
     /// Write to FILE instead of standard output
@@ -90,6 +94,9 @@ pub(crate) struct Flamegraph {
     /// Start from the sampled functions, and hang their callers below them
     #[arg(long)]
     pub(crate) inverted: bool,
+    /// The picture's title
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) title: Option<String>,
     #[command(flatten)]
     pub(crate) job: Job,
 }
@@ -102,9 +109,12 @@ pub(crate) struct Report {
     /// What a row stands for
     #[arg(long, value_enum, default_value = "function")]
     pub(crate) by: By,
-    /// Only the functions that match, with their callers and callees
+    /// Show the call tree, and not a table
+    #[arg(long, conflicts_with_all = ["by", "sort"])]
+    pub(crate) tree: bool,
+    /// Only the functions that match, with their callers and callees; with --tree, its roots
     #[arg(long, value_name = "REGEX")]
-    pub(crate) function: Option<Regex>,
+    pub(crate) function: Option<NamePattern>,
     /// The column to sort by
     #[arg(long, value_enum, default_value = "exclusive")]
     pub(crate) sort: Sort,
@@ -126,6 +136,7 @@ pub(crate) enum ReportFormat {
 pub(crate) enum By {
     Function,
     Module,
+    Library,
     Line,
     Category,
     Process,
@@ -145,7 +156,7 @@ pub(crate) enum Sort {
 pub(crate) struct Annotate {
     /// The functions to show
     #[arg(long, value_name = "REGEX")]
-    pub(crate) function: Regex,
+    pub(crate) function: NamePattern,
     /// A directory to look for sources in; may be repeated
     #[arg(long, value_name = "DIR")]
     pub(crate) source_dir: Vec<PathBuf>,
@@ -192,6 +203,12 @@ pub(crate) struct Diff {
     /// The form of the table
     #[arg(long, value_enum, default_value = "text")]
     pub(crate) format: DiffFormat,
+    /// The picture's title
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) title: Option<String>,
+    /// The change to sort the functions by
+    #[arg(long, value_enum, default_value = "exclusive")]
+    pub(crate) sort: DiffSort,
     /// Compare shares of a run, and not absolute cost
     #[arg(long)]
     pub(crate) normalize: bool,
@@ -220,6 +237,13 @@ pub(crate) enum DiffFormat {
     Markdown,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum DiffSort {
+    Exclusive,
+    Inclusive,
+    Name,
+}
+
 fn parse_percent(text: &str) -> Result<f64, &'static str> {
     let number = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
     number
@@ -235,9 +259,14 @@ pub(crate) struct Record {
     /// Attach to a running process instead
     #[arg(short, long, conflicts_with = "command", value_parser = value_parser!(u32).range(1..1 << 31))]
     pub(crate) pid: Option<u32>,
-    /// The profile to save; FILE.svg gets the flamegraph [default: profile.pb.gz]
-    #[arg(short, long, value_name = "FILE")]
-    pub(crate) output: Option<PathBuf>,
+    /// The profile to save; FILE.svg gets the flamegraph. May be repeated
+    #[arg(short, long, value_name = "FILE", default_value = SAVED_PROFILE)]
+    pub(crate) output: Vec<PathBuf>,
+    /// The picture's title
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) title: Option<String>,
+    #[command(flatten)]
+    pub(crate) own: OwnCode,
     /// Samples a second of processor time
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 499, value_parser = value_parser!(u32).range(1..=10_000))]
     pub(crate) frequency: u32,
@@ -288,6 +317,9 @@ pub(crate) struct Reading {
     /// Whether the result holds every event, and not only the one that is shown.
     #[arg(skip)]
     pub(crate) keeps_all_events: bool,
+    /// Whether the result needs to know what the sources were like.
+    #[arg(skip)]
+    pub(crate) checks_sources: bool,
     /// Show only observed frames, and no estimates
     #[arg(long)]
     pub(crate) exact_only: bool,

@@ -6,11 +6,13 @@ use anyhow::{Result, bail};
 use output::export;
 use output::report::{self, Grouping, Order, Request, Style};
 use profile::Profile;
+use stacks::Loaded;
 
 use crate::arguments::{
     Annotate, By, Export, ExportFormat, Flamegraph, Job, Report, ReportFormat, Sort,
 };
-use crate::destination::Destination;
+use crate::destination::{Destination, warn_of_ending};
+use crate::folder::Inputs;
 use crate::messages::Messages;
 use crate::sources::Sources;
 use crate::{closing_line, filters, load};
@@ -31,19 +33,26 @@ pub(crate) fn style(is_for_terminal: bool) -> Style {
     Style { width, is_coloured: is_for_terminal && !is_plain }
 }
 
-/// Loads the profile and lets `produce` write its result.
+/// Loads the profile and lets `produce` write its result, in this `format`.
 fn run_job(
     job: &Job,
-    produce: impl FnOnce(&Profile, Destination, &Messages) -> Result<()> + Send,
+    format: &str,
+    produce: impl FnOnce(&Loaded, Destination, &Messages) -> Result<()> + Send,
 ) -> Result<()> {
     job.reading.threads()?.install(|| {
         let messages = Messages::new(job.reading.quiet);
-        let destination = Destination::prepare(job.output.as_deref(), &job.inputs)?;
-        let mut loaded = load::all(&job.inputs, &job.reading, &messages)?;
+        let inputs = match job.inputs.is_empty() {
+            true => Inputs::list(&[load::default_input(&job.reading)?], &messages)?,
+            false => Inputs::list(&job.inputs, &messages)?,
+        };
+        let kept: Vec<_> = inputs.paths().collect();
+        let destination = Destination::prepare(job.output.as_deref(), &kept)?;
+        warn_of_ending(job.output.as_deref(), format, &messages);
+        let mut loaded = load::all(&inputs, &job.reading, &messages)?;
         job.filters.apply(&mut loaded.profile, &messages)?;
         messages.progress.finish();
         let (produced, line) = rayon::join(
-            || produce(&loaded.profile, destination, &messages),
+            || produce(&loaded, destination, &messages),
             || closing_line::with_remedy(&loaded),
         );
         produced?;
@@ -65,8 +74,10 @@ pub(crate) fn flamegraph(mut arguments: Flamegraph) -> Result<()> {
     if shows_table {
         arguments.job.output = Some(DEFAULT_FLAMEGRAPH.into());
     }
-    run_job(&arguments.job, |profile, destination, _| {
-        destination.write(|out| output::flamegraph::write(profile, arguments.inverted, out))?;
+    run_job(&arguments.job, "SVG", |Loaded { profile, .. }, destination, _| {
+        let title = arguments.title.as_deref();
+        destination
+            .write(|out| output::flamegraph::write(profile, arguments.inverted, title, out))?;
         if shows_table {
             write_top(profile, style(true), &mut io::stdout())?;
             writeln!(io::stdout(), "\nThe flamegraph is in {DEFAULT_FLAMEGRAPH}")?;
@@ -83,6 +94,7 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
             "--function goes with --by function or line; to narrow another report, use --focus"
         ),
         By::Module => Grouping::Module,
+        By::Library => Grouping::Library,
         By::Category => Grouping::Category,
         By::Process => Grouping::Process,
         By::Thread => Grouping::Thread,
@@ -96,8 +108,19 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
     };
     let is_shown =
         is_for_terminal(&arguments.job) && matches!(arguments.format, ReportFormat::Text);
-    let limit = arguments.limit.or(is_shown.then_some(ROWS_ON_TERMINAL)).filter(|&limit| limit > 0);
-    run_job(&arguments.job, |profile, destination, messages| {
+    let format = match arguments.format {
+        ReportFormat::Text => "text",
+        _ if arguments.tree => {
+            bail!("--tree is text only; for scripts, use `export --format folded`")
+        }
+        ReportFormat::Json => "JSON",
+        ReportFormat::Csv => "CSV",
+    };
+    let limit = arguments
+        .limit
+        .or((is_shown && !arguments.tree).then_some(ROWS_ON_TERMINAL))
+        .filter(|&limit| limit > 0);
+    run_job(&arguments.job, format, |Loaded { profile, .. }, destination, messages| {
         if by == Grouping::Line {
             messages.warn_of_missing_lines(profile);
         }
@@ -106,6 +129,11 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
             .as_ref()
             .map(|pattern| filters::functions(profile, pattern))
             .transpose()?;
+        if arguments.tree {
+            return destination.write(|out| {
+                report::write_tree(profile, functions.as_deref(), limit, style(is_shown), out)
+            });
+        }
         let report = report::Report::new(profile, &Request { by, order, limit, functions });
         destination.write(|out| match arguments.format {
             ReportFormat::Text => report::write_text(&report, style(is_shown), out),
@@ -115,24 +143,30 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
     })
 }
 
-pub(crate) fn annotate(arguments: &Annotate) -> Result<()> {
+pub(crate) fn annotate(mut arguments: Annotate) -> Result<()> {
     if let Some(missing) = arguments.source_dir.iter().find(|directory| !directory.is_dir()) {
         bail!(
             "--source-dir {}: no such directory; give the root of the sources",
             missing.display()
         );
     }
-    run_job(&arguments.job, |profile, destination, messages| {
+    arguments.job.reading.checks_sources = true;
+    run_job(&arguments.job, "text", |loaded, destination, messages| {
+        let profile = &loaded.profile;
         let functions = filters::functions(profile, &arguments.function)?;
         messages.warn_of_missing_lines(profile);
-        let mut sources = Sources::new(&arguments.source_dir, &profile.directories);
+        let mut sources = Sources::new(loaded, &arguments.source_dir);
         let style = style(is_for_terminal(&arguments.job));
         destination.write(|out| {
-            output::annotate::write(profile, &functions, |file| sources.read(file), style, out)
+            output::annotate::write(
+                profile,
+                &functions,
+                |function| sources.read(function),
+                style,
+                out,
+            )
         })?;
-        if let Some(warning) = sources.warning() {
-            messages.warn(&warning);
-        }
+        sources.warnings().for_each(|warning| messages.warn(&warning));
         Ok(())
     })
 }
@@ -143,7 +177,15 @@ pub(crate) fn export(mut arguments: Export) -> Result<()> {
         bail!("pprof is a binary format; name a file with -o, such as profile.pb.gz")
     }
     arguments.job.reading.keeps_all_events = matches!(arguments.format, Pprof);
-    run_job(&arguments.job, |profile, destination, messages| {
+    arguments.job.reading.checks_sources = matches!(arguments.format, Pprof);
+    let format = match arguments.format {
+        Folded => "folded stacks",
+        Pprof => "pprof",
+        Speedscope | Firefox => "JSON",
+        Dot => "DOT",
+        Callgrind | PerfScript => "text",
+    };
+    run_job(&arguments.job, format, |Loaded { profile, .. }, destination, messages| {
         if matches!(arguments.format, Speedscope | PerfScript | Firefox)
             && let Some(warning) = export::time_warning(profile)
         {

@@ -8,7 +8,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
+use crate::messages::Messages;
+
 const BUFFER: usize = 1 << 16;
+/// The endings of file names that promise a format.
+const ENDINGS: [(&str, &str); 13] = [
+    (".svg", "SVG"),
+    (".png", "PNG"),
+    (".pdf", "PDF"),
+    (".html", "HTML"),
+    (".json", "JSON"),
+    (".csv", "CSV"),
+    (".md", "Markdown"),
+    (".txt", "text"),
+    (".folded", "folded stacks"),
+    (".dot", "DOT"),
+    (".pb.gz", "pprof"),
+    (".pprof", "pprof"),
+    (".data", "perf.data"),
+];
 
 pub(crate) enum Destination {
     Stdout,
@@ -90,6 +108,20 @@ fn is_recording(path: &Path) -> bool {
     let mut magic = [0; 8];
     File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
         && &magic == b"PERFILE2"
+}
+
+/// Warns if the file's name promises another format than the one that it gets.
+pub(crate) fn warn_of_ending(path: Option<&Path>, format: &str, messages: &Messages) {
+    let name = path.map_or(String::new(), |path| path.to_string_lossy().into_owned());
+    let is_kept = |promised: &str| {
+        promised == format || promised == "text" && !["SVG", "pprof"].contains(&format)
+    };
+    let promised = ENDINGS.iter().find(|(ending, _)| name.to_lowercase().ends_with(ending));
+    if let Some((_, promised)) = promised.filter(|(_, promised)| !is_kept(promised)) {
+        messages.warn(&format!(
+            "{name} is named like {promised}, but gets {format}; --help shows how to choose the format"
+        ));
+    }
 }
 
 /// Whether the name asks for a picture.

@@ -3,17 +3,20 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::slice;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use binary::BinaryFile;
+use output::diff::{Gate, Order};
 use output::text::{evidence, samples};
 use profile::compare::Comparison;
-use profile::{Language, MAX_TOTAL, Profile, Unit};
+use profile::{Exit, Language, MAX_TOTAL, Profile, Unit};
 use stacks::{Loaded, Options};
 
-use crate::arguments::{Diff, DiffFormat};
+use crate::arguments::{Diff, DiffFormat, DiffSort};
 use crate::commands::style;
-use crate::destination::Destination;
+use crate::destination::{Destination, is_svg, warn_of_ending};
+use crate::folder::{Inputs, Listed};
 use crate::load;
 use crate::messages::Messages;
 
@@ -24,9 +27,7 @@ const SIDES: [&str; 2] = ["old", "new"];
 /// A file to read as one run.
 struct Run {
     side: usize,
-    path: PathBuf,
-    /// It was found in a folder, and may be no recording at all.
-    is_found: bool,
+    file: Listed,
 }
 
 pub(crate) fn run(arguments: &Diff) -> Result<ExitCode> {
@@ -35,28 +36,52 @@ pub(crate) fn run(arguments: &Diff) -> Result<ExitCode> {
 
 fn compare(arguments: &Diff) -> Result<ExitCode> {
     let messages = Messages::new(arguments.reading.quiet);
-    let (old, old_programs) = list(0, &arguments.old, &messages)?;
-    let (new, new_programs) = list(1, &arguments.new, &messages)?;
-    let runs: Vec<Run> = old.into_iter().chain(new).collect();
-    let inputs: Vec<PathBuf> = runs.iter().map(|run| run.path.clone()).collect();
+    let old = Inputs::list(slice::from_ref(&arguments.old), &messages)?;
+    let new = Inputs::list(slice::from_ref(&arguments.new), &messages)?;
+    let inputs: Vec<PathBuf> = old.paths().chain(new.paths()).collect();
     let destination = Destination::prepare(arguments.output.as_deref(), &inputs)?;
-    let sides = read(arguments, &runs, [old_programs, new_programs], &messages)?;
+    let is_picture = arguments.output.as_deref().is_some_and(is_svg);
+    let format = match arguments.format {
+        DiffFormat::Text => "text",
+        DiffFormat::Json => "JSON",
+        DiffFormat::Markdown => "Markdown",
+    };
+    warn_of_ending(arguments.output.as_deref().filter(|_| !is_picture), format, &messages);
+    let sides = [old.files, new.files].into_iter().enumerate();
+    let runs: Vec<Run> = sides
+        .flat_map(|(side, files)| files.into_iter().map(move |file| Run { side, file }))
+        .collect();
+    let sides = read(arguments, &runs, [old.programs, new.programs], &messages)?;
     messages.progress.finish();
     let comparison = Comparison::new(sides, arguments.normalize);
-    let is_picture = arguments.output.as_deref().is_some_and(crate::destination::is_svg);
+    let endings = unlike_endings(&comparison);
+    let are_known = comparison.exits().iter().all(|exits| !exits.is_empty());
+    if let Some(endings) = endings.as_ref().filter(|_| are_known && arguments.fail_above.is_some()) {
+        bail!(
+            "{endings}, so the gate cannot judge them; mend the runs that failed, and record them again"
+        );
+    }
     let is_for_terminal = (is_picture || arguments.output.is_none()) && io::stdout().is_terminal();
     let is_shown = is_for_terminal && arguments.format == DiffFormat::Text;
     let default_limit =
         (is_shown || arguments.format == DiffFormat::Markdown).then_some(ROWS_FOR_PEOPLE);
     let diff = output::diff::Diff {
         comparison: &comparison,
+        causes: comparison.causes(),
+        order: match arguments.sort {
+            DiffSort::Exclusive => Order::Exclusive,
+            DiffSort::Inclusive => Order::Inclusive,
+            DiffSort::Name => Order::Name,
+        },
         limit: arguments.limit.or(default_limit).filter(|&limit| limit > 0),
-        gate: arguments.fail_above.map(|limit| (limit, comparison.regressions(limit))),
-        caveats: caveats(&comparison),
+        gate: arguments.fail_above.map(|limit| Gate::new(&comparison, limit)),
+        caveats: endings.into_iter().chain(caveats(&comparison)).collect(),
     };
-    let has_failed = diff.gate.as_ref().is_some_and(|(_, regressions)| !regressions.is_empty());
+    let has_failed = diff.gate.as_ref().is_some_and(Gate::has_failed);
     let table = if is_picture {
-        destination.write(|out| output::flamegraph::write_difference(&comparison, out))?;
+        destination.write(|out| {
+            output::flamegraph::write_difference(&comparison, arguments.title.as_deref(), out)
+        })?;
         Destination::Stdout
     } else {
         destination
@@ -88,35 +113,30 @@ fn caveats(comparison: &Comparison) -> Vec<String> {
     let renamed = comparison.renamed_units.iter().map(|(old, new)| {
         format!("module {new} is taken to be the old {old}, whose functions it has")
     });
-    unlike.into_iter().chain(renamed).collect()
+    let waits = comparison.waits_longer().then(|| {
+        "elapsed time grew and processor time did not, so the new build waits longer, which these samples do not show".into()
+    });
+    waits.into_iter().chain(unlike).chain(renamed).collect()
 }
 
-/// A side's runs, and the programs that its folder holds beside them.
-fn list(side: usize, path: &Path, messages: &Messages) -> Result<(Vec<Run>, Vec<BinaryFile>)> {
-    if !path.is_dir() {
-        return Ok((vec![Run { side, path: path.into(), is_found: false }], Vec::new()));
-    }
-    let entries =
-        path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = entries
-        .with_context(|| format!("cannot list {}; check its permissions", path.display()))?;
-    files.retain(|file| {
-        file.is_file()
-            && !file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-    });
-    files.sort();
-    let mut programs: Vec<BinaryFile> = files.iter().map(BinaryFile::from).collect();
-    programs.retain(|file| file.image().is_ok());
-    files.retain(|file| programs.iter().all(|program| program.path() != file));
-    for leftover in
-        files.extract_if(.., |file| file.extension().is_some_and(|extension| extension == "old"))
-    {
-        messages.warn(&format!(
-            "skipped {}: perf left it from an earlier recording",
-            leftover.display()
-        ));
-    }
-    Ok((files.into_iter().map(|path| Run { side, path, is_found: true }).collect(), programs))
+/// Says so if runs failed on one side in a way in which the other side's did not.
+fn unlike_endings(comparison: &Comparison) -> Option<String> {
+    let [old, new] = comparison.exits();
+    let describe = |exits: &[Exit]| {
+        let each = exits.iter().map(|exit| match exit {
+            Exit::Status(status) => format!("status {status}"),
+            Exit::Signal(signal) => format!("signal {signal}"),
+        });
+        each.reduce(|all, one| format!("{all} or {one}")).unwrap_or("no known status".into())
+    };
+    let has_failed = old.iter().chain(&new).any(|&exit| exit != Exit::Status(0));
+    (has_failed && old != new).then(|| {
+        format!(
+            "the old runs ended with {}, and the new ones with {}",
+            describe(&old),
+            describe(&new)
+        )
+    })
 }
 
 fn read(
@@ -145,8 +165,12 @@ fn read(
     let mut first = None;
     for (run, result) in runs.iter().zip(results) {
         let Some((profile, filtered)) = result? else { continue };
-        let (path, event) = first.get_or_insert_with(|| (&run.path, profile.event().clone()));
-        load::check_events([(path, event), (&run.path, profile.event())], "compared", messages)?;
+        let (path, event) = first.get_or_insert_with(|| (&run.file.path, profile.event().clone()));
+        load::check_events(
+            [(path, event), (&run.file.path, profile.event())],
+            "compared",
+            messages,
+        )?;
         emptied[run.side] = emptied[run.side].take().or(filtered.err());
         sides[run.side].push(profile);
     }
@@ -178,18 +202,9 @@ fn read_run(
     options: &Options,
     messages: &Messages,
 ) -> Result<Option<(Profile, Result<()>)>> {
-    let Loaded { mut profile, lacks_program, .. } =
-        match load::one(&run.path, &arguments.reading, options, messages) {
-            Err(error)
-                if run.is_found
-                    && matches!(error.downcast_ref(), Some(input::Error::Foreign { .. })) =>
-            {
-                messages.warn(&format!("skipped {}: it is no recording", run.path.display()));
-                return Ok(None);
-            }
-            loaded => loaded?,
-        };
-    let name = load::display(&run.path);
+    let loaded = load::one(&run.file, &arguments.reading, options, messages)?;
+    let Some(Loaded { mut profile, lacks_program, .. }) = loaded else { return Ok(None) };
+    let name = load::display(&run.file.path);
     // Without names, every function would seem to be new or gone.
     if lacks_program
         && profile.function_ids().all(|id| profile.function(id).language != Language::Ocaml)
@@ -203,6 +218,9 @@ fn read_run(
     if filtered.is_err() {
         profile.samples_mut().clear();
     }
-    profile.forget_times();
+    // The margins of allocation depend on each sample's own weight.
+    if !profile.event().is_allocation() {
+        profile.forget_times();
+    }
     Ok(Some((profile, filtered)))
 }

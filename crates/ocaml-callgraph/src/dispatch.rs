@@ -1,26 +1,44 @@
 //! Starting the command that the arguments name.
 
+use std::ffi::OsStr;
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use clap::CommandFactory;
 
 use crate::arguments::{Arguments, Command};
 use crate::{commands, diff, inspect, manual};
+
+/// A first argument is taken for a mistyped command if it is at most this many edits from one.
+const MAX_EDITS: usize = 2;
+
+/// Refuses a first argument that is no file and nearly a command. clap would take it for an input.
+pub(crate) fn check_spelling(first: &OsStr) -> Result<()> {
+    let (word, all) = (first.to_string_lossy(), Arguments::command());
+    let names = all.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name());
+    let nearest = names.map(|name| (strsim::damerau_levenshtein(&word, name), name)).min();
+    let is_word = word.chars().all(char::is_alphabetic) && !Path::new(first).exists();
+    match nearest {
+        Some((1..=MAX_EDITS, name)) if is_word && word != "help" => {
+            bail!("{word} is neither a command nor a file; did you mean `ocaml-callgraph {name}`?")
+        }
+        _ => Ok(()),
+    }
+}
 
 pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
     match arguments.command {
         None => commands::flamegraph(arguments.flamegraph)?,
         Some(Command::Report(arguments)) => commands::report(&arguments)?,
-        Some(Command::Annotate(arguments)) => commands::annotate(&arguments)?,
+        Some(Command::Annotate(arguments)) => commands::annotate(arguments)?,
         Some(Command::Export(arguments)) => commands::export(arguments)?,
         Some(Command::Diff(arguments)) => return diff::run(&arguments),
         #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
         Some(Command::Record(arguments)) => return crate::recorder::run(&arguments),
         #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
         Some(Command::Record(_)) => {
-            anyhow::bail!(
-                "record needs Linux on x86-64; use `perf record --call-graph dwarf` instead"
-            )
+            bail!("record needs Linux on x86-64; use `perf record --call-graph dwarf` instead")
         }
         Some(Command::Manual { directory }) => manual::write(&directory).with_context(|| {
             format!("cannot write under {}; give a writable directory", directory.display())

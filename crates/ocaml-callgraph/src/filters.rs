@@ -2,9 +2,10 @@
 
 use anyhow::{Result, anyhow};
 use clap::Args;
-use output::text::{amount, count};
-use profile::{Filter, FunctionId, Moment, Pattern, Problem, Profile, ThreadField, Unit};
-use regex::Regex;
+use output::text::amount;
+use profile::{
+    Filter, FunctionId, Moment, NamePattern, Pattern, Problem, Profile, ThreadField, Unit,
+};
 
 use crate::messages::Messages;
 
@@ -16,13 +17,15 @@ const MAX_LISTED_VALUES: usize = 8;
 pub(crate) struct Filters {
     /// Keep only the samples with a matching function on their stack
     #[arg(long, value_name = "REGEX")]
-    focus: Option<Regex>,
+    focus: Option<NamePattern>,
     /// Drop the samples with a matching function on their stack
     #[arg(long, value_name = "REGEX")]
-    ignore: Option<Regex>,
+    ignore: Option<NamePattern>,
     /// Take matching functions out of the stacks; their own time goes to their callers
     #[arg(long, value_name = "REGEX")]
-    hide: Option<Regex>,
+    hide: Option<NamePattern>,
+    #[command(flatten)]
+    own: OwnCode,
     /// Take the repeated cycles out of each recursion, direct or mutual
     #[arg(long)]
     fold_recursion: bool,
@@ -41,6 +44,39 @@ pub(crate) struct Filters {
     time: Option<[Option<Moment>; 2]>,
 }
 
+#[derive(Clone, Debug, Args)]
+pub(crate) struct OwnCode {
+    /// Show only your own code, charged with all other code that it calls
+    #[arg(long)]
+    pub(crate) only_own: bool,
+    /// Your own code is the functions, files and libraries that match [default: your dune project,
+    /// else all that is not installed]
+    #[arg(long, value_name = "REGEX")]
+    own: Option<NamePattern>,
+}
+
+impl OwnCode {
+    /// Applies `--own`, and if `narrows`, `--only-own` too.
+    pub(crate) fn apply(
+        &self,
+        profile: &mut Profile,
+        narrows: bool,
+        messages: &Messages,
+    ) -> Result<()> {
+        let patterns = Vec::from_iter(self.own.as_ref().map(|own| (Pattern::Own, own)));
+        apply(
+            &Filter { patterns, only_own: narrows && self.only_own, ..Filter::default() },
+            profile,
+            messages,
+        )
+    }
+}
+
+fn apply(filter: &Filter<'_>, profile: &mut Profile, messages: &Messages) -> Result<()> {
+    let result = profile.filter(filter, |problem| messages.warn(&describe(problem)));
+    result.map_err(|problem| anyhow!(describe(problem)))
+}
+
 fn parse_span(text: &str) -> Result<[Option<Moment>; 2], String> {
     let moment = |text: &str| match text.trim().parse::<f64>() {
         _ if text.trim().is_empty() => Some(None),
@@ -55,18 +91,28 @@ fn parse_span(text: &str) -> Result<[Option<Moment>; 2], String> {
 }
 
 /// The functions whose names `--function` matches, in the order of their ids.
-pub(crate) fn functions(profile: &Profile, pattern: &Regex) -> Result<Vec<FunctionId>> {
-    profile.functions_matching(pattern).ok_or_else(|| {
-        anyhow!(
-            "--function {pattern} matches no sampled function; `ocaml-callgraph report` lists them. Write ( as \\("
-        )
-    })
+pub(crate) fn functions(profile: &Profile, pattern: &NamePattern) -> Result<Vec<FunctionId>> {
+    profile
+        .functions_matching(pattern)
+        .ok_or_else(|| anyhow!(no_function("--function", &pattern.to_string())))
+}
+
+fn no_function(option: &str, text: &str) -> String {
+    let Ok(pattern) = text.parse::<NamePattern>();
+    let syntax = pattern.syntax_error().map(ToString::to_string);
+    let reason = syntax.as_deref().and_then(|message| message.lines().last());
+    let reason =
+        reason.map_or(String::new(), |it| format!(", and is no regular expression ({it})"));
+    format!(
+        "{option} {text} matches no sampled function{reason}; `ocaml-callgraph report` lists them"
+    )
 }
 
 impl Filters {
     pub(crate) fn apply(&self, profile: &mut Profile, messages: &Messages) -> Result<()> {
         let as_text = |ids: &[u32]| ids.iter().map(u32::to_string).collect();
         let patterns = [
+            (Pattern::Own, &self.own.own),
             (Pattern::Focus, &self.focus),
             (Pattern::Ignore, &self.ignore),
             (Pattern::Hide, &self.hide),
@@ -81,15 +127,16 @@ impl Filters {
                 (ThreadField::Command, self.comm.clone()),
             ],
             patterns: patterns.collect(),
+            only_own: self.own.only_own,
             fold_recursion: self.fold_recursion,
         };
-        let result = profile.filter(&filter, |problem| messages.warn(&describe(problem)));
-        result.map_err(|problem| anyhow!(describe(problem)))
+        apply(&filter, profile, messages)
     }
 }
 
 fn describe(problem: Problem) -> String {
     let option = |pattern| match pattern {
+        Pattern::Own => "--own",
         Pattern::Focus => "--focus",
         Pattern::Ignore => "--ignore",
         Pattern::Hide => "--hide",
@@ -100,7 +147,7 @@ fn describe(problem: Problem) -> String {
                 .into()
         }
         Problem::Untimed(samples) => {
-            format!("--time leaves out the {} samples that have no time", count(samples))
+            format!("--time leaves out {} with no time", amount(samples, Unit::Samples))
         }
         Problem::CoarseTimes(resolution) => format!(
             "times are only kept to within {}, so the ends of --time may be off by that much; choose a longer span",
@@ -123,10 +170,10 @@ fn describe(problem: Problem) -> String {
                 if present.is_empty() { "no such column".into() } else { present.join(", ") };
             format!("{option} matches no sample; the input has {present}")
         }
-        Problem::NoFunction(pattern, regex) => format!(
-            "{} {regex} matches no sampled function; `ocaml-callgraph report` lists them",
-            option(pattern)
-        ),
+        Problem::NoFunction(pattern, text) => no_function(option(pattern), &text),
+        Problem::NothingOwn => {
+            "--only-own finds no sampled function of yours; say which are with --own REGEX".into()
+        }
         Problem::NothingLeft(pattern, regex) => {
             format!("{} {regex} leaves no samples; make it narrower", option(pattern))
         }

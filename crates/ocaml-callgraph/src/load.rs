@@ -13,9 +13,11 @@ use binary::BinaryFile;
 use binary::runtime_names::INTERPRETER;
 use input::{FileWatch, Input, PerfScript, Unread};
 use profile::Event;
+use project::Project;
 use stacks::{Loaded, Options};
 
-use crate::arguments::Reading;
+use crate::arguments::{Reading, SAVED_PROFILE};
+use crate::folder::{self, Listed};
 use crate::messages::Messages;
 
 const DEFAULT_RECORDING: &str = "perf.data";
@@ -36,16 +38,34 @@ impl Reading {
     }
 }
 
-/// Reads one input, and passes its warnings on.
+/// Reads one input, and passes its warnings on. A file in a folder is skipped if it is no recording.
 pub(crate) fn one(
-    path: &Path,
+    Listed { path, is_found }: &Listed,
     reading: &Reading,
     options: &Options,
     messages: &Messages,
-) -> Result<Loaded> {
-    let loaded = read(path, reading, options, messages).with_context(|| display(path))?;
+) -> Result<Option<Loaded>> {
+    let mut loaded = match read(path, reading, options, messages) {
+        Err(error)
+            if *is_found && matches!(error.downcast_ref(), Some(input::Error::Foreign { .. })) =>
+        {
+            messages.warn(&format!("skipped {}: it is no recording", path.display()));
+            return Ok(None);
+        }
+        loaded => loaded.with_context(|| display(path))?,
+    };
+    add_libraries(&mut loaded, reading.checks_sources);
     warnings(&loaded).for_each(|warning| messages.warn(&format!("{}: {warning}", display(path))));
-    Ok(loaded)
+    Ok(Some(loaded))
+}
+
+/// Finds out whose each function is, and if so asked, what its source is like.
+pub(crate) fn add_libraries(loaded: &mut Loaded, checks_sources: bool) {
+    let project = Project::new(&loaded.profile, &loaded.binaries);
+    project.assign_libraries(&mut loaded.profile);
+    if checks_sources {
+        project.note_sources(&mut loaded.profile);
+    }
 }
 
 pub(crate) fn warnings(loaded: &Loaded) -> impl Iterator<Item = &str> {
@@ -78,18 +98,21 @@ pub(crate) fn check_events(
 }
 
 /// Reads and merges the inputs.
-pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) -> Result<Loaded> {
-    let options = options(reading)?;
-    let default = inputs.is_empty().then(|| default_input(reading)).transpose()?;
+pub(crate) fn all(
+    listed: &folder::Inputs,
+    reading: &Reading,
+    messages: &Messages,
+) -> Result<Loaded> {
+    let mut options = options(reading)?;
+    options.binaries.extend_from_slice(&listed.programs);
     let mut merged: Option<(Loaded, &Path)> = None;
-    let paths: Vec<&PathBuf> = inputs.iter().chain(&default).collect();
     let (mut dropped, mut total) = (BTreeSet::new(), 0_u64);
     // Only a few inputs are read at a time, so that memory does not grow with their number.
-    for group in paths.chunks(rayon::current_num_threads()) {
+    for group in listed.files.chunks(rayon::current_num_threads()) {
         let results =
-            messages.in_parallel(group, |path, messages| one(path, reading, &options, messages));
-        for (path, loaded) in group.iter().zip(results) {
-            let mut loaded = loaded?;
+            messages.in_parallel(group, |file, messages| one(file, reading, &options, messages));
+        for (Listed { path, .. }, loaded) in group.iter().zip(results) {
+            let Some(mut loaded) = loaded? else { continue };
             let Some((all, first)) = &mut merged else {
                 total = loaded.profile.largest_total();
                 merged = Some((loaded, path));
@@ -112,13 +135,16 @@ pub(crate) fn all(inputs: &[PathBuf], reading: &Reading, messages: &Messages) ->
             );
             dropped.extend(all.profile.merge(&loaded.profile).into_iter().map(|event| event.name));
             all.shortfall += loaded.shortfall;
+            all.binaries.append(&mut loaded.binaries);
         }
     }
     for event in dropped {
         messages
             .warn(&format!("left out the measure {event:?}, which only some of the inputs have"));
     }
-    merged.map(|(loaded, _)| loaded).context("no input")
+    merged
+        .map(|(loaded, _)| loaded)
+        .context("the folder holds no recording; name one that does, or a file")
 }
 
 pub(crate) fn display(path: &Path) -> String {
@@ -129,7 +155,8 @@ fn stdin() -> io::Result<File> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
 
-fn default_input(reading: &Reading) -> Result<PathBuf> {
+/// What is read when no input is named.
+pub(crate) fn default_input(reading: &Reading) -> Result<PathBuf> {
     // A terminal and /dev/null are character devices.
     if stdin()
         .and_then(|stdin| stdin.metadata())
@@ -138,14 +165,14 @@ fn default_input(reading: &Reading) -> Result<PathBuf> {
         return Ok(STDIN.into());
     }
     let recording = reading.perf_data.clone().unwrap_or(DEFAULT_RECORDING.into());
-    if !recording.exists() {
-        bail!(
-            "nothing is piped in and there is no {} here; record with \
-             `perf record --call-graph dwarf ./program`, or name an input (see --help)",
+    let saved = reading.perf_data.is_none().then(|| SAVED_PROFILE.into());
+    [recording.clone()].into_iter().chain(saved).find(|path| path.exists()).with_context(|| {
+        format!(
+            "nothing is piped in and there is no {} or {SAVED_PROFILE} here; record with `ocaml-callgraph record -- \
+             ./program` or `perf record --call-graph dwarf ./program`, or name an input (see --help)",
             recording.display()
-        );
-    }
-    Ok(recording)
+        )
+    })
 }
 
 /// Reads the binaries that an option names, and refuses at once what is no native program.

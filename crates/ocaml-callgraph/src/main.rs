@@ -7,6 +7,7 @@ mod destination;
 mod diff;
 mod dispatch;
 mod filters;
+mod folder;
 mod inspect;
 mod load;
 mod manual;
@@ -25,11 +26,7 @@ use clap::Parser;
 const FAILURE: u8 = 2;
 
 fn main() -> ExitCode {
-    let arguments = arguments::Arguments::parse();
-    if arguments.verbose {
-        verbose::enable();
-    }
-    match dispatch::run(arguments) {
+    match run() {
         Ok(status) => status,
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -37,6 +34,15 @@ fn main() -> ExitCode {
             ExitCode::from(FAILURE)
         }
     }
+}
+
+fn run() -> anyhow::Result<ExitCode> {
+    dispatch::check_spelling(&std::env::args_os().nth(1).unwrap_or_default())?;
+    let arguments = arguments::Arguments::parse();
+    if arguments.verbose {
+        verbose::enable();
+    }
+    dispatch::run(arguments)
 }
 
 /// Whether whoever reads our output, such as `head`, has had enough.

@@ -60,7 +60,7 @@ impl Messages {
     /// For a result that is about lines, warns of what the binary could not say of them.
     pub(crate) fn warn_of_missing_lines(&self, profile: &Profile) {
         let is_own = |id: FunctionId| {
-            profile.function(id).language == Language::Ocaml && !profile.function(id).is_standard()
+            profile.function(id).language == Language::Ocaml && profile.function(id).is_own()
         };
         let (with_line, without): (Vec<Frame>, Vec<Frame>) = profile
             .frames()

@@ -1,34 +1,44 @@
 //! The `record` command. Standard output is the program's, so all that we say goes to standard error.
 
+use std::borrow::Cow;
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use output::text::percent;
+use profile::Profile;
 use record::{Measure, Outcome, Settings, Target};
 use stacks::Loaded;
 
-use crate::arguments::Record;
-use crate::destination::{Destination, is_svg};
+use crate::arguments::{Record, SAVED_PROFILE};
+use crate::destination::{Destination, is_svg, warn_of_ending};
 use crate::messages::Messages;
 use crate::{closing_line, commands, load};
 
-const DEFAULT_PROFILE: &str = "profile.pb.gz";
+/// The starts of the names of the programs that dune runs to build, besides `as` and `ld`.
+const BUILD_TOOLS: [&str; 11] =
+    ["dune", "ocaml", "menhir", "ppx", "cppo", "gcc", "cc1", "collect2", "clang", "ld.", "x86_64-"];
 
 pub(crate) fn run(arguments: &Record) -> Result<ExitCode> {
     let target = match (arguments.pid, arguments.command.split_first()) {
         (_, Some((program, rest))) => Target::Command(program.clone(), rest.to_vec()),
         (pid, None) => Target::Process(pid.unwrap_or_default()),
     };
-    let path = arguments.output.as_deref().unwrap_or(Path::new(DEFAULT_PROFILE));
+    let messages = Messages::new(arguments.quiet);
     let program: Vec<PathBuf> = arguments.command.iter().take(1).map(PathBuf::from).collect();
-    let destination = Destination::prepare(Some(path), &program)?;
-    if matches!(destination, Destination::Stdout)
-        && (!program.is_empty() || io::stdout().is_terminal())
-    {
-        bail!(
-            "standard output cannot take the profile here; name a file with -o, such as {DEFAULT_PROFILE}"
-        );
+    let mut outputs = Vec::new();
+    for path in &arguments.output {
+        let destination = Destination::prepare(Some(path), &program)?;
+        if matches!(destination, Destination::Stdout)
+            && (!program.is_empty() || io::stdout().is_terminal())
+        {
+            bail!(
+                "standard output cannot take the profile here; name a file with -o, such as {SAVED_PROFILE}"
+            );
+        }
+        outputs.push((path.as_path(), destination));
     }
     let measure = match (arguments.alloc, arguments.faults) {
         (true, _) => Measure::Allocation,
@@ -41,9 +51,8 @@ pub(crate) fn run(arguments: &Record) -> Result<ExitCode> {
         Outcome::Recorded(recording) => recording,
         Outcome::ChildEnded(status) => return Ok(record::exit_like(status)),
     };
-    let messages = Messages::new(arguments.quiet);
     let saved = match recording.profile {
-        Ok(loaded) => save(&loaded, (path, destination), arguments.quiet, &messages),
+        Ok(loaded) => save(loaded, outputs, arguments, &messages),
         // A command that ends at once keeps its own status.
         Err(error) if recording.command.is_some() => {
             messages.warn(&error.to_string());
@@ -74,31 +83,65 @@ fn survivors_warning(survivors: &[(u32, String)]) -> Option<String> {
     ))
 }
 
+/// `dune exec` builds the program first, and that can take longer than running it.
+fn build_warning(profile: &Profile, command: &[OsString]) -> Option<String> {
+    let is_tool = |name: &str| {
+        ["as", "ld"].contains(&name) || BUILD_TOOLS.iter().any(|it| name.starts_with(it))
+    };
+    let building =
+        profile.samples().iter().filter(|it| is_tool(&profile.thread(it.thread).command));
+    let percent = percent(building.map(|sample| sample.weight).sum(), profile.total_weight());
+    let is_dune_exec =
+        command.windows(2).any(|pair| Path::new(&pair[0]).ends_with("dune") && pair[1] == "exec");
+    (is_dune_exec && percent > 50.0).then(|| {
+        format!(
+            "{percent:.0}% of this profile is dune and the build, and not your program; run `dune build`, and then \
+             record the program under _build/default"
+        )
+    })
+}
+
+/// Writes every output, even if one fails. A saved profile keeps all code whatever `--only-own` says.
 fn save(
-    loaded: &Loaded,
-    (path, destination): (&Path, Destination),
-    is_quiet: bool,
+    mut loaded: Loaded,
+    outputs: Vec<(&Path, Destination)>,
+    arguments: &Record,
     messages: &Messages,
 ) -> Result<()> {
-    let profile = &loaded.profile;
-    destination.write(|out| match is_svg(path) {
-        true => output::flamegraph::write(profile, false, out),
-        false => saved::write(profile, out),
-    })?;
-    if !is_quiet {
+    load::add_libraries(&mut loaded, true);
+    let warn =
+        |result: Result<()>| result.unwrap_or_else(|error| messages.warn(&error.to_string()));
+    warn(arguments.own.apply(&mut loaded.profile, false, messages));
+    let (profile, mut shown) = (&loaded.profile, Cow::Borrowed(&loaded.profile));
+    if arguments.own.only_own {
+        warn(arguments.own.apply(shown.to_mut(), true, messages));
+    }
+    let (mut notes, mut result) = (Vec::new(), Ok(()));
+    for (path, destination) in outputs {
+        let (name, title) = (path.display(), arguments.title.as_deref());
+        let (written, note) = if is_svg(path) {
+            let written =
+                destination.write(|out| output::flamegraph::write(&shown, false, title, out));
+            (written, format!("the flamegraph is in {name}"))
+        } else {
+            warn_of_ending(Some(path), "pprof", messages);
+            let written = destination.write(|out| saved::write(profile, out));
+            (written, format!("saved {name}; draw it with `ocaml-callgraph {name} -o flame.svg`"))
+        };
+        notes.extend(written.is_ok().then_some(note));
+        result = result.and(written);
+    }
+    if !arguments.quiet {
         let style = commands::style(io::stderr().is_terminal());
         // There is nowhere to report a closed standard error.
-        let _ = commands::write_top(profile, style, &mut io::LineWriter::new(io::stderr()));
+        let _ = commands::write_top(&shown, style, &mut io::LineWriter::new(io::stderr()));
     }
-    load::warnings(loaded).for_each(|warning| messages.warn(warning));
+    load::warnings(&loaded).for_each(|warning| messages.warn(warning));
+    build_warning(profile, &arguments.command).iter().for_each(|warning| messages.warn(warning));
     if profile.event().unit == profile::Unit::Bytes {
         messages.warn_of_missing_lines(profile);
     }
-    let name = path.display();
-    messages.note(&match is_svg(path) {
-        true => format!("the flamegraph is in {name}"),
-        false => format!("saved {name}; draw it with `ocaml-callgraph {name} -o flame.svg`"),
-    });
+    notes.iter().for_each(|note| messages.note(note));
     messages.note(&closing_line::shares(profile));
-    Ok(())
+    result
 }

@@ -1,75 +1,76 @@
-//! Finding the source files that a binary names.
+//! The sources that `annotate` shows, and what it says of those that it cannot vouch for.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-/// What dune writes in place of the project's directory.
-const DUNE_ROOT: &str = "/workspace_root";
-const MAX_SOURCE_BYTES: u64 = 64 << 20;
+use profile::{Function, Profile};
+use project::{Project, Source};
 
-pub(crate) struct Sources {
-    /// The directories are in the order in which to try them.
-    roots: Vec<PathBuf>,
+/// A warning names at most this many files.
+const NAMED: usize = 4;
+
+pub(crate) struct Sources<'a> {
+    profile: &'a Profile,
+    project: Project,
+    given: &'a [PathBuf],
     missing: BTreeSet<String>,
+    differing: BTreeSet<String>,
+    unchecked: BTreeSet<String>,
 }
 
-impl Sources {
-    /// Above a dune executable is `_build/default`, which has the sources as they were built.
-    pub(crate) fn new(given: &[PathBuf], binary_directories: &[String]) -> Sources {
-        let near = binary_directories.iter().map(PathBuf::from).chain(std::env::current_dir());
-        let around = near.flat_map(|directory| {
-            directory.ancestors().map(Path::to_owned).collect::<Vec<PathBuf>>()
-        });
-        let switch = std::env::var_os("OPAM_SWITCH_PREFIX")
-            .map(|prefix| Path::new(&prefix).join("lib/ocaml"));
-        let library = std::env::var_os("OCAMLLIB")
-            .map(PathBuf::from)
-            .or(switch)
-            .unwrap_or("/usr/lib/ocaml".into());
-        Sources {
-            roots: given.iter().cloned().chain(around).chain([library]).collect(),
-            missing: BTreeSet::new(),
+impl<'a> Sources<'a> {
+    pub(crate) fn new(loaded: &'a stacks::Loaded, given: &'a [PathBuf]) -> Sources<'a> {
+        let (profile, [missing, differing, unchecked]) = (&loaded.profile, Default::default());
+        let project = Project::new(profile, &loaded.binaries);
+        Sources { profile, project, given, missing, differing, unchecked }
+    }
+
+    /// The function's file, or else a remark for its heading.
+    pub(crate) fn read(&mut self, function: &Function) -> Result<String, &'static str> {
+        let name = |path: &Path| path.display().to_string();
+        if function.file.is_empty() {
+            return Err("");
+        }
+        match self.project.source(self.profile, function, self.given) {
+            Source::Checked(text) => Ok(text),
+            Source::Unchecked(path, text) => {
+                self.unchecked.insert(name(&path));
+                Ok(text)
+            }
+            Source::Differs(path) => {
+                self.differing.insert(name(&path));
+                Err("(its source differs from what was compiled)")
+            }
+            Source::Missing if function.is_own() => {
+                self.missing.insert(function.file.clone());
+                Err("")
+            }
+            Source::Missing => {
+                self.missing.insert(format!("{} of {}", function.file, function.library_name()));
+                Err("")
+            }
         }
     }
 
-    pub(crate) fn read(&mut self, file: &str) -> Option<String> {
-        let recorded = Path::new(file).strip_prefix(DUNE_ROOT).unwrap_or(Path::new(file));
-        // An absolute path from another machine may have its end under one of our roots.
-        let parts: Vec<&Path> = match recorded.is_absolute() {
-            true => recorded
-                .ancestors()
-                .collect::<Vec<&Path>>()
-                .into_iter()
-                .rev()
-                .filter_map(|top| recorded.strip_prefix(top).ok())
-                .collect(),
-            false => vec![recorded],
-        };
-        let under_roots =
-            parts.iter().flat_map(|part| self.roots.iter().map(move |root| root.join(part)));
-        let is_source = |path: &PathBuf| {
-            path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_SOURCE_BYTES)
-        };
-        let found = Some(recorded.to_owned())
-            .filter(|path| path.is_absolute())
-            .into_iter()
-            .chain(under_roots)
-            .find(is_source);
-        let text = found
-            .and_then(|path| std::fs::read(path).ok())
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        self.missing.extend(text.is_none().then(|| file.to_owned()));
-        text.map(|text| text.trim_start_matches('\u{feff}').into())
-    }
-
-    pub(crate) fn warning(&self) -> Option<String> {
-        let named: Vec<&str> = self.missing.iter().take(4).map(String::as_str).collect();
-        let more = if self.missing.len() > named.len() { " and others" } else { "" };
-        (!named.is_empty()).then(|| {
-            format!(
-                "cannot find {}{more}; name the directory that has it with --source-dir",
-                named.join(", ")
-            )
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let kinds = [
+            (&self.missing, "cannot find ", "; name the directory that has it with --source-dir"),
+            (
+                &self.differing,
+                "",
+                " differs from what was compiled, so its text is not shown; build and record again, or \
+                 name a checkout of that version with --source-dir",
+            ),
+            (
+                &self.unchecked,
+                "cannot check ",
+                " against what was compiled; if it has changed, the costs are on the wrong lines",
+            ),
+        ];
+        kinds.into_iter().filter(|(files, ..)| !files.is_empty()).map(|(files, before, after)| {
+            let named: Vec<&str> = files.iter().take(NAMED).map(String::as_str).collect();
+            let more = if files.len() > NAMED { " and others" } else { "" };
+            format!("{before}{}{more}{after}", named.join(", "))
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use indexmap::IndexSet;
-use profile::{Cost, FunctionId, NodeId, Profile};
+use profile::{Cost, Function, FunctionId, NodeId, Profile};
 
 use crate::report::Style;
 use crate::text::{blocks, origin, percent, printable};
@@ -12,11 +12,12 @@ use crate::text::{blocks, origin, percent, printable};
 /// This many lines are shown on either side of a line that has a cost.
 const CONTEXT: u32 = 3;
 
-/// Writes each function's lines, the costliest function first. `source` gives a file's text.
+/// Writes each function's lines, the costliest function first. `source` gives a function's text, or
+/// else what to say of it.
 pub fn write(
     profile: &Profile,
     functions: &[FunctionId],
-    mut source: impl FnMut(&str) -> Option<String>,
+    mut source: impl FnMut(&Function) -> Result<String, &'static str>,
     style: Style,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -46,15 +47,14 @@ pub fn write(
             profile.label(id),
             origin(function)
         );
+        let text = source(function);
+        let remark = text.as_ref().err().copied().unwrap_or_default();
         writeln!(
             out,
-            "{}\nexclusive inclusive estimated        gc   line",
-            style.paint("1", &printable(&heading))
+            "{}",
+            style.paint("1", printable(&format!("{heading}  {remark}")).trim_end())
         )?;
-        let text = Some(&function.file)
-            .filter(|file| !file.is_empty())
-            .and_then(|file| source(file))
-            .unwrap_or_default();
+        let text = text.unwrap_or_default();
         let text: Vec<&str> = text.lines().collect();
         let mut shown: BTreeMap<u32, (Cost, u64)> =
             lines.range((id, 0)..=(id, u32::MAX)).map(|(&(_, line), &cost)| (line, cost)).collect();
@@ -70,27 +70,34 @@ pub fn write(
                 shown.entry(near).or_default();
             }
         }
+        let is_used = [
+            true,
+            true,
+            shown.values().any(|(cost, _)| cost.estimated > 0),
+            shown.values().any(|&(_, gc)| gc > 0),
+        ];
+        let used = |cells: [String; 4]| -> String {
+            cells.into_iter().zip(is_used).filter(|it| it.1).map(|(cell, _)| cell + " ").collect()
+        };
+        let headings = used(["exclusive", "inclusive", "estimated", "       gc"].map(String::from));
+        writeln!(out, "{headings}  line")?;
         let mut previous = None;
         for (line, (cost, gc)) in shown {
             if previous.replace(line).is_some_and(|previous| previous > 0 && previous + 1 < line)
                 && !text.is_empty()
             {
-                writeln!(out, "{:>46}", "…")?;
+                writeln!(out, "{:>1$}", "…", headings.len() + 6)?;
             }
-            let [exclusive, inclusive, estimated, gc] =
-                [cost.exclusive, cost.inclusive, cost.estimated, gc].map(|part| {
-                    if cost.inclusive == 0 { " ".repeat(9) } else { style.share(part, total, 9) }
-                });
+            let shares = used([cost.exclusive, cost.inclusive, cost.estimated, gc].map(|part| {
+                if cost.inclusive == 0 { " ".repeat(9) } else { style.share(part, total, 9) }
+            }));
             let (number, code) = match line.checked_sub(1) {
                 Some(index) => {
                     (line.to_string(), text.get(index as usize).copied().unwrap_or_default())
                 }
                 None => ("?".into(), "(the binary gives no line)"),
             };
-            let row = format!(
-                "{exclusive} {inclusive} {estimated} {gc} {number:>6}  {}",
-                printable(&code.replace('\t', "    "))
-            );
+            let row = format!("{shares}{number:>6}  {}", printable(&code.replace('\t', "    ")));
             let sizes = Some(blocks(profile.blocks(id, line))).filter(|sizes| !sizes.is_empty());
             let sizes =
                 sizes.map_or(String::new(), |sizes| style.paint("2", &format!("  ← {sizes}")));

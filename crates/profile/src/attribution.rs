@@ -23,37 +23,40 @@ pub struct Caused {
 }
 
 impl Profile {
-    /// What each of `groups` groups of frames caused. A sample outside OCaml code is charged to
-    /// the innermost function of the program's own code, and to the standard library's functions
-    /// between that one and the sample.
+    /// What each of `groups` groups of frames caused. A sample outside OCaml code is charged to the
+    /// innermost OCaml function outside the standard library, to the standard library's functions
+    /// inside that, and to the innermost function of the user's.
     pub fn caused(&self, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<Caused> {
-        let categories = self.categories();
+        let (categories, is_own) = (self.categories(), self.own_functions());
         let is_standard: Vec<bool> =
             self.function_ids().map(|id| self.function(id).is_standard()).collect();
+        let nearest_own = self.nearest(&is_own);
         let mut caused = vec![Caused::default(); groups];
         let mut last_seen = vec![usize::MAX; groups];
         for (index, sample) in self.samples().iter().enumerate() {
-            let category = |node: NodeId| categories[node.index()];
             let running = self.running(sample.stack);
-            if matches!(category(running), Category::Ocaml | Category::Stubs) {
+            let charged = self.charged(running, &categories);
+            let Some(charged) = charged.filter(|it| it.category != Category::Stubs) else {
                 continue;
-            }
-            let mut frames = self
-                .tree
-                .ancestry(running)
-                .skip_while(|&node| category(node) == Category::Kernel)
-                .peekable();
-            let is_gc = frames.peek().is_some_and(|&node| category(node).is_gc());
-            for node in frames.filter(|&node| category(node) == Category::Ocaml) {
+            };
+            let mut charge = |node: NodeId| {
                 let group = group_of(node);
                 if std::mem::replace(&mut last_seen[group], index) != index {
-                    *(if is_gc { &mut caused[group].gc } else { &mut caused[group].runtime }) +=
-                        sample.weight;
+                    let Caused { gc, runtime } = &mut caused[group];
+                    *(if charged.is_gc { gc } else { runtime }) += sample.weight;
                 }
+            };
+            let is_ocaml = |&node: &NodeId| categories[node.index()] == Category::Ocaml;
+            let has_lost_frames = self.frame_at(running).charged.is_some();
+            for node in
+                self.tree.ancestry(running).take_while(|_| !has_lost_frames).filter(is_ocaml)
+            {
+                charge(node);
                 if !is_standard[self.frame_at(node).function.index()] {
                     break;
                 }
             }
+            nearest_own[running.index()].into_iter().for_each(charge);
         }
         caused
     }

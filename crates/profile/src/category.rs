@@ -2,7 +2,9 @@
 
 use binary::runtime_names::{self, Job};
 
-use crate::{Function, Language, Memory, NodeId, Profile};
+use rustc_hash::FxHashMap;
+
+use crate::{Function, FunctionId, Language, Memory, NodeId, Profile};
 
 /// A kind of work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,6 +29,14 @@ pub enum Category {
     Kernel,
     /// In a profile of page faults, the kind of memory takes the place of the kind of work.
     Memory(Memory),
+}
+
+/// Work outside OCaml code, which is charged to the OCaml code that caused it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Charged {
+    pub(crate) category: Category,
+    /// It is the collector's, or the kernel's on behalf of the collector.
+    pub(crate) is_gc: bool,
 }
 
 /// How much a name says. A function takes its caller's category unless its own says as much.
@@ -143,10 +153,50 @@ impl Profile {
         let mut work = vec![Work::UNKNOWN; self.tree.node_count()];
         for node in self.tree.nodes() {
             let caller = Some(self.tree.parent(node)).filter(|&parent| parent != NodeId::ROOT);
-            work[node.index()] = own[self.frame_at(node).function.index()]
+            let frame = self.frame_at(node);
+            let called = own[frame.function.index()]
                 .under(caller.map_or(Work::UNKNOWN, |c| work[c.index()]));
+            work[node.index()] =
+                frame.charged.map_or(called, |it| Work(it.category, Certainty::Sure));
         }
         work.into_iter().map(Work::category).collect()
+    }
+
+    /// The category that most of each function's inclusive weight has, by index.
+    pub fn usual_categories(&self) -> Vec<Category> {
+        let mut weights = vec![0; self.tree.node_count()];
+        self.samples().iter().for_each(|sample| weights[sample.stack.index()] += sample.weight);
+        self.tree.sum_subtrees(&mut weights);
+        let mut usual: Vec<Category> =
+            self.work_of_functions().into_iter().map(Work::category).collect();
+        let (categories, mut sums) = (self.categories(), FxHashMap::default());
+        for node in self.tree.nodes() {
+            let function = self.frame_at(node).function;
+            if self.function(function).language == Language::Native {
+                *sums.entry((function, categories[node.index()])).or_default() +=
+                    weights[node.index()];
+            }
+        }
+        let mut sums: Vec<((FunctionId, Category), u64)> = sums.into_iter().collect();
+        sums.sort_unstable_by_key(|&(key, weight)| (weight, key));
+        sums.into_iter().for_each(|((function, category), _)| usual[function.index()] = category);
+        usual
+    }
+
+    /// Each function's label as people are shown it, by index. One without a name gets its category,
+    /// as in `[major GC prog+0x4f20]`.
+    pub fn shown_names(&self) -> Vec<String> {
+        let usual = std::cell::LazyCell::new(|| self.usual_categories());
+        let shown = |id: FunctionId| {
+            let label = self.label(id);
+            match label.strip_prefix('[').filter(|rest| rest.contains("+0x")) {
+                Some(rest) if !matches!(usual[id.index()], Category::Ocaml | Category::OtherC) => {
+                    format!("[{} {rest}", usual[id.index()].name())
+                }
+                _ => label,
+            }
+        };
+        self.function_ids().map(shown).collect()
     }
 
     /// The weight of each category, in the order of [`Category::ALL`].

@@ -82,6 +82,11 @@ impl Event {
         self.unit == Unit::Bytes && self.is_page_fault()
     }
 
+    /// Whether it measures the bytes allocated.
+    pub fn is_allocation(&self) -> bool {
+        self.unit == Unit::Bytes && !self.is_growth()
+    }
+
     /// The name without perf's modifiers and terms: `cycles` for `cycles:uP` or `cpu/cycles/u`.
     pub fn plain_name(&self) -> &str {
         self.parts().1

@@ -3,9 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use regex::Regex;
-
-use crate::{FunctionId, Profile, Thread};
+use crate::{FunctionId, Language, NamePattern, Owner, Profile, Thread};
 
 /// With coarse times, each end of a span is only known to within the resolution. That matters for
 /// a span shorter than this many times the resolution.
@@ -19,7 +17,9 @@ pub struct Filter<'a> {
     /// For each field, the values of which a thread must have one, unless there are none.
     pub threads: Vec<(ThreadField, Vec<String>)>,
     /// As in pprof, a pattern may match a function's name or its file.
-    pub patterns: Vec<(Pattern, &'a Regex)>,
+    pub patterns: Vec<(Pattern, &'a NamePattern)>,
+    /// Whether to charge all other code to the nearest function of the user's.
+    pub only_own: bool,
     /// Whether to take the repeated cycles out of each recursion.
     pub fold_recursion: bool,
 }
@@ -47,6 +47,8 @@ pub enum ThreadField {
 /// What is done with the functions that a pattern matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pattern {
+    /// They are the user's own code, and no other is. This pattern may match a library too.
+    Own,
     /// Only the samples with such a function on their stack are kept.
     Focus,
     /// The samples with such a function on their stack are dropped.
@@ -72,6 +74,8 @@ pub enum Problem {
     NoFunction(Pattern, String),
     /// This pattern leaves no sample.
     NothingLeft(Pattern, String),
+    /// No sampled function is the user's.
+    NothingOwn,
 }
 
 impl ThreadField {
@@ -101,6 +105,12 @@ impl Profile {
         for &(pattern, regex) in &filter.patterns {
             self.apply_pattern(pattern, regex, &mut warn)?;
         }
+        if filter.only_own {
+            if !self.has_sample_in(&self.stacks_with(&self.own_functions())) {
+                return Err(Problem::NothingOwn);
+            }
+            self.keep_only_own();
+        }
         if filter.fold_recursion {
             self.fold_recursion();
         }
@@ -108,9 +118,8 @@ impl Profile {
     }
 
     /// The functions whose names match, in the order of their ids, unless none of them was sampled.
-    pub fn functions_matching(&self, regex: &Regex) -> Option<Vec<FunctionId>> {
-        let matches: Vec<bool> =
-            self.function_ids().map(|id| regex.is_match(&self.label(id))).collect();
+    pub fn functions_matching(&self, pattern: &NamePattern) -> Option<Vec<FunctionId>> {
+        let matches = pattern.matches(self, |_| []);
         let found = self.function_ids().filter(|id| matches[id.index()]);
         self.has_sample_in(&self.stacks_with(&matches)).then(|| found.collect())
     }
@@ -169,23 +178,29 @@ impl Profile {
     fn apply_pattern(
         &mut self,
         pattern: Pattern,
-        regex: &Regex,
+        regex: &NamePattern,
         warn: &mut impl FnMut(Problem),
     ) -> Result<(), Problem> {
-        let is_match = |id| {
-            let file = &self.function(id).file;
-            regex.is_match(&self.label(id)) || !file.is_empty() && regex.is_match(file)
+        let matches = match pattern {
+            Pattern::Own => regex.matches(self, |function| [&function.file, &function.library]),
+            _ => regex.matches(self, |function| [&function.file]),
         };
-        let matches: Vec<bool> = self.function_ids().map(is_match).collect();
         let has_match = self.stacks_with(&matches);
         if !self.has_sample_in(&has_match) {
             let problem = Problem::NoFunction(pattern, regex.to_string());
-            if pattern == Pattern::Focus {
+            if pattern == Pattern::Focus || regex.syntax_error().is_some() {
                 return Err(problem);
             }
             warn(problem);
         }
         match pattern {
+            Pattern::Own => {
+                for id in self.function_ids() {
+                    let function = self.function_mut(id);
+                    let is_own = matches[id.index()] && function.language != Language::Marker;
+                    function.owner = if is_own { Owner::User } else { Owner::Other };
+                }
+            }
             Pattern::Focus => self.retain_samples(|sample| has_match[sample.stack.index()]),
             Pattern::Ignore => self.retain_samples(|sample| !has_match[sample.stack.index()]),
             Pattern::Hide => self.hide(|id| matches[id.index()]),
@@ -208,7 +223,7 @@ mod tests {
 
     #[test]
     fn each_filter_narrows_a_measure_that_is_not_shown() {
-        let regex = Regex::new("^f$").unwrap();
+        let regex = "^f$".parse::<NamePattern>().unwrap();
         let by = |pattern| Filter { patterns: vec![(pattern, &regex)], ..Filter::default() };
         let threads = vec![(ThreadField::Tid, vec!["7".into()])];
         for (filter, expected) in [

@@ -3,7 +3,7 @@
 use binary::runtime_names;
 use rustc_hash::FxHashMap;
 
-use crate::Memory;
+use crate::{Memory, Owner};
 
 /// A function of a [`Profile`](crate::Profile).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -39,6 +39,8 @@ pub enum Marker {
     Fiber,
     /// Frames are missing between the caller and the callee on either side.
     Gap,
+    /// With `--only-own`, a stack that has no function of the user's.
+    NotOwn,
     /// The innermost frame of a page fault: what the page is for.
     Memory(Memory),
 }
@@ -46,7 +48,7 @@ pub enum Marker {
 impl Marker {
     /// The marker with this [`name`](Marker::name).
     pub fn named(name: &str) -> Option<Marker> {
-        let gaps = [Marker::UnknownCaller, Marker::Fiber, Marker::Gap].into_iter();
+        let gaps = [Marker::UnknownCaller, Marker::Fiber, Marker::Gap, Marker::NotOwn].into_iter();
         gaps.chain(Memory::ALL.map(Marker::Memory)).find(|marker| marker.name() == name)
     }
 
@@ -56,9 +58,22 @@ impl Marker {
             Marker::UnknownCaller => "[unknown caller]",
             Marker::Fiber => "[fiber]",
             Marker::Gap => "[missing frames]",
+            Marker::NotOwn => "[not your code]",
             Marker::Memory(kind) => kind.marker_name(),
         }
     }
+}
+
+/// What is known of the text that a function was compiled from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SourceCheck {
+    /// Its file was not found, or not looked for.
+    #[default]
+    Unknown,
+    /// Its file was found, but had been written after the program was built.
+    Newer,
+    /// Its file had this checksum.
+    Checksum(u32),
 }
 
 /// A function as the programmer knows it.
@@ -72,8 +87,13 @@ pub struct Function {
     pub file: String,
     /// The line of the definition; 0 if unknown.
     pub line: u32,
-    /// The file name of the binary that holds it, unless that is an OCaml binary or the kernel.
+    /// For OCaml code, its library, if that is known and not the standard one. For other code, the
+    /// file name of the binary that holds it, unless that is an OCaml binary or the kernel.
     pub library: String,
+    /// Whose code it is.
+    pub owner: Owner,
+    /// What its file must be like to be its source.
+    pub source: SourceCheck,
     /// The OCaml program that holds it, if its recording has several and it is not standard.
     pub program: String,
     /// Its place, from 1, among the binary's functions that have its source path, and how many
@@ -173,6 +193,10 @@ impl Functions {
 
     pub(crate) fn get(&self, id: FunctionId) -> &Function {
         &self.all[id.index()]
+    }
+
+    pub(crate) fn get_mut(&mut self, id: FunctionId) -> &mut Function {
+        &mut self.all[id.index()]
     }
 
     pub(crate) fn ids(&self) -> impl ExactSizeIterator<Item = FunctionId> + use<> {

@@ -9,7 +9,7 @@ pub struct Growth {
     pub kind: Memory,
     /// The bytes of it that were touched in all.
     pub bytes: u64,
-    /// Those bytes by the innermost function of the program's own OCaml code, the largest first.
+    /// Those bytes by the innermost function of the user's, or else of a library, the largest first.
     pub causes: Vec<(FunctionId, u64)>,
 }
 
@@ -37,10 +37,12 @@ impl Profile {
             let (_, bytes, by_function) = &mut kinds[kind as usize];
             *bytes += sample.weight;
             by_function.resize(count, 0);
-            let is_own = |&id: &FunctionId| {
+            let is_programs = |&id: &FunctionId| {
                 self.function(id).language == Language::Ocaml && !self.function(id).is_standard()
             };
-            if let Some(id) = stack.find(is_own) {
+            let stack: Vec<FunctionId> = stack.filter(is_programs).collect();
+            if let Some(id) = stack.iter().find(|&&id| self.function(id).is_own()).or(stack.first())
+            {
                 by_function[id.index()] += sample.weight;
             }
         }

@@ -12,6 +12,14 @@ impl Profile {
         }));
     }
 
+    /// Keeps only the samples under these functions, and of their stacks the part from the outermost
+    /// of them inwards.
+    pub fn root_at(&mut self, functions: &[FunctionId]) {
+        let is_root: Vec<bool> = self.function_ids().map(|id| functions.contains(&id)).collect();
+        let nearest = self.nearest(&is_root);
+        self.replace_tree(Reshaped::without(&self.tree, |node| nearest[node.index()].is_none()));
+    }
+
     /// Takes out the frames of inlined calls.
     pub fn hide_inlined(&mut self) {
         self.replace_tree(Reshaped::without(&self.tree, |node| self.frame_at(node).inlined));

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use crate::function::Functions;
-use crate::{Estimated, Event, Function, FunctionId, Marker, NodeId, Run, Tree};
+use crate::{Charged, Estimated, Event, Function, FunctionId, Marker, NodeId, Run, Tree};
 
 type FxIndexSet<T> = IndexSet<T, FxBuildHasher>;
 
@@ -47,6 +47,8 @@ pub struct Frame {
     pub inlined: bool,
     /// The link-time address; 0 if unknown.
     pub address: u64,
+    /// The work of the frames inside it, if they were taken out and were not OCaml code.
+    pub charged: Option<Charged>,
 }
 
 /// A thread, under one of the names that it had.
@@ -223,6 +225,11 @@ impl Profile {
     /// The function with this id.
     pub fn function(&self, id: FunctionId) -> &Function {
         self.functions.get(id)
+    }
+
+    /// The function with this id, for changing anything but its name.
+    pub fn function_mut(&mut self, id: FunctionId) -> &mut Function {
+        self.functions.get_mut(id)
     }
 
     /// All functions, in the order of their indices.

@@ -13,6 +13,8 @@ pub struct Reshaped<L> {
     /// The new node for each old one.
     map: Vec<NodeId>,
     depths: Vec<u32>,
+    /// How many of the innermost frames are never estimates.
+    observed: u32,
 }
 
 impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
@@ -27,7 +29,7 @@ impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
         for node in old.nodes() {
             map[node.index()] = place(&mut tree, map[old.parent(node).index()], node);
         }
-        Reshaped { depths: tree.depths(), tree, map }
+        Reshaped { depths: tree.depths(), tree, map, observed: 0 }
     }
 
     /// The paths without the nodes that `hides` picks.
@@ -47,7 +49,7 @@ impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
         const LONGEST: usize = 256;
         let mut places: FxHashMap<(NodeId, L), NodeId> = FxHashMap::default();
         let mut inner = Vec::new();
-        Reshaped::new(old, |tree, parent, node| {
+        let folded = Reshaped::new(old, |tree, parent, node| {
             let label = old.label(node);
             *places.entry((parent, label)).or_insert_with(|| {
                 let (own, of) = (function(label), |outer: NodeId| function(tree.label(outer)));
@@ -66,11 +68,12 @@ impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
                 let earlier = earlier.filter(is_repeat).map(|(_, earlier)| earlier);
                 tree.child(earlier.map_or(parent, |earlier| tree.parent(earlier)), label)
             })
-        })
+        });
+        Reshaped { observed: 1, ..folded }
     }
 
     /// A sample's new path and estimates. A frame that stands for several is an estimate if the
-    /// outermost of them was, but the sampled one never is.
+    /// outermost of them was, but folding does not make the sampled one an estimate.
     pub fn carry(&self, old: &Tree<L>, stack: NodeId, estimated: Estimated) -> (NodeId, Estimated) {
         let leaf = self.map[stack.index()];
         if estimated.is_empty() {
@@ -94,7 +97,7 @@ impl<L: Copy + Default + Eq + Hash> Reshaped<L> {
             .and_then(distance)
             .unwrap_or(u32::MAX);
         let start = distance(estimated.start)
-            .map(|start| start.max(1))
+            .map(|start| start.max(self.observed.min(estimated.start)))
             .filter(|&start| start < end.min(depth(leaf)));
         (leaf, start.map_or(Estimated::NONE, |start| Estimated { start, end }))
     }

@@ -1,12 +1,12 @@
 //! Reading a pprof file's functions and locations.
 
 use binary::SymbolName;
-use profile::{Frame, FrameId, Function, FunctionId, Language, Profile};
+use profile::{Frame, FrameId, Function, FunctionId, Language, Profile, SourceCheck};
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, damaged};
 use crate::file::Pprof;
-use crate::proto::{self, LANGUAGES, mapping};
+use crate::proto::{self, LANGUAGES, OWNERS, mapping};
 
 /// No function has more block sizes than this, and sorting more could take long.
 const MAX_BLOCKS: usize = 1 << 16;
@@ -64,7 +64,13 @@ pub(crate) fn add_locations(
             };
             known.insert(line.function_id, function);
             let (line, inlined) = (line.line as u32, depth > 0 || location.is_inlined);
-            frames.push(profile.add_frame(Frame { function, line, inlined, address }));
+            frames.push(profile.add_frame(Frame {
+                function,
+                line,
+                inlined,
+                address,
+                charged: None,
+            }));
         }
         if frames.is_empty() {
             frames.push(add_nameless_frame(origin, address, profile));
@@ -100,6 +106,12 @@ fn add_function(
         file: file.string(listed.filename)?,
         line: listed.start_line as u32,
         library: library.into(),
+        owner: OWNERS.get(listed.owner as usize).filter(|_| is_ours).copied().unwrap_or_default(),
+        source: match listed.source_checksum {
+            Some(checksum) if is_ours => SourceCheck::Checksum(checksum),
+            _ if is_ours && listed.is_source_newer => SourceCheck::Newer,
+            _ => SourceCheck::Unknown,
+        },
         program: if is_ours { file.string(listed.program)? } else { String::new() },
         rank: listed.rank.first_chunk::<2>().map(|&rank| rank.into()),
     };

@@ -1,7 +1,7 @@
 //! The messages of pprof's `profile.proto` that we use, and our conventions within them, which
 //! the reader and the writer share. Fields from 100 on are ours, and other readers skip them.
 
-use profile::Language;
+use profile::{Language, Owner};
 pub(crate) use prost::Message;
 
 /// The version of our conventions. A reader keeps reading every earlier one.
@@ -13,6 +13,9 @@ pub(crate) const MAX_SAMPLES: usize = 32 << 20;
 /// A function's language is stored as its place here, from 1.
 pub(crate) const LANGUAGES: [Language; 4] =
     [Language::Ocaml, Language::Native, Language::Kernel, Language::Marker];
+
+/// A function's owner is its place in this list, from 0.
+pub(crate) const OWNERS: [Owner; 3] = [Owner::Unknown, Owner::User, Owner::Other];
 
 /// How our comments start.
 pub(crate) mod comment {
@@ -218,6 +221,13 @@ pub(crate) struct Function {
     pub(crate) library: i64,
     #[prost(int64, tag = "104")]
     pub(crate) program: i64,
+    /// Its place in [`OWNERS`].
+    #[prost(uint32, tag = "105")]
+    pub(crate) owner: u32,
+    #[prost(fixed32, optional, tag = "106")]
+    pub(crate) source_checksum: Option<u32>,
+    #[prost(bool, tag = "107")]
+    pub(crate) is_source_newer: bool,
 }
 
 impl Sample {

@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 use profile::{
-    Estimated, Event, Exit, Frame, Function, Measure, NodeId, Profile, Run, Sample, Thread, Unit,
+    Estimated, Event, Exit, Frame, Function, Measure, NodeId, Profile, Run, Sample, SourceCheck,
+    Thread, Unit,
 };
 
-use crate::proto::{self, LANGUAGES, Message};
+use crate::proto::{self, LANGUAGES, Message, OWNERS};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -46,9 +47,17 @@ fn random_profile(rng: &mut Rng) -> Profile {
             name: ["f", "g", "[unknown]"][rng.usize(..3)].into(),
             language: LANGUAGES[rng.usize(..4)],
             library: ["", "libc.so.6"][rng.usize(..2)].into(),
+            owner: OWNERS[rng.usize(..3)],
+            source: [SourceCheck::Unknown, SourceCheck::Newer, SourceCheck::Checksum(0)]
+                [rng.usize(..3)],
             ..Function::default()
         });
-        profile.add_frame(Frame { function, line: rng.u32(..3), inlined: rng.bool(), address: 0 })
+        profile.add_frame(Frame {
+            function,
+            line: rng.u32(..3),
+            inlined: rng.bool(),
+            ..Frame::default()
+        })
     });
     let threads = [None, Some(0), Some(u32::MAX)]
         .map(|tid| profile.add_thread(Thread { command: "app".into(), pid: tid, tid }));

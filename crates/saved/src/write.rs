@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use indexmap::IndexSet;
-use profile::{Estimated, FrameId, Language, NodeId, Profile, Run, Thread, ThreadId};
+use profile::{Estimated, FrameId, Language, NodeId, Profile, Run, SourceCheck, Thread, ThreadId};
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use crate::columns::Layout;
-use crate::proto::{self, LANGUAGES, Label, Message, ValueType, comment, label, mapping};
+use crate::proto::{self, LANGUAGES, Label, Message, OWNERS, ValueType, comment, label, mapping};
 use crate::{run, timeline};
 
 /// The times of more samples than this are coarsened, which keeps the file within the reader's limits.
@@ -202,6 +202,12 @@ fn add_code(
         language: number(profile.function(id).language) as u32,
         library: strings.index(&profile.function(id).library),
         program: strings.index(&profile.function(id).program),
+        owner: OWNERS.iter().take_while(|&&it| it != profile.function(id).owner).count() as u32,
+        source_checksum: match profile.function(id).source {
+            SourceCheck::Checksum(checksum) => Some(checksum),
+            _ => None,
+        },
+        is_source_newer: profile.function(id).source == SourceCheck::Newer,
     });
     tables.function = function.collect();
     let mut mappings: IndexSet<&str> = [mapping::OCAML].into_iter().collect();

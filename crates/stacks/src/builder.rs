@@ -243,6 +243,7 @@ fn finish(
         profile,
         shortfall: collector.shortfall(kept[0], summary.stack_copy),
         lacks_program: modules.lacks_program(),
+        binaries: modules.images().filter_map(Image::linked).collect(),
         warnings: summary.warnings.into_iter().chain(choice).chain(modules.warnings()).collect(),
     };
     if let Some(named) = &named {

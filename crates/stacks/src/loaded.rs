@@ -1,5 +1,6 @@
 //! What comes of a source: a profile, or the reason why there is none.
 
+use binary::LinkedBinary;
 use profile::Profile;
 
 use crate::Options;
@@ -14,6 +15,8 @@ pub struct Loaded {
     pub shortfall: Shortfall,
     /// A binary was missing or refused, and no OCaml binary was found.
     pub lacks_program: bool,
+    /// The OCaml binaries that the samples were in.
+    pub binaries: Vec<LinkedBinary>,
     /// What was missing or wrong, each with its remedy.
     pub warnings: Vec<String>,
 }
@@ -34,6 +37,7 @@ impl Loaded {
             profile,
             shortfall: Shortfall::default(),
             lacks_program: false,
+            binaries: Vec::new(),
             warnings: Vec::new(),
         })
     }

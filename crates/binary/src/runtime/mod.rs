@@ -7,5 +7,6 @@ pub(crate) mod find;
 pub(crate) mod landmarks;
 pub mod names;
 pub(crate) mod release;
+pub(crate) mod units;
 pub(crate) mod values;
 pub(crate) mod versions;

@@ -39,7 +39,7 @@ fn load(input: Vec<u8>, options: &stacks::Options) -> Option<profile::Profile> {
 fn samples(input: Vec<u8>, binary: std::path::PathBuf) -> Option<u64> {
     let options = stacks::Options { binaries: vec![binary.into()], ..Default::default() };
     let profile = load(input, &options)?;
-    output::flamegraph::write(&profile, false, &mut Vec::new()).ok()?;
+    output::flamegraph::write(&profile, false, None, &mut Vec::new()).ok()?;
     Some(profile.sample_count())
 }
 

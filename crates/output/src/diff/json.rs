@@ -18,8 +18,10 @@ struct Document<'a> {
     old: Runs,
     new: Runs,
     total: Cost,
+    elapsed: Option<Elapsed>,
     gate: Option<Gate>,
     warnings: &'a [String],
+    causes: Vec<Cause<'a>>,
     functions: Vec<Entry<'a>>,
     categories: Vec<Category>,
 }
@@ -46,6 +48,23 @@ struct Gate {
     limit_percent: f64,
     failed: bool,
     functions: Vec<String>,
+    inconclusive: bool,
+    runs_needed: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct Elapsed {
+    before: f64,
+    after: f64,
+    change: f64,
+    change_percent: f64,
+}
+
+#[derive(Serialize)]
+struct Cause<'a> {
+    #[serde(flatten)]
+    function: Entry<'a>,
+    explained_percent: f64,
 }
 
 #[derive(Serialize)]
@@ -66,8 +85,11 @@ struct Category {
     exclusive: Cost,
 }
 
+fn rounded(value: f64) -> f64 {
+    (value * 1e4).round() / 1e4
+}
+
 fn cost(change: Change, percent: f64) -> Cost {
-    let rounded = |value: f64| (value * 1e4).round() / 1e4;
     Cost {
         before: rounded(change.before),
         after: rounded(change.after),
@@ -109,14 +131,27 @@ pub fn write_json<'a>(diff: &'a Diff<'_>, out: &mut dyn Write) -> io::Result<()>
         old,
         new,
         total: cost(whole, 100.0 * whole.delta() / whole.before),
-        gate: diff.gate.as_ref().map(|(limit, regressions)| Gate {
-            limit_percent: *limit,
-            failed: !regressions.is_empty(),
-            functions: regressions
-                .iter()
+        elapsed: comparison.elapsed().map(|change| Elapsed {
+            before: rounded(change.before),
+            after: rounded(change.after),
+            change: rounded(change.delta()),
+            change_percent: rounded(100.0 * change.delta() / change.before.max(1.0)),
+        }),
+        gate: diff.gate.as_ref().map(|gate| Gate {
+            limit_percent: gate.limit,
+            failed: gate.has_failed(),
+            functions: (gate.regressions.iter())
                 .filter_map(|grown| Some(comparison.functions.label(grown.function?)))
                 .collect(),
+            inconclusive: gate.inconclusive.is_some(),
+            runs_needed: gate.inconclusive.and_then(|it| it.runs_needed),
         }),
+        causes: (diff.causes.iter())
+            .map(|it| Cause {
+                function: entry(it.function),
+                explained_percent: rounded(it.percent),
+            })
+            .collect(),
         warnings: &diff.caveats,
         functions: diff.functions().map(entry).collect(),
         categories: comparison

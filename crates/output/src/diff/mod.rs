@@ -6,6 +6,6 @@ mod table;
 mod wording;
 
 pub use json::write_json;
-pub use summary::Diff;
+pub use summary::{Diff, Gate, Order};
 pub use table::{write_markdown, write_text};
 pub(crate) use wording::{Scale, headline};

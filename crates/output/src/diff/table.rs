@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use profile::compare::{Change, Verdict};
 
 use super::summary::{Diff, status};
-use super::wording::{Scale, basis, headline, verdict};
+use super::wording::{Scale, basis, cause, elapsed, headline, verdict};
 use crate::report::Style;
 use crate::text::{count, printable};
 
@@ -74,7 +74,7 @@ fn cells(scale: Scale, change: Change, status: Option<&str>) -> [String; 5] {
 
 fn preamble(diff: &Diff<'_>) -> Vec<String> {
     let shares = diff.comparison.compares_shares.then(|| "The rows are shares of a run".to_owned());
-    [basis(diff.comparison)].into_iter().chain(shares).collect()
+    elapsed(diff.comparison).into_iter().chain([basis(diff.comparison)]).chain(shares).collect()
 }
 
 /// Writes the comparison as aligned text.
@@ -86,6 +86,10 @@ pub fn write_text(diff: &Diff<'_>, style: Style, out: &mut dyn Write) -> io::Res
     };
     writeln!(out, "{}", colour(diff.comparison.whole, &printable(&headline(diff.comparison))))?;
     preamble(diff).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    for (index, it) in diff.causes.iter().enumerate() {
+        let line = style.paint("1", &printable(&cause(diff.comparison, it)));
+        writeln!(out, "{}{line}", if index == 0 { "\n" } else { "" })?;
+    }
     let scale = Scale::of(diff.comparison);
     let is_narrow = style.width.is_some_and(|width| width < WIDTH_FOR_ALL_COLUMNS);
     for table in tables(diff) {
@@ -152,7 +156,8 @@ pub fn write_text(diff: &Diff<'_>, style: Style, out: &mut dyn Write) -> io::Res
 pub fn write_markdown(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "**{}**", escaped(&headline(diff.comparison)))?;
     let caveats = diff.caveats.iter().map(|caveat| format!("Warning: {caveat}"));
-    for line in diff.gate_line().into_iter().chain(preamble(diff)).chain(caveats) {
+    let causes = diff.causes.iter().map(|it| cause(diff.comparison, it));
+    for line in diff.gate_line().into_iter().chain(causes).chain(preamble(diff)).chain(caveats) {
         writeln!(out, "\n{}.", escaped(&line))?;
     }
     let scale = Scale::of(diff.comparison);
@@ -174,7 +179,7 @@ pub fn write_markdown(diff: &Diff<'_>, out: &mut dyn Write) -> io::Result<()> {
             writeln!(out)?;
         }
         if table.omitted > 0 {
-            writeln!(out, "\n{} smaller changes are left out.", count(table.omitted as u64))?;
+            writeln!(out, "\n{} more functions are left out.", count(table.omitted as u64))?;
         }
     }
     Ok(())

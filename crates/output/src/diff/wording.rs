@@ -1,8 +1,8 @@
 //! Costs and their changes as people read them.
 
-use profile::compare::{Change, Comparison, Verdict};
+use profile::compare::{Cause, Change, Comparison, Verdict};
 
-use crate::text::amount;
+use crate::text::{amount, origin};
 
 pub(super) fn verdict(change: Change) -> &'static str {
     match change.verdict() {
@@ -69,6 +69,30 @@ pub(crate) fn headline(comparison: &Comparison) -> String {
         "Whole program {:+.1}%: {} ({measure} a run)",
         100.0 * whole.delta() / whole.before,
         Scale::Absolute(event.unit).sentence(whole)
+    )
+}
+
+/// Describes the change in elapsed time, if that is known. One run a side gives no margin.
+pub(super) fn elapsed(comparison: &Comparison) -> Option<String> {
+    let (change, scale) = (comparison.elapsed()?, Scale::Absolute(profile::Unit::Nanoseconds));
+    let costs = match comparison.sides.map(|side| side.runs) {
+        [1, 1] => format!("{} → {}", scale.cost(change.before), scale.cost(change.after)),
+        _ => scale.sentence(change),
+    };
+    Some(format!("Elapsed time {:+.1}%: {costs}", 100.0 * change.delta() / change.before.max(1.0)))
+}
+
+/// Describes a cause, as in `Cause: Parse.route (parse.ml:3), +1.20 s ± 0.1 s inclusive, 98% of the change`.
+pub(super) fn cause(comparison: &Comparison, cause: &Cause<'_>) -> String {
+    let (id, change, scale) = (cause.function.id, cause.function.inclusive, Scale::of(comparison));
+    let place = Some(origin(comparison.functions.function(id))).filter(|place| !place.is_empty());
+    format!(
+        "Cause: {}{}, {} ± {} inclusive, {:.0}% of the change",
+        comparison.functions.label(id),
+        place.map_or(String::new(), |place| format!(" ({place})")),
+        scale.delta(change),
+        scale.cost(change.margin),
+        cause.percent
     )
 }
 

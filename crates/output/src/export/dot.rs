@@ -22,6 +22,7 @@ fn quoted(text: &str) -> String {
 
 /// Writes the graph in the DOT language.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let names = profile.shown_names();
     let (costs, total) = (profile.function_costs(), profile.total_weight());
     let mut ids: Vec<FunctionId> = profile
         .function_ids()
@@ -74,7 +75,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         } else {
             String::new()
         };
-        let (name, heat) = (quoted(&profile.label(id)), (exclusive / 20.0).min(0.8) + 0.04);
+        let (name, heat) = (quoted(&names[id.index()]), (exclusive / 20.0).min(0.8) + 0.04);
         writeln!(
             out,
             "  f{} [label=\"{name}\\n{inclusive:.1}% ({exclusive:.1}%){estimated}\", fillcolor=\"0.08 {heat:.2} 1\"];",

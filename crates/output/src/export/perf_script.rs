@@ -124,6 +124,7 @@ fn call_chain(profile: &Profile, sample: &Sample, names: &[String], is_inlined: 
         let binary = match function.language {
             _ if is_inlined[frame.function.index()] => "inlined".into(),
             Language::Kernel => "[kernel.kallsyms]".into(),
+            Language::Ocaml => "[program]".into(),
             _ if function.library.is_empty() => "[program]".into(),
             _ => format!("[{}]", printable(&function.library)),
         };

@@ -12,6 +12,10 @@ use super::stacks::{Form, Stack, Stacks};
 /// More boxes make a file that browsers are slow to zoom.
 const MAX_BOXES: usize = 7000;
 
+/// A box thinner than this part of the picture does not make it taller than [`MIN_ROWS`].
+const SLIVER: u64 = 200;
+const MIN_ROWS: usize = 12;
+
 /// The stacks that agree from the first row up to this box's row.
 pub(super) struct Box {
     pub(super) step: Step,
@@ -45,16 +49,22 @@ pub(super) fn choose(profile: &Profile, form: Form) -> (Vec<Box>, Vec<&'static s
     candidates.extend(
         split(&tree, &Vec::from_iter(&all), None, 0).map(|first| (by_width(&first), first)),
     );
-    let mut boxes = Vec::new();
+    let (mut boxes, mut rows, mut has_left_out) = (Vec::new(), MIN_ROWS, false);
+    let least = profile.total_weight() / SLIVER;
     // Two places are kept for inferno's root box and for the one added below.
     while boxes.len() + 2 < MAX_BOXES
-        && let Some((_, widest)) = candidates.pop_first()
+        && let Some(((Reverse(weight), _), widest)) = candidates.pop_first()
     {
+        if weight < least && widest.row >= rows {
+            has_left_out = true;
+            continue;
+        }
+        rows = rows.max(widest.row + 1);
         boxes.push(widest.weigh(form));
         let children = split(&tree, &widest.stacks, Some(boxes.len() - 1), widest.row + 1);
         candidates.extend(children.map(|child| (by_width(&child), child)));
     }
-    if !candidates.is_empty() {
+    if has_left_out || !candidates.is_empty() {
         notes.push("thin boxes left out");
     }
     // inferno's root box cannot have a weight of its own, so stacks without any box share one.

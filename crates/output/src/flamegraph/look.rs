@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use inferno::flamegraph::color::Color;
-use profile::{Profile, Step, Work};
+use profile::{Language, Profile, Step};
 
 use super::boxes::Box;
-use super::palette::Hue;
-use super::stacks::{Form, function_of};
+use super::labels::shorter_names;
+use super::palette::{Hue, hues};
+use super::stacks::function_of;
 use crate::text::{origin, percent, printable, share};
 
 /// A box is marked as an estimate if it is one in at least this percentage of its weight.
@@ -21,32 +22,28 @@ pub(super) struct Look {
     /// What the tooltip says after the name.
     pub(super) details: Vec<String>,
     pub(super) is_inlined: bool,
+    is_ocaml: bool,
     estimated_percent: f64,
 }
 
 /// The look of each box, without its cost.
-pub(super) fn looks(profile: &Profile, boxes: &[Box], form: Form) -> Vec<Look> {
-    let work_of_functions = profile.work_of_functions();
-    let mut work_of_boxes: Vec<Work> = Vec::new();
+pub(super) fn looks(profile: &Profile, boxes: &[Box]) -> Vec<Look> {
+    let (names, hues) = rayon::join(|| profile.shown_names(), || hues(profile));
     let look = |shown: &Box| {
-        let caller = shown.parent.filter(|_| form != Form::Inverted);
-        let caller = caller.map_or(Work::UNKNOWN, |parent| work_of_boxes[parent]);
-        let (name, hue, origin, work) = match function_of(shown.step) {
-            Ok(id) => {
-                let (function, work) =
-                    (profile.function(id), work_of_functions[id.index()].under(caller));
-                (profile.label(id), Hue::of(function, work.category()), origin(function), work)
-            }
-            Err(Step::Command(id)) => {
-                (profile.thread(id).command.clone(), Hue::Neutral, String::new(), Work::UNKNOWN)
-            }
-            Err(_) => ("[frames left out]".into(), Hue::Neutral, String::new(), Work::UNKNOWN),
+        let (name, hue) = match function_of(shown.step) {
+            Ok(id) => (names[id.index()].clone(), hues[id.index()].clone()),
+            Err(Step::Command(id)) => (profile.thread(id).command.clone(), Hue::Neutral),
+            Err(_) => ("[frames left out]".into(), Hue::Neutral),
         };
-        work_of_boxes.push(work);
+        let function = function_of(shown.step).ok().map(|id| profile.function(id));
+        let ocaml = function.filter(|function| function.language == Language::Ocaml);
         let is_inlined = matches!(shown.step, Step::Inlined(_));
         let estimated =
             if matches!(hue, Hue::Neutral | Hue::Unknown) { 0 } else { shown.estimated };
-        let mut details = Vec::from_iter((!origin.is_empty()).then_some(origin));
+        let library =
+            ocaml.filter(|function| !function.file.is_empty()).map(|it| it.library.clone());
+        let mut details: Vec<String> = function.map(origin).into_iter().chain(library).collect();
+        details.retain(|detail| !detail.is_empty());
         if is_inlined {
             details.push("inlined".into());
         }
@@ -55,24 +52,44 @@ pub(super) fn looks(profile: &Profile, boxes: &[Box], form: Form) -> Vec<Look> {
         }
         // A slight shade that depends on the name sets neighbours of one hue apart.
         let hash = name.bytes().fold(0_u8, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte));
-        let paleness = 0.05 * f64::from(hash % 4);
+        let paleness = 0.04 * f64::from(hash % 4);
         let estimated_percent = percent(estimated, shown.weight);
-        Look { name, hue, paleness, details, is_inlined, estimated_percent }
+        Look {
+            name,
+            hue,
+            paleness,
+            details,
+            is_inlined,
+            is_ocaml: ocaml.is_some(),
+            estimated_percent,
+        }
     };
     boxes.iter().map(look).collect()
 }
 
 /// Explains the colours and marks that these boxes have.
-pub(super) fn legend(looks: &[Look]) -> String {
-    let hues: BTreeSet<Hue> = looks.iter().map(|look| look.hue).collect();
-    let mut entries: Vec<&str> = hues.into_iter().filter_map(Hue::legend).collect();
+pub(super) fn legend(looks: &[Look]) -> Vec<(Option<Hue>, String)> {
+    let hues: BTreeSet<&Hue> = looks.iter().map(|look| &look.hue).collect();
+    let mut entries = Vec::new();
+    let mut previous = None;
+    for hue in hues.into_iter().filter(|hue| !hue.legend().is_empty()) {
+        let heading = match hue {
+            Hue::Own(_, name) if !name.is_empty() => "yours:",
+            Hue::ThirdParty(..) => "libraries:",
+            _ => "|",
+        };
+        if previous.replace(heading).map_or(heading != "|", |previous| previous != heading) {
+            entries.push((None, heading.into()));
+        }
+        entries.push((Some(hue.clone()), hue.legend().into()));
+    }
     if looks.iter().any(|look| look.is_inlined) {
-        entries.push("italic: inlined");
+        entries.push((None, "| italic: inlined".into()));
     }
     if looks.iter().any(Look::is_estimate) {
-        entries.push("pale~: estimated");
+        entries.push((None, "| pale~: estimated".into()));
     }
-    entries.join(", ")
+    entries
 }
 
 impl Look {
@@ -84,7 +101,11 @@ impl Look {
         format!("{}{}", printable(&self.name), if self.is_estimate() { "~" } else { "" })
     }
 
-    /// inferno's script labels a box with its tooltip less the last pair of parentheses, so the
+    pub(super) fn shorter_names(&self) -> Vec<usize> {
+        if self.is_ocaml { shorter_names(&self.label()) } else { Vec::new() }
+    }
+
+    /// The script labels a box with its tooltip less the last pair of parentheses, so the
     /// details must hold none.
     pub(super) fn tooltip(&self) -> String {
         let details = printable(&self.details.join(", ")).replace('(', "[").replace(')', "]");

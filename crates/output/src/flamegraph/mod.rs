@@ -2,6 +2,7 @@
 //! draws them.
 
 mod boxes;
+mod labels;
 mod look;
 mod palette;
 mod stacks;
@@ -9,7 +10,7 @@ mod svg;
 
 use std::io::{self, Write};
 
-use look::{legend, looks};
+use look::looks;
 use palette::Hue;
 use profile::Profile;
 use profile::compare::{Comparison, Verdict};
@@ -17,15 +18,21 @@ use stacks::Form;
 use svg::Picture;
 
 use crate::diff::{Scale, headline};
-use crate::text::{amount, evidence, measured, percent, printable, samples};
+use crate::text::{amount, evidence, measured, percent, samples};
 
 /// Writes the profile's flamegraph as SVG. An inverted one hangs each function's callers below it.
-pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::Result<()> {
+/// With a `title`, the usual one goes into the subtitle.
+pub fn write(
+    profile: &Profile,
+    is_inverted: bool,
+    title: Option<&str>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let form = if is_inverted { Form::Inverted } else { Form::Plain };
     let ((boxes, notes), shares) =
         rayon::join(|| boxes::choose(profile, form), || profile.shares());
     let (total, unit) = (profile.total_weight(), profile.event().unit);
-    let mut looks = looks(profile, &boxes, form);
+    let mut looks = looks(profile, &boxes);
     for (look, shown) in looks.iter_mut().zip(&boxes) {
         let mut cost =
             format!("{:.2}%, {}", percent(shown.weight, total), amount(shown.weight, unit));
@@ -35,25 +42,32 @@ pub fn write(profile: &Profile, is_inverted: bool, out: &mut dyn Write) -> io::R
         look.details.insert(0, cost);
     }
     let command = profile.only_command().filter(|command| !command.is_empty());
-    let command = command.map_or(String::new(), |command| format!("{}, ", printable(command)));
-    let title = format!("{command}{}; callers {}", measured(profile), evidence(shares));
+    let command = command.map_or(String::new(), |command| format!("{command}, "));
+    let (what, callers) =
+        (format!("{command}{}", measured(profile)), format!("callers {}", evidence(shares)));
     let subtitle = subtitle([
+        if title.is_some() { &what } else { "" },
         if is_inverted { "inverted: callers below" } else { "" },
         if profile.event().is_growth() { "growth, not what is resident now" } else { "" },
-        &samples(profile.sample_count(), unit).unwrap_or_default(),
+        &samples(profile.sample_count(), unit).filter(|it| !what.ends_with(it)).unwrap_or_default(),
+        &callers,
         &notes.join(", "),
-        &legend(&looks),
     ]);
+    let title = title.map_or(what, String::from);
     Picture { title, subtitle, is_inverted, total: (total as f64, unit) }.write(&boxes, &looks, out)
 }
 
 /// Writes the comparison's flamegraph as SVG. A box is as wide as the mean of its costs before and
 /// after, so that code which vanished is there as well as code which appeared.
-pub fn write_difference(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_difference(
+    comparison: &Comparison,
+    title: Option<&str>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let overlay = comparison.overlay();
     let (boxes, notes) = boxes::choose(&overlay, Form::ByThread);
     let weights: Vec<&[u64]> = boxes.iter().map(|shown| &shown.by_thread[..]).collect();
-    let mut looks = looks(&overlay, &boxes, Form::ByThread);
+    let mut looks = looks(&overlay, &boxes);
     for (look, change) in looks.iter_mut().zip(comparison.path_changes(&weights)) {
         // The smaller the change is beside the cost, the paler the box is.
         let paleness = 0.4 * (1.0 - change.delta().abs() / change.before.max(change.after));
@@ -66,16 +80,17 @@ pub fn write_difference(comparison: &Comparison, out: &mut dyn Write) -> io::Res
         };
         look.details.insert(0, Scale::of(comparison).sentence(change));
     }
+    let headline = headline(comparison);
     let subtitle = subtitle([
+        if title.is_some() { &headline } else { "" },
         &match comparison.sides.map(|side| side.runs) {
             [1, 1] => "one run a side: ± is sampling error only".into(),
             [old, new] => format!("{old} old and {new} new runs"),
         },
         if comparison.compares_shares { "width: mean share" } else { "width: mean cost" },
         &notes.join(", "),
-        &legend(&looks),
     ]);
-    let title = printable(&headline(comparison)).into_owned();
+    let title = title.map_or(headline, String::from);
     let total = ((comparison.whole.before + comparison.whole.after) / 2.0, comparison.event().unit);
     Picture { title, subtitle, is_inverted: false, total }.write(&boxes, &looks, out)
 }

@@ -1,11 +1,41 @@
 //! What the colours mean.
 
-use inferno::flamegraph::color::Color;
-use profile::{Category, Function, Language};
+use std::cmp::Reverse;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+use indexmap::IndexMap;
+use inferno::flamegraph::color::Color;
+use profile::{Category, Function, Language, Profile};
+
+/// The user's libraries are strong and warm, and all others are muted. The last colour of each list is
+/// for the libraries that the legend has no room for.
+const OWN: [[u8; 3]; 6] = [
+    [250, 134, 40],
+    [244, 96, 88],
+    [255, 180, 30],
+    [246, 112, 160],
+    [214, 126, 70],
+    [255, 160, 110],
+];
+const THIRD_PARTY: [[u8; 3]; 8] = [
+    [140, 204, 208],
+    [206, 180, 150],
+    [204, 174, 200],
+    [186, 200, 134],
+    [164, 176, 208],
+    [222, 178, 176],
+    [156, 188, 170],
+    [204, 208, 212],
+];
+/// The legend has room for so many letters of libraries' names.
+const LEGEND_LETTERS: usize = 76;
+
+/// A colour, and its entry in the legend.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Hue {
-    Ocaml,
+    /// A library of the user's, with its place in [`OWN`].
+    Own(usize, String),
+    /// Somebody else's, with its place in [`THIRD_PARTY`].
+    ThirdParty(usize, String),
     Standard,
     Gc,
     Native,
@@ -22,44 +52,89 @@ pub(super) enum Hue {
     Unchanged,
 }
 
+/// The hue of each function, by index. It does not depend on which way up the picture is.
+pub(super) fn hues(profile: &Profile) -> Vec<Hue> {
+    let (categories, libraries) = rayon::join(|| profile.usual_categories(), || libraries(profile));
+    let hue = |(function, category): (&Function, Category)| match function.language {
+        _ if is_in_library(function) => {
+            libraries[&(function.is_own(), function.library_name())].clone()
+        }
+        Language::Ocaml => Hue::Standard,
+        Language::Native if category.is_gc() || category == Category::WriteBarrier => Hue::Gc,
+        Language::Native => Hue::Native,
+        Language::Kernel => Hue::Kernel,
+        Language::Marker if matches!(category, Category::Memory(_)) => Hue::Memory,
+        Language::Marker => Hue::Unknown,
+    };
+    profile.function_ids().map(|id| profile.function(id)).zip(categories).map(hue).collect()
+}
+
+fn is_in_library(function: &Function) -> bool {
+    function.is_own() || function.language == Language::Ocaml && !function.is_standard()
+}
+
+/// The libraries that cover most of the picture get a colour each.
+fn libraries(profile: &Profile) -> IndexMap<(bool, &str), Hue> {
+    let mut areas: IndexMap<(bool, &str), u128> = IndexMap::new();
+    for (id, cost) in profile.function_ids().zip(profile.function_costs()) {
+        let function = profile.function(id);
+        if is_in_library(function) {
+            *areas.entry((function.is_own(), function.library_name())).or_default() +=
+                u128::from(cost.inclusive);
+        }
+    }
+    areas.sort_by_cached_key(|&key, &area| (Reverse(area), key));
+    let own_count = areas.iter().filter(|&(&(is_own, _), &area)| is_own && area > 0).count();
+    let (mut places, mut letters, mut package) = ([0; 2], 0, "");
+    let mut hue = |(is_own, name): (bool, _)| {
+        let (place, last) = match is_own {
+            true => (&mut places[0], OWN.len() - 1),
+            false => (&mut places[1], THIRD_PARTY.len() - 1),
+        };
+        // `coq-core.kernel` is followed by `.tactics`.
+        let rest = str::strip_prefix(name, package).filter(|rest| !is_own && rest.starts_with('.'));
+        let entry = if is_own && own_count == 1 { "" } else { rest.unwrap_or(name) };
+        letters += entry.len() + 3;
+        let has_room = *place < last && (letters <= LEGEND_LETTERS || *place == 0);
+        let (number, entry) = if has_room { (*place, entry) } else { (last, "others") };
+        *place += 1;
+        if !is_own {
+            package = name.split('.').next().unwrap_or(name);
+        }
+        if is_own { Hue::Own(number, entry.into()) } else { Hue::ThirdParty(number, entry.into()) }
+    };
+    areas.into_keys().map(|key| (key, hue(key))).collect()
+}
+
 impl Hue {
-    pub(super) fn of(function: &Function, category: Category) -> Hue {
-        match function.language {
-            Language::Ocaml if function.is_standard() => Hue::Standard,
-            Language::Ocaml => Hue::Ocaml,
-            Language::Native if category.is_gc() || category == Category::WriteBarrier => Hue::Gc,
-            Language::Native => Hue::Native,
-            Language::Kernel => Hue::Kernel,
-            Language::Marker if matches!(category, Category::Memory(_)) => Hue::Memory,
-            Language::Marker => Hue::Unknown,
-        }
-    }
-
-    /// Its colour, and its entry in the legend, which names the colour since inferno has no swatches.
-    fn meaning(self) -> ([u8; 3], Option<&'static str>) {
+    fn meaning(&self) -> ([u8; 3], &str) {
         match self {
-            Hue::Ocaml => ([246, 140, 56], Some("orange: your OCaml")),
-            Hue::Standard => ([240, 204, 64], Some("yellow: stdlib")),
-            Hue::Gc => ([96, 196, 132], Some("green: GC")),
-            Hue::Native => ([108, 170, 232], Some("blue: C")),
-            Hue::Kernel => ([186, 150, 226], Some("purple: kernel")),
-            Hue::Memory => ([236, 150, 180], Some("pink: kind of memory")),
-            Hue::Unknown => ([176, 176, 176], Some("grey: unknown")),
-            Hue::Neutral => ([222, 218, 208], None),
-            Hue::Grew => ([240, 96, 80], Some("red: grew")),
-            Hue::New => ([232, 108, 200], Some("pink: new")),
-            Hue::Shrank => ([84, 152, 236], Some("blue: shrank")),
-            Hue::Vanished => ([72, 200, 184], Some("teal: vanished")),
-            Hue::Unchanged => ([212, 212, 212], Some("grey: noise")),
+            Hue::Own(place, name) => {
+                (OWN[*place], if name.is_empty() { "your code" } else { name })
+            }
+            Hue::ThirdParty(place, name) => (THIRD_PARTY[*place], name),
+            Hue::Standard => ([236, 222, 150], "stdlib"),
+            Hue::Gc => ([96, 196, 132], "GC"),
+            Hue::Native => ([108, 170, 232], "C"),
+            Hue::Kernel => ([176, 140, 226], "kernel"),
+            Hue::Memory => ([236, 150, 220], "kind of memory"),
+            Hue::Unknown => ([168, 168, 168], "unknown"),
+            Hue::Neutral => ([222, 218, 208], ""),
+            Hue::Grew => ([240, 96, 80], "grew"),
+            Hue::New => ([232, 108, 200], "new"),
+            Hue::Shrank => ([84, 152, 236], "shrank"),
+            Hue::Vanished => ([72, 200, 184], "vanished"),
+            Hue::Unchanged => ([212, 212, 212], "noise"),
         }
     }
 
-    pub(super) fn legend(self) -> Option<&'static str> {
+    /// Its entry in the legend, which is empty if it has none.
+    pub(super) fn legend(&self) -> &str {
         self.meaning().1
     }
 
     /// Its colour mixed with white, where a `paleness` of 1 gives pure white.
-    pub(super) fn colour(self, paleness: f64) -> Color {
+    pub(super) fn colour(&self, paleness: f64) -> Color {
         let [r, g, b] =
             self.meaning().0.map(|value| value + (f64::from(255 - value) * paleness) as u8);
         Color { r, g, b }

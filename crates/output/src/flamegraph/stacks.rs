@@ -2,13 +2,14 @@
 
 use binary::runtime_names::{PROGRAM, START_PROGRAM};
 use indexmap::IndexMap;
-use profile::{Estimated, FunctionId, NodeId, Profile, Reshaped, Step, Tree};
+use profile::{Category, Estimated, FunctionId, NodeId, Profile, Reshaped, Step, Tree};
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
-const MAX_ROWS: usize = 60;
+/// So many rows fit on a laptop's screen.
+const MAX_ROWS: usize = 44;
 /// A stack that is too deep even when folded keeps this many of its innermost frames.
-const INNER_ROWS: usize = 16;
+const INNER_ROWS: usize = 14;
 /// Recursion is folded when more than this percentage of the weight is in stacks that are too deep.
 const TOO_DEEP_PERCENT: u128 = 3;
 
@@ -59,13 +60,22 @@ impl Stacks {
             let deep = weights.iter().filter(|(key, _)| depths[key.0.index()] as usize > MAX_ROWS);
             deep.map(|&(_, weight)| u128::from(weight)).sum()
         };
+        let reshape = |old: &Tree<Step>, new: Reshaped<Step>, mut weights: Vec<(Key, u64)>| {
+            weights.par_iter_mut().for_each(|((leaf, estimated, _), _)| {
+                (*leaf, *estimated) = new.carry(old, *leaf, *estimated);
+            });
+            (new.tree, sum(weights.into_iter()))
+        };
+        // A function that is called both through a stub and directly would make two towers.
+        let work = profile.work_of_functions();
+        let is_stub = |node| {
+            function_of(tree.label(node))
+                .is_ok_and(|id| work[id.index()].category() == Category::Stubs)
+        };
+        (tree, weights) = reshape(&tree, Reshaped::without(&tree, is_stub), weights);
         let mut notes = Vec::new();
         if too_deep(&tree, &weights) * 100 > u128::from(profile.total_weight()) * TOO_DEEP_PERCENT {
-            let folded = Reshaped::folded(&tree, function_of);
-            weights.par_iter_mut().for_each(|((leaf, estimated, _), _)| {
-                (*leaf, *estimated) = folded.carry(&tree, *leaf, *estimated);
-            });
-            (tree, weights) = (folded.tree, sum(weights.into_iter()));
+            (tree, weights) = reshape(&tree, Reshaped::folded(&tree, function_of), weights);
             notes.push("recursion folded");
         }
         if too_deep(&tree, &weights) > 0 {

@@ -1,10 +1,12 @@
 //! Choosing and ordering a report's rows.
 
-use profile::Profile;
+use profile::{Cost, Language, Profile};
 
 use super::request::{Grouping, Order, Request};
 use super::row::Row;
 use super::{calls, rows};
+
+const OWN_ROWS: usize = 10;
 
 /// A report, ready to write in any form.
 pub struct Report<'a> {
@@ -13,6 +15,9 @@ pub struct Report<'a> {
     pub(super) rows: Vec<Row<'a>>,
     /// How many rows the limit left out.
     pub(super) omitted: usize,
+    /// The user's costliest functions, if the rows are all functions. All other code's cost is charged
+    /// to their `exclusive`.
+    pub(super) own: Vec<Row<'a>>,
 }
 
 impl<'a> Report<'a> {
@@ -20,6 +25,8 @@ impl<'a> Report<'a> {
     pub fn new(profile: &'a Profile, request: &Request) -> Report<'a> {
         let mut rows = rows::all(profile, request.by);
         rows.retain(|row| row.cost.inclusive > 0);
+        let is_default = request.by == Grouping::Function && request.functions.is_none();
+        let own = if is_default { own_rows(profile, &rows, request.limit) } else { Vec::new() };
         if let Some(functions) = &request.functions {
             rows.retain(|row| {
                 row.place.is_some_and(|(id, ..)| functions.binary_search(&id).is_ok())
@@ -45,6 +52,27 @@ impl<'a> Report<'a> {
         if request.functions.is_some() && request.by == Grouping::Function {
             calls::add_to(&mut rows, profile);
         }
-        Report { profile, by: request.by, rows, omitted }
+        Report { profile, by: request.by, rows, omitted, own }
     }
+}
+
+fn own_rows<'a>(profile: &Profile, rows: &[Row<'a>], limit: Option<usize>) -> Vec<Row<'a>> {
+    let weights = profile.weights_of_nearest(&profile.own_functions());
+    let charged = |row: &Row<'a>| {
+        let exclusive = Some(weights[row.place?.0.index()]).filter(|&weight| weight > 0)?;
+        let cost = Cost { exclusive, ..row.cost };
+        Some(Row { name: row.name.clone(), cost, calls: None, ..*row })
+    };
+    let mut own: Vec<Row<'a>> = rows.iter().filter_map(charged).collect();
+    // With no other code in the profile, they would repeat the main table.
+    if rows
+        .iter()
+        .filter_map(|row| row.place)
+        .all(|(_, it, _)| it.is_own() || it.language == Language::Marker)
+    {
+        own.clear();
+    }
+    own.sort_by(|a, b| b.cost.exclusive.cmp(&a.cost.exclusive).then_with(|| a.name.cmp(&b.name)));
+    own.truncate(OWN_ROWS.min(limit.unwrap_or(OWN_ROWS)));
+    own
 }

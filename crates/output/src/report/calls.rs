@@ -72,6 +72,7 @@ pub(super) fn add_to(rows: &mut [Row<'_>], profile: &Profile) {
     });
     for ((caller, callee), weight, estimated) in pairs {
         let neighbour = |id| Neighbour {
+            id,
             name: profile.label(id),
             weight,
             estimated,

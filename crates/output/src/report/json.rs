@@ -131,6 +131,8 @@ struct Entry<'a> {
     kind: Option<&'a str>,
     file: Option<&'a str>,
     line: Option<u32>,
+    library: Option<&'a str>,
+    whose: Option<&'static str>,
     exclusive: u64,
     inclusive: u64,
     estimated: u64,
@@ -161,7 +163,7 @@ struct Site<'a> {
 }
 
 fn calls(neighbours: &[Neighbour]) -> Vec<Call<'_>> {
-    let all = neighbours.iter().map(|Neighbour { name, weight, estimated, sites }| {
+    let all = neighbours.iter().map(|Neighbour { name, weight, estimated, sites, .. }| {
         let sites =
             sites.iter().map(|(position, weight)| Site { position, weight: *weight }).collect();
         Call { name, weight: *weight, estimated: *estimated, sites }
@@ -178,6 +180,8 @@ fn entry<'a>(row: &'a Row<'_>, report: &Report<'a>, total: u64) -> Entry<'a> {
         kind: function.map(|function| kind(function.language)),
         file: function.map(|function| function.file.as_str()).filter(|file| !file.is_empty()),
         line: row.place.map(|(.., line)| line).filter(|&line| line > 0),
+        library: function.map(|function| function.library_name()),
+        whose: row.whose.or(function.and_then(super::rows::whose)),
         exclusive: row.cost.exclusive,
         inclusive: row.cost.inclusive,
         estimated: row.cost.estimated,

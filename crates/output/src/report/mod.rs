@@ -10,6 +10,7 @@ mod rows;
 mod run;
 mod style;
 mod table;
+mod tree;
 
 pub use build::Report;
 pub use csv::write_csv;
@@ -17,3 +18,4 @@ pub use json::write_json;
 pub use request::{Grouping, Order, Request};
 pub use style::Style;
 pub use table::write_text;
+pub use tree::write_tree;

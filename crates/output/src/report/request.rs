@@ -8,8 +8,10 @@ pub enum Grouping {
     /// A function.
     #[default]
     Function,
-    /// An OCaml module, or a library.
+    /// An OCaml module, or a shared object.
     Module,
+    /// An OCaml library, a shared object, the runtime or the kernel.
+    Library,
     /// A line of a function.
     Line,
     /// A kind of work.
@@ -54,6 +56,7 @@ impl Grouping {
         match self {
             Grouping::Function => "function",
             Grouping::Module => "module",
+            Grouping::Library => "library",
             Grouping::Line => "line",
             Grouping::Category => "category",
             Grouping::Process => "process",
@@ -63,6 +66,6 @@ impl Grouping {
 
     /// Whether a row is a part of stacks, and not a set of samples.
     pub(super) fn has_callees(self) -> bool {
-        matches!(self, Grouping::Function | Grouping::Module | Grouping::Line)
+        matches!(self, Grouping::Function | Grouping::Module | Grouping::Library | Grouping::Line)
     }
 }

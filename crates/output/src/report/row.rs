@@ -6,6 +6,8 @@ pub(super) struct Row<'a> {
     pub(super) name: String,
     /// The function, and the line that the row is about.
     pub(super) place: Option<(FunctionId, &'a Function, u32)>,
+    /// For a library, whose it is.
+    pub(super) whose: Option<&'static str>,
     pub(super) cost: Cost,
     pub(super) caused: Caused,
     pub(super) calls: Option<Calls>,
@@ -14,6 +16,7 @@ pub(super) struct Row<'a> {
 /// The calls between one function and another.
 #[derive(Clone)]
 pub(super) struct Neighbour {
+    pub(super) id: FunctionId,
     pub(super) name: String,
     /// The weight of the samples that have such a call, each counted once.
     pub(super) weight: u64,

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use indexmap::{IndexMap, IndexSet};
-use profile::{Caused, Cost, Frame, FunctionId, NodeId, Profile, Sample};
+use profile::{Caused, Cost, Frame, Function, FunctionId, Language, NodeId, Profile, Sample};
 use rustc_hash::FxBuildHasher;
 
 use super::request::Grouping;
@@ -28,6 +28,15 @@ pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {
                     false => (module.into(), None),
                 };
             of_frames(profile, |frame| key(frame.function), name)
+        }
+        Grouping::Library => {
+            let key = |id| (profile.function(id).library_name(), whose(profile.function(id)));
+            let mut rows =
+                of_frames(profile, |frame| key(frame.function), |(name, _)| (name.into(), None));
+            let keys: IndexSet<_, FxBuildHasher> =
+                profile.frames().map(|frame| key(frame.function)).collect();
+            rows.iter_mut().zip(keys).for_each(|(row, (_, whose))| row.whose = whose);
+            rows
         }
         Grouping::Line => of_frames(
             profile,
@@ -73,7 +82,19 @@ pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {
     }
 }
 
-type Description<'a> = (String, Option<(FunctionId, &'a profile::Function, u32)>);
+/// Whose code the function is, unless it is a marker.
+pub(super) fn whose(function: &Function) -> Option<&'static str> {
+    Some(match function.language {
+        _ if function.is_own() => "own",
+        Language::Marker => return None,
+        _ if function.library_name() == "stdlib" => "standard",
+        Language::Ocaml if !function.is_standard() => "third-party",
+        Language::Ocaml | Language::Native if function.library.is_empty() => "runtime",
+        _ => "system",
+    })
+}
+
+type Description<'a> = (String, Option<(FunctionId, &'a Function, u32)>);
 
 fn of_frames<'a, K: Copy + Eq + Hash>(
     profile: &'a Profile,
@@ -88,7 +109,7 @@ fn of_frames<'a, K: Copy + Eq + Hash>(
         rayon::join(|| profile.costs(count, group_of), || profile.caused(count, group_of));
     let row = |((key, cost), caused)| {
         let (name, place) = describe(key);
-        Row { name, place, cost, caused, calls: None }
+        Row { name, place, whose: None, cost, caused, calls: None }
     };
     keys.into_iter().zip(costs).zip(caused).map(row).collect()
 }
@@ -106,7 +127,14 @@ fn of_samples<'a, K: Eq + Hash>(
     }
     let row = |(weight, last): (u64, &Sample)| {
         let cost = Cost { exclusive: weight, inclusive: weight, estimated: 0 };
-        Row { name: name(last), place: None, cost, caused: Caused::default(), calls: None }
+        Row {
+            name: name(last),
+            place: None,
+            whose: None,
+            cost,
+            caused: Caused::default(),
+            calls: None,
+        }
     };
     groups.into_values().map(row).collect()
 }

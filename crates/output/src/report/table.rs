@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use profile::Profile;
 use unicode_width::UnicodeWidthStr;
 
 use super::build::Report;
@@ -15,78 +16,170 @@ use crate::text::{amount, blocks, count, measured, origin, printable, samples};
 const MAX_NAME_WIDTH: usize = 60;
 const MAX_SITES: usize = 3;
 
+/// A column of shares: its heading, its width, whether large shares are coloured, and a row's weight.
+type Column = (&'static str, usize, bool, fn(&Row<'_>) -> u64);
+
+/// The first two are always shown, and the others only if some row has a weight in them.
+const COLUMNS: [Column; 5] = [
+    ("exclusive", 9, true, |row| row.cost.exclusive),
+    ("inclusive", 9, false, |row| row.cost.inclusive),
+    ("estimated", 9, false, |row| row.cost.estimated),
+    ("gc", 7, true, |row| row.caused.gc),
+    ("runtime", 7, true, |row| row.caused.runtime),
+];
+
 /// Writes the report as aligned text.
 pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    let (profile, total) = (report.profile, report.profile.total_weight());
-    let note = |row: &Row<'_>| match (report.by, row.place) {
-        (Grouping::Line, Some((id, _, line @ 1..))) => {
-            format!("{}  {}", profile.label(id), blocks(profile.blocks(id, line))).trim_end().into()
-        }
-        (_, Some((_, function, _))) => origin(function),
-        _ => String::new(),
-    };
-    let width = report
-        .rows
-        .iter()
-        .map(|row| printable(&row.name).width())
-        .max()
-        .unwrap_or(0)
-        .clamp(8, MAX_NAME_WIDTH);
-    let samples = samples(profile.sample_count(), profile.event().unit);
-    writeln!(
-        out,
-        "{}{}",
-        measured(profile),
-        samples.map_or(String::new(), |it| format!(" in {it}"))
-    )?;
+    write_run(report.profile, style, out)?;
+    write_growth(report, style, out)?;
+    let table = Table { report, names: report.profile.shown_names(), style };
+    table.write(&report.rows, ("exclusive", report.by.name()), out)?;
+    if report.omitted > 0 {
+        writeln!(out, "… and {} more; --limit 0 shows all", count(report.omitted as u64))?;
+    }
+    if !report.own.is_empty() {
+        let heading = "Your own code, charged with all other code that it calls (--only-own):";
+        writeln!(out, "\n{}", style.shorten(0, heading))?;
+        table.write(&report.own, ("charged", "function"), out)?;
+    }
+    Ok(())
+}
+
+/// Writes what was measured, and what is known of the run.
+pub(super) fn write_run(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    let measured = measured(profile);
+    let samples =
+        samples(profile.sample_count(), profile.event().unit).filter(|it| !measured.ends_with(it));
+    writeln!(out, "{measured}{}", samples.map_or(String::new(), |it| format!(" in {it}")))?;
     let facts = run::facts(profile);
     let indent = facts.iter().map(|(heading, _)| heading.len() + 2).max().unwrap_or(0);
     for (heading, text) in facts {
         let heading = format!("{heading}:");
         writeln!(out, "{heading:indent$}{}", style.shorten(indent, &text))?;
     }
-    writeln!(out)?;
-    write_growth(report, style, out)?;
-    let numbers = if report.by.has_callees() {
-        "exclusive inclusive estimated      gc runtime  "
-    } else {
-        "    share          amount  "
-    };
-    let note_heading = match report.by {
-        Grouping::Function => "source",
-        Grouping::Line => "function",
-        _ => "",
-    };
-    let heading = Style { is_coloured: false, ..style }.tail(
-        numbers.len(),
-        report.by.name(),
-        width,
-        note_heading,
-    );
-    writeln!(out, "{}", style.paint("1", &format!("{numbers}{heading}")))?;
-    for row in &report.rows {
-        let exclusive = style.share(row.cost.exclusive, total, 9);
-        if report.by.has_callees() {
+    writeln!(out)
+}
+
+struct Table<'a> {
+    report: &'a Report<'a>,
+    /// Each function's name as it is shown.
+    names: Vec<String>,
+    style: Style,
+}
+
+impl Table<'_> {
+    fn name<'a>(&'a self, row: &'a Row<'_>) -> &'a str {
+        match row.place {
+            Some((id, _, line)) if self.report.by == Grouping::Function || line == 0 => {
+                &self.names[id.index()]
+            }
+            _ => &row.name,
+        }
+    }
+
+    fn note(&self, row: &Row<'_>) -> String {
+        match (self.report.by, row.place) {
+            (Grouping::Line, Some((id, _, line @ 1..))) => {
+                let sizes = blocks(self.report.profile.blocks(id, line));
+                format!("{}  {sizes}", self.names[id.index()]).trim_end().into()
+            }
+            (_, Some((_, function, _))) => origin(function),
+            _ => row.whose.unwrap_or_default().into(),
+        }
+    }
+
+    /// `first` is the heading of the first column, and `subject` that of the names.
+    fn write(
+        &self,
+        rows: &[Row<'_>],
+        (first, subject): (&str, &str),
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let Table { report: &Report { profile, by, .. }, style, .. } = *self;
+        let (total, plain) = (profile.total_weight(), Style { is_coloured: false, ..style });
+        let widths = rows.iter().map(|row| printable(self.name(row)).width());
+        let width = widths.max().unwrap_or(0).clamp(8, MAX_NAME_WIDTH);
+        let optional =
+            COLUMNS[2..].iter().filter(|column| rows.iter().any(|row| column.3(row) > 0));
+        let columns: Vec<&Column> = COLUMNS[..2].iter().chain(optional).collect();
+        let others = columns[1..].iter().map(|(heading, width, ..)| format!("{heading:>width$} "));
+        let numbers = match by.has_callees() {
+            true => format!("{first:>9} {} ", others.collect::<String>()),
+            false => "    share          amount  ".into(),
+        };
+        let note_heading = match by {
+            _ if rows.iter().all(|row| self.note(row).is_empty()) => "",
+            Grouping::Line => "function",
+            Grouping::Library => "whose",
+            _ => "source",
+        };
+        let heading = plain.tail(numbers.len(), subject, width, note_heading);
+        writeln!(out, "{}", style.paint("1", &format!("{numbers}{heading}")))?;
+        for row in rows {
+            for &&(_, width, is_hot, weight) in
+                columns.iter().take(if by.has_callees() { 5 } else { 1 })
+            {
+                write!(
+                    out,
+                    "{} ",
+                    if is_hot { style } else { plain }.share(weight(row), total, width)
+                )?;
+            }
+            if !by.has_callees() {
+                write!(out, "{:>15} ", amount(row.cost.exclusive, profile.event().unit))?;
+            }
+            writeln!(
+                out,
+                " {}",
+                style.tail(numbers.len(), self.name(row), width, &self.note(row))
+            )?;
+            if let Some(calls) = &row.calls {
+                self.write_neighbours("called by", &calls.callers, row, out)?;
+                self.write_neighbours("calls", &calls.callees, row, out)?;
+                writeln!(out)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_neighbours(
+        &self,
+        heading: &str,
+        neighbours: &[Neighbour],
+        row: &Row<'_>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let (style, total) = (self.style, self.report.profile.total_weight());
+        let has_estimates = neighbours.iter().any(|neighbour| neighbour.estimated > 0);
+        let numbers =
+            format!("    of it    of all {} ", if has_estimates { "estimated " } else { "" });
+        if !neighbours.is_empty() {
+            writeln!(out, "\n{}", style.paint("1", &format!("{numbers}{heading}")))?;
+        }
+        let widths = neighbours.iter().map(|it| printable(&self.names[it.id.index()]).width());
+        let width = widths.max().unwrap_or(0).min(MAX_NAME_WIDTH);
+        for Neighbour { id, weight, estimated, sites, .. } in neighbours {
+            let mut shown: Vec<&str> =
+                sites.iter().take(MAX_SITES).map(|(site, _)| site.as_str()).collect();
+            shown.extend((sites.len() > MAX_SITES).then_some("…"));
             let plain = Style { is_coloured: false, ..style };
-            let [inclusive, estimated] =
-                [row.cost.inclusive, row.cost.estimated].map(|part| plain.share(part, total, 9));
-            let [gc, runtime] =
-                [row.caused.gc, row.caused.runtime].map(|part| style.share(part, total, 7));
-            write!(out, "{exclusive} {inclusive} {estimated} {gc} {runtime}  ")?;
-        } else {
-            write!(out, "{exclusive} {:>15}  ", amount(row.cost.exclusive, profile.event().unit))?;
+            write!(
+                out,
+                "{} {} ",
+                style.share(*weight, row.cost.inclusive, 9),
+                plain.share(*weight, total, 9)
+            )?;
+            if has_estimates {
+                write!(out, "{} ", plain.share(*estimated, total, 9))?;
+            }
+            writeln!(
+                out,
+                " {}",
+                style.tail(numbers.len(), &self.names[id.index()], width, &shown.join(", "))
+            )?;
         }
-        writeln!(out, "{}", style.tail(numbers.len(), &row.name, width, &note(row)))?;
-        if let Some(calls) = &row.calls {
-            write_neighbours("called by", &calls.callers, (row, total), style, out)?;
-            write_neighbours("calls", &calls.callees, (row, total), style, out)?;
-            writeln!(out)?;
-        }
+        Ok(())
     }
-    if report.omitted > 0 {
-        writeln!(out, "… and {} more; --limit 0 shows all", count(report.omitted as u64))?;
-    }
-    Ok(())
 }
 
 /// For page faults: each kind of memory, and the functions that touched most of it.
@@ -122,40 +215,4 @@ fn write_growth(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::R
         causes.try_for_each(|&(id, bytes)| row(bytes, &format!("  {}", profile.label(id))))?;
     }
     writeln!(out)
-}
-
-fn write_neighbours(
-    heading: &str,
-    neighbours: &[Neighbour],
-    (row, total): (&Row<'_>, u64),
-    style: Style,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    const NUMBERS: &str = "    of it    of all estimated  ";
-    if !neighbours.is_empty() {
-        writeln!(out, "\n{}", style.paint("1", &format!("{NUMBERS}{heading}")))?;
-    }
-    let width = neighbours
-        .iter()
-        .map(|neighbour| printable(&neighbour.name).width())
-        .max()
-        .unwrap_or(0)
-        .min(MAX_NAME_WIDTH);
-    for Neighbour { name, weight, estimated, sites } in neighbours {
-        let mut shown: Vec<&str> =
-            sites.iter().take(MAX_SITES).map(|(site, _)| site.as_str()).collect();
-        shown.extend((sites.len() > MAX_SITES).then_some("…"));
-        let plain = Style { is_coloured: false, ..style };
-        let (of_it, of_all, estimated) = (
-            style.share(*weight, row.cost.inclusive, 9),
-            plain.share(*weight, total, 9),
-            plain.share(*estimated, total, 9),
-        );
-        writeln!(
-            out,
-            "{of_it} {of_all} {estimated}  {}",
-            style.tail(NUMBERS.len(), name, width, &shown.join(", "))
-        )?;
-    }
-    Ok(())
 }

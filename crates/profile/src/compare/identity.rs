@@ -21,7 +21,7 @@ pub(super) struct Identities {
 pub(super) fn stable_name(function: &Function) -> (String, Option<u32>) {
     let name = function.name.as_str();
     if let Some((binary, _)) = name.split_once("+0x").filter(|_| name.starts_with('[')) {
-        let is_program = function.library.is_empty();
+        let is_program = function.library.is_empty() || function.language == Language::Ocaml;
         return (if is_program { "[runtime and C]".into() } else { format!("{binary}]") }, None);
     }
     if function.language != Language::Ocaml {

@@ -1,12 +1,15 @@
 //! Comparing the runs of two builds.
 
+mod causes;
 mod identity;
 mod noise;
+mod runs;
 mod union;
 
 use binary::runtime_names::{is_c_call, is_runtime};
-pub use noise::{Change, Verdict};
-use noise::{NoiseModel, alpha};
+pub use causes::Cause;
+pub use noise::{Change, MAX_RUNS, Verdict};
+use noise::{NoiseModel, Sum, alpha};
 use rayon::prelude::*;
 use union::Union;
 
@@ -65,6 +68,15 @@ pub struct Regression {
     pub percent: f64,
 }
 
+/// The comparison cannot see a growth as small as `--fail-above` asks for.
+#[derive(Clone, Copy, Debug)]
+pub struct Inconclusive {
+    /// The margin as a percentage of the old total.
+    pub margin_percent: f64,
+    /// How many runs a side would be enough, unless that is more than [`MAX_RUNS`].
+    pub runs_needed: Option<usize>,
+}
+
 /// Two builds side by side.
 #[derive(Debug)]
 pub struct Comparison {
@@ -103,16 +115,27 @@ impl Comparison {
         let weigh = |(run, ids): &(Profile, Vec<FunctionId>)| {
             let groups: Vec<usize> =
                 run.frames().map(|frame| ids[frame.function.index()].index()).collect();
-            (
-                run.costs(count, |node| groups[run.tree.label(node).index()]),
-                run.weight_by_category(),
-            )
+            let costs = |samples: &[Sample]| {
+                run.costs_in(samples, count, |node| groups[run.tree.label(node).index()], |it| it)
+            };
+            let squares =
+                noise::squared(run).map(|(samples, heaviest)| (costs(&samples), heaviest));
+            ((costs(run.samples()), squares), run.weight_by_category())
         };
-        let (costs, by_category): (Vec<Vec<Cost>>, Vec<_>) = runs.par_iter().map(weigh).unzip();
-        let exclusive =
-            noise.changes(count, |id, run| costs[run][id].exclusive as f64, alpha::EXCLUSIVE);
-        let inclusive =
-            noise.changes(count, |id, run| costs[run][id].inclusive as f64, alpha::INCLUSIVE);
+        let (costs, by_category): (Vec<_>, Vec<_>) = runs.par_iter().map(weigh).unzip();
+        let changes = |part: fn(&Cost) -> u64, alpha| {
+            let sum = |id: usize, run: usize| {
+                let (costs, squares) = &costs[run];
+                let weight = part(&costs[id]) as f64;
+                let typical = |(squares, heaviest): &(Vec<Cost>, f64)| {
+                    heaviest * part(&squares[id]) as f64 / weight.max(1.0)
+                };
+                Sum { weight, sample_weight: squares.as_ref().map(typical) }
+            };
+            noise.changes(count, sum, alpha)
+        };
+        let exclusive = changes(|cost| cost.exclusive, alpha::EXCLUSIVE);
+        let inclusive = changes(|cost| cost.inclusive, alpha::INCLUSIVE);
         let compare = |id: FunctionId| Compared {
             id,
             old_name: union.old_names[id.index()].take(),
@@ -205,6 +228,32 @@ impl Comparison {
         let with_callees = callers.filter_map(|f| Some((Some(f.id), growth(f.inclusive)?)));
         let all = whole.map(|percent| (None, percent)).into_iter().chain(own).chain(with_callees);
         all.map(|(function, percent)| Regression { function, percent }).collect()
+    }
+
+    /// Says so if the margin is wider than `limit` percent of the old total. That is the whole program's
+    /// margin, or where shares are compared, the widest of a function's own cost.
+    pub fn inconclusive(&self, limit: f64) -> Option<Inconclusive> {
+        let widest =
+            self.compared.iter().max_by(|a, b| a.exclusive.margin.total_cmp(&b.exclusive.margin));
+        let function = widest.filter(|_| self.compares_shares);
+        let change = function.map_or(self.whole, |function| function.exclusive);
+        let margin_percent = self.percent_of_old(change.margin);
+        let weight = |(run, ids): &(Profile, Vec<FunctionId>)| {
+            let is_counted = |sample: &&Sample| {
+                let leaf = run.frame_at(run.running(sample.stack)).function;
+                function.is_none_or(|function| ids[leaf.index()] == function.id)
+            };
+            run.samples().iter().filter(is_counted).map(|sample| sample.weight as f64).sum()
+        };
+        let runs_needed = || {
+            let weights: Vec<f64> = self.runs.iter().map(weight).collect();
+            let alpha = function.map_or(alpha::WHOLE, |_| {
+                alpha::EXCLUSIVE * (change.before + change.after) / 200.0
+            });
+            self.noise.runs_for(&weights, alpha, change.margin * limit / margin_percent)
+        };
+        (margin_percent > limit)
+            .then(|| Inconclusive { margin_percent, runs_needed: runs_needed() })
     }
 
     fn overlay_scale(&self, run: usize) -> f64 {

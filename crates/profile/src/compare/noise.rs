@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use rustc_hash::FxHashMap;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use crate::{MILLION, Profile, Unit};
+use crate::{MILLION, Profile, Sample, Unit};
 
 /// The significance level of each family of tests. Together they make 5%.
 pub(super) mod alpha {
@@ -18,6 +18,9 @@ pub(super) mod alpha {
     pub(crate) const INCLUSIVE: f64 = 0.015;
     pub(crate) const CATEGORIES: f64 = 0.005;
 }
+
+/// No more runs a side than this are advised.
+pub const MAX_RUNS: usize = 1000;
 
 /// What a change amounts to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +60,20 @@ impl Change {
     }
 }
 
+/// A cost in one run.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sum {
+    pub(super) weight: f64,
+    /// The weight of the sample that a typical unit of it is in, if the run's samples differ in that.
+    pub(super) sample_weight: Option<f64>,
+}
+
+impl From<f64> for Sum {
+    fn from(weight: f64) -> Sum {
+        Sum { weight, sample_weight: None }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Run {
     total: f64,
@@ -69,8 +86,9 @@ pub(super) struct NoiseModel {
     runs: Vec<Run>,
     old_runs: usize,
     compares_shares: bool,
-    /// A cache of the normal and Student's quantiles, by the rounded logarithm of alpha.
-    quantiles: Mutex<FxHashMap<i32, (f64, f64)>>,
+    /// A cache of the normal and Student's quantiles, by the rounded logarithm of alpha and the
+    /// degrees of freedom.
+    quantiles: Mutex<FxHashMap<(i32, usize), (f64, f64)>>,
 }
 
 impl NoiseModel {
@@ -96,19 +114,20 @@ impl NoiseModel {
 
     /// The changes of `count` costs, which share the significance level `alpha`. `weight` takes the
     /// index of a cost and of a run.
-    pub(super) fn changes(
+    pub(super) fn changes<S: Into<Sum>>(
         &self,
         count: usize,
-        weight: impl Fn(usize, usize) -> f64,
+        weight: impl Fn(usize, usize) -> S,
         alpha: f64,
     ) -> Vec<Change> {
         let size = |cost: usize| {
-            (0..self.runs.len()).map(|run| weight(cost, run) * self.scale(run)).sum::<f64>()
+            let runs = 0..self.runs.len();
+            runs.map(|run| weight(cost, run).into().weight * self.scale(run)).sum::<f64>()
         };
         let sizes: Vec<f64> = (0..count).map(size).collect();
         let all: f64 = sizes.iter().sum();
         let change = |(cost, size): (usize, f64)| match size > 0.0 {
-            true => self.change(|run| weight(cost, run), alpha * size / all),
+            true => self.change(|run| weight(cost, run).into(), alpha * size / all),
             false => Change::default(),
         };
         sizes.into_iter().enumerate().map(change).collect()
@@ -116,56 +135,106 @@ impl NoiseModel {
 
     /// The margin is the wider of two: from the variation between runs, and from sampling. A few
     /// runs can agree by luck more closely than their samples allow.
-    fn change(&self, weight: impl Fn(usize) -> f64, alpha: f64) -> Change {
-        let sides = [0..self.old_runs, self.old_runs..self.runs.len()];
-        let means =
-            sides.clone().map(|runs| runs.map(|run| weight(run) * self.scale(run)).sum::<f64>());
-        let (mut squares, mut sampling) = (0.0, 0.0);
-        for (runs, mean) in sides.clone().into_iter().zip(means) {
-            for run in runs {
-                let Run { total, sample_weight } = self.runs[run];
-                squares += (weight(run) * self.unit(run) - mean).powi(2);
-                // A count of samples is Poisson, and a share of them binomial.
-                let rest =
-                    if self.compares_shares { 1.0 - weight(run) / total.max(1.0) } else { 1.0 };
-                sampling += (weight(run) * rest).max(sample_weight)
-                    * sample_weight
-                    * self.scale(run).powi(2);
-            }
-        }
-        let freedom = (self.runs.len() - 2).max(1) as f64;
-        let between =
-            squares / freedom * sides.map(|runs| 1.0 / runs.len() as f64).iter().sum::<f64>();
-        let (normal, student) = self.quantiles(alpha, freedom);
-        let margin = (student * between.sqrt()).max(normal * sampling.sqrt());
-        Change { before: means[0], after: means[1], margin }
+    fn change(&self, sum: impl Fn(usize) -> Sum, alpha: f64) -> Change {
+        let values: Vec<f64> =
+            (0..self.runs.len()).map(|run| sum(run).weight * self.unit(run)).collect();
+        let change = self.between_runs(&values, alpha);
+        let sampling = self.sampling_variance(sum, |run| self.scale(run).powi(2));
+        Change { margin: change.margin.max(self.quantiles(alpha, 0).0 * sampling.sqrt()), ..change }
+    }
+
+    /// The change in a value that each run has, with Student's margin.
+    pub(super) fn between_runs(&self, values: &[f64], alpha: f64) -> Change {
+        let ([before, after], variance) = self.means_and_variance(values);
+        let [old, new] = [self.old_runs, values.len() - self.old_runs].map(|runs| runs as f64);
+        let student = self.quantiles(alpha, values.len() - 2).1;
+        Change { before, after, margin: student * (variance * (1.0 / old + 1.0 / new)).sqrt() }
+    }
+
+    /// Each side's mean, and the pooled variance of a run around its side's.
+    fn means_and_variance(&self, values: &[f64]) -> ([f64; 2], f64) {
+        let sides = <[&[f64]; 2]>::from(values.split_at(self.old_runs));
+        let means = sides.map(|side| side.iter().sum::<f64>() / side.len() as f64);
+        let squares =
+            |side: usize| sides[side].iter().map(|it| (it - means[side]).powi(2)).sum::<f64>();
+        (means, (squares(0) + squares(1)) / (values.len() - 2).max(1) as f64)
+    }
+
+    /// The sum of each run's variance from sampling, times its `factor`.
+    fn sampling_variance(&self, sum: impl Fn(usize) -> Sum, factor: impl Fn(usize) -> f64) -> f64 {
+        let variance = |(index, run): (usize, &Run)| {
+            let Sum { weight, sample_weight } = sum(index);
+            // A count of samples is Poisson, and a share of them binomial.
+            let rest = if self.compares_shares { 1.0 - weight / run.total.max(1.0) } else { 1.0 };
+            let variance = weight * rest * sample_weight.unwrap_or(run.sample_weight);
+            variance.max(run.sample_weight.powi(2)) * factor(index)
+        };
+        self.runs.iter().enumerate().map(variance).sum()
+    }
+
+    /// How many runs a side would bring a cost's margin within `wanted`, if they vary as these do.
+    pub(super) fn runs_for(&self, weights: &[f64], alpha: f64, wanted: f64) -> Option<usize> {
+        let values: Vec<f64> =
+            weights.iter().enumerate().map(|(run, it)| it * self.unit(run)).collect();
+        let between = 2.0 * self.means_and_variance(&values).1;
+        let sampling = self
+            .sampling_variance(|run| weights[run].into(), |run| self.scale(run) * self.unit(run));
+        let is_enough = |&runs: &usize| {
+            let (normal, student) = self.quantiles(alpha, 2 * runs - 2);
+            (student * between.sqrt()).max(normal * sampling.sqrt()) / (runs as f64).sqrt()
+                <= wanted
+        };
+        (self.old_runs.min(weights.len() - self.old_runs) + 1..=MAX_RUNS).find(is_enough)
     }
 
     /// Computing a quantile is slow, so alpha is rounded down and the result is cached.
-    fn quantiles(&self, alpha: f64, freedom: f64) -> (f64, f64) {
+    fn quantiles(&self, alpha: f64, freedom: usize) -> (f64, f64) {
         const STEPS_TO_HALVE: f64 = 4.0;
         let step = (alpha.max(1e-12).log2() * STEPS_TO_HALVE).floor();
         let mut known = self.quantiles.lock().unwrap_or_else(PoisonError::into_inner);
-        *known.entry(step as i32).or_insert_with(|| {
+        *known.entry((step as i32, freedom)).or_insert_with(|| {
             let tail = (step / STEPS_TO_HALVE).exp2() / 2.0;
-            let student =
-                StudentsT::new(0.0, 1.0, freedom).map_or(f64::MAX, |t| -t.inverse_cdf(tail));
+            let student = StudentsT::new(0.0, 1.0, freedom.max(1) as f64)
+                .map_or(f64::MAX, |t| -t.inverse_cdf(tail));
             (-Normal::standard().inverse_cdf(tail), student)
         })
     }
 }
 
-/// The weight of one sample. Folded stacks do not say whether their numbers count samples or
+/// For allocation, whose samples differ much in weight: the samples with the squares of their weights
+/// over the heaviest one's, and that one's. It is `None` if samples far apart in time were added up.
+pub(super) fn squared(profile: &Profile) -> Option<(Vec<Sample>, f64)> {
+    let samples = profile.samples();
+    if !profile.event().is_allocation() || samples.iter().any(|sample| sample.time == 0) {
+        return None;
+    }
+    let each = |sample: &Sample| sample.weight as f64 / sample.count.max(1) as f64;
+    let heaviest = samples.iter().map(each).fold(1.0, f64::max);
+    let square = |sample: &Sample| Sample {
+        weight: (sample.weight as f64 * each(sample) / heaviest).ceil() as u64,
+        ..*sample
+    };
+    Some((samples.iter().map(square).collect(), heaviest))
+}
+
+/// The weight of a typical sample. Folded stacks do not say whether their numbers count samples or
 /// periods, and taking nanoseconds for samples would make every change look certain.
 fn sample_weight(profile: &Profile) -> f64 {
     /// A larger total is taken to be a sum of periods.
     const MOST_SAMPLES: u64 = 10_000_000;
-    /// Allocation samples grow heavier as a run goes on, up to this many times their mean.
+    /// Allocation samples grow heavier as a run goes on, up to this many times their mean. That
+    /// stands in where they have been added up.
     const HEAVIEST_TO_MEAN: f64 = 5.0;
     let (total, count) = (profile.total_weight(), profile.sample_count());
     let mean = total as f64 / count.max(1) as f64;
-    if profile.event().unit == Unit::Bytes && !profile.event().is_growth() {
-        return HEAVIEST_TO_MEAN * mean;
+    if profile.event().is_allocation() {
+        return match squared(profile) {
+            Some((samples, heaviest)) => {
+                let squares: u64 = samples.iter().map(|sample| sample.weight).sum();
+                heaviest * squares as f64 / total.max(1) as f64
+            }
+            None => HEAVIEST_TO_MEAN * mean,
+        };
     }
     let one = match profile.event().unit {
         Unit::Millionths => MILLION,
@@ -199,7 +268,8 @@ mod tests {
             weights.iter().map(|&weight| Profile::of(&[("f", weight), ("g", 1)])).collect()
         };
         let weights = [old, new].concat();
-        NoiseModel::new(&[runs(old), runs(new)], false).change(|run| weights[run] as f64, alpha)
+        NoiseModel::new(&[runs(old), runs(new)], false)
+            .change(|run| (weights[run] as f64).into(), alpha)
     }
 
     #[test]
@@ -219,12 +289,20 @@ mod tests {
     }
 
     #[test]
+    fn the_runs_that_are_needed_follow_the_sampling_error() {
+        let runs = || vec![Profile::of(&[("f", 99), ("g", 1)])];
+        // 2.576 × √(200 / n) is at most 5 from 54 runs on.
+        let needed = NoiseModel::new(&[runs(), runs()], false).runs_for(&[100.0; 2], 0.0101, 5.0);
+        assert!((54..=56).contains(&needed.unwrap()), "{needed:?}");
+    }
+
+    #[test]
     fn runs_that_agree_by_luck_prove_nothing() {
         assert_eq!(judged(&[3, 3], &[6, 6], 0.05).verdict(), Verdict::Noise);
     }
 
     #[test]
-    fn the_heaviest_samples_of_allocation_set_the_margin() {
+    fn the_real_weights_of_allocation_set_the_margin() {
         // As `record --alloc` takes them: each stands for a 200th of the bytes before it.
         let totals = std::iter::successors(Some(1_000_000), |total| Some(total + total / 200));
         let weights =
@@ -235,6 +313,8 @@ mod tests {
         profile.samples_mut().iter_mut().for_each(|sample| sample.count = 1);
         let heaviest = weights[weights.len() - 1].1 as f64;
         assert!((1.0..1.5).contains(&(sample_weight(&profile) / heaviest)));
+        // The weights grow evenly with the bytes, so a typical byte is in one of half the last weight.
+        assert!((0.49..0.52).contains(&(sample_weight(&profile.at_times(1..)) / heaviest)));
     }
 
     #[test]

@@ -131,7 +131,7 @@ impl Named {
             }
             Named::Plain(function, inlined) => {
                 let function = profile.add_function(Function::clone(function));
-                let frame = Frame { function, line: 0, inlined: *inlined, address };
+                let frame = Frame { function, line: 0, inlined: *inlined, address, charged: None };
                 return added.push(profile.add_frame(frame));
             }
         };
@@ -155,7 +155,13 @@ impl Named {
                     .in_program(&sources.programs.name(module.path()));
                     (profile.add_function(function), Arc::clone(&frame.function))
                 });
-            profile.add_frame(Frame { function, line: frame.line, inlined: depth > 0, address })
+            profile.add_frame(Frame {
+                function,
+                line: frame.line,
+                inlined: depth > 0,
+                address,
+                charged: None,
+            })
         };
         added.extend(frames.iter().enumerate().map(add));
         let innermost = profile.frame(added[added.len() - 1]);

@@ -1,0 +1,73 @@
+//! Giving each OCaml function its library and its owner.
+
+use std::path::Path;
+
+use profile::{Function, Language, Owner, Profile};
+use rustc_hash::FxHashMap;
+
+use crate::project::{Project, Unit};
+use crate::units::possible_units;
+use crate::{dune, installed};
+
+/// The units of the libraries that come with the compiler, which we know even where it is not installed.
+const COMPILERS_OWN: [(&str, &str); 5] = [
+    ("Unix", "unix"),
+    ("UnixLabels", "unix"),
+    ("Str", "str"),
+    ("Thread", "threads"),
+    ("Dynlink", "dynlink"),
+];
+
+impl Project {
+    /// Gives a library and an owner to each function that needs them and has none yet.
+    pub fn assign_libraries(&self, profile: &mut Profile) {
+        let mut known = FxHashMap::default();
+        for id in profile.function_ids() {
+            let function = profile.function_mut(id);
+            if function.language == Language::Ocaml
+                && function.owner == Owner::Unknown
+                && !function.is_standard()
+            {
+                let key =
+                    (possible_units(function), function.file.clone(), function.program.clone());
+                (function.library, function.owner) =
+                    known.entry(key).or_insert_with(|| self.library_of(function)).clone();
+            }
+        }
+    }
+
+    fn library_of(&self, function: &Function) -> (String, Owner) {
+        let of_compiler = COMPILERS_OWN.iter().find(|(unit, _)| *unit == first_module(function));
+        let (name, is_own) = match (self.unit_of(function), of_compiler) {
+            (Some(Unit::Built(tree, cmx)), _) => (dune::library_of(cmx), !tree.is_vendored(cmx)),
+            (_, Some(&(_, library))) => (Some(library.into()), false),
+            (Some(Unit::Installed(cmx)), _) => (installed::library_of(cmx), false),
+            // A project's tree has all of its units.
+            (None, _) => (None, self.trees().is_empty()),
+        };
+        let name = name.or_else(|| wrapping_library(function)).or_else(|| match is_own {
+            true => source_directory(function),
+            false if function.program.is_empty() => Some(first_module(function).to_lowercase()),
+            false => Some(function.program.clone()),
+        });
+        (name.unwrap_or_default(), if is_own { Owner::User } else { Owner::Other })
+    }
+}
+
+fn first_module(function: &Function) -> String {
+    possible_units(function).pop().unwrap_or_default()
+}
+
+/// dune puts a library's name before its units' own, so `Re.Core.exec` in `core.ml` is of `re`.
+fn wrapping_library(function: &Function) -> Option<String> {
+    let stem = Path::new(&function.file).file_stem()?.to_str()?;
+    let mut modules = function.module().split('.');
+    let (first, second) = (modules.next()?, modules.next()?);
+    (second.eq_ignore_ascii_case(stem) && !first.eq_ignore_ascii_case(stem))
+        .then(|| first.to_lowercase())
+}
+
+fn source_directory(function: &Function) -> Option<String> {
+    let directory = Path::new(function.file.trim_start_matches("./")).parent()?;
+    directory.is_relative().then(|| directory.to_string_lossy().into_owned())
+}
