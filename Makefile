@@ -1,6 +1,8 @@
 .PHONY: build dist install demo test test-live lint bench
 
 TOOL := target/release/ocaml-callgraph
+OCAML_CALLGRAPH_TOOLS ?= $(HOME)/.cache/ocaml-callgraph
+WITH_NODE := PATH=$(OCAML_CALLGRAPH_TOOLS)/node/bin:$(OCAML_CALLGRAPH_TOOLS)/lint/node_modules/.bin:$$PATH
 
 build:
 	cargo build --release --locked
@@ -19,7 +21,7 @@ demo: build
 test:
 	cargo test --workspace --locked
 
-# These two need what .ci/install-tools installs; the second, with --bench.
+# These three need what .ci/install-tools installs; the second, with --bench.
 test-live:
 	cargo test --workspace --locked --features live --test live
 
@@ -30,3 +32,5 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets --all-features -- -D warnings
 	cargo check --workspace --locked
+	$(WITH_NODE) NODE_PATH=$(OCAML_CALLGRAPH_TOOLS)/lint/node_modules eslint --config .ci/eslint.config.cjs crates
+	$(WITH_NODE) tsc --project .ci/tsconfig.json

@@ -56,7 +56,8 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
     let comparison = Comparison::new(sides, arguments.normalize);
     let endings = unlike_endings(&comparison);
     let are_known = comparison.exits().iter().all(|exits| !exits.is_empty());
-    if let Some(endings) = endings.as_ref().filter(|_| are_known && arguments.fail_above.is_some()) {
+    if let Some(endings) = endings.as_ref().filter(|_| are_known && arguments.fail_above.is_some())
+    {
         bail!(
             "{endings}, so the gate cannot judge them; mend the runs that failed, and record them again"
         );

@@ -10,28 +10,35 @@ use crate::units::possible_units;
 use crate::{dune, installed};
 
 /// The units of the libraries that come with the compiler, which we know even where it is not installed.
-const COMPILERS_OWN: [(&str, &str); 5] = [
+const COMPILERS_OWN: [(&str, &str); 6] = [
     ("Unix", "unix"),
     ("UnixLabels", "unix"),
     ("Str", "str"),
     ("Thread", "threads"),
     ("Dynlink", "dynlink"),
+    ("Dynlink_common", "dynlink"),
 ];
 
 impl Project {
     /// Gives a library and an owner to each function that needs them and has none yet.
     pub fn assign_libraries(&self, profile: &mut Profile) {
         let mut known = FxHashMap::default();
+        // In a stripped binary, a function that makes no call has no file, but others of its module do.
+        let placed =
+            profile.function_ids().map(|id| profile.function(id)).filter(|it| !it.file.is_empty());
+        let files: FxHashMap<String, String> =
+            placed.map(|function| (function.module().into(), function.file.clone())).collect();
         for id in profile.function_ids() {
             let function = profile.function_mut(id);
             if function.language == Language::Ocaml
                 && function.owner == Owner::Unknown
                 && !function.is_standard()
             {
-                let key =
-                    (possible_units(function), function.file.clone(), function.program.clone());
-                (function.library, function.owner) =
-                    known.entry(key).or_insert_with(|| self.library_of(function)).clone();
+                let nearby = files.get(function.module()).filter(|_| function.file.is_empty());
+                let file = nearby.unwrap_or(&function.file);
+                let key = (possible_units(function), file.clone(), function.program.clone());
+                let find = || self.library_of(&Function { file: file.clone(), ..function.clone() });
+                (function.library, function.owner) = known.entry(key).or_insert_with(find).clone();
             }
         }
     }

@@ -180,6 +180,17 @@ fn the_flamegraph_zooms_and_searches_and_names_stay_text() {
 }
 
 #[test]
+fn a_label_grows_back_when_its_box_is_zoomed() {
+    let directory = scratch();
+    let stacks = "app;caml_program;Stdlib.Hashtbl.find 4\napp;caml_program;M.rest 96\n";
+    let svg = Tool::at(directory.path()).piping(stacks).run("").text();
+    let script = "const small = box('Stdlib.Hashtbl.find'); const before = small.querySelector('text').textContent;\
+        small.querySelector('rect').dispatchEvent(new MouseEvent('click', {bubbles: true}));\
+        return [before, small.querySelector('text').textContent]";
+    assert_eq!(in_browser(directory.path(), &svg, script), "find,Stdlib.Hashtbl.find");
+}
+
+#[test]
 fn the_compilers_flamegraph_is_small_and_keeps_all_its_time() {
     let directory = scratch();
     perf::record(

@@ -38,11 +38,14 @@ fn a_units_name_may_end_in_an_underscore() {
 fn two_programs_keep_their_own_main() {
     let directory = scratch();
     // perf prints no binary for a frame that it calls inlined, so the loops must lie apart.
-    for (folder, rounds, start) in [("one", 100_000_000, ""), ("two", 300_000_000, "let f x = x")] {
+    for (folder, rounds, start) in
+        [("one", 100_000_000, ""), ("two", 300_000_000, "let f x = x * x / 7")]
+    {
         let folder = directory.path().join(folder);
         fs::create_dir(&folder).unwrap();
         let source = format!(
-            "{start} let () = for i = 1 to {rounds} do ignore (Sys.opaque_identity (i / 7)) done"
+            "{start} let[@inline never] spin () = for i = 1 to {rounds} do ignore (Sys.opaque_identity (i / 7)) done
+             let () = spin ()"
         );
         fs::write(folder.join("main.ml"), source).unwrap();
         lab::run(System.ocamlopt(&folder).args(["-g", "main.ml", "-o", "main.exe"]));
@@ -57,9 +60,11 @@ fn two_programs_keep_their_own_main() {
     {
         let report = Tool::at(directory.path()).report(input);
         let [one, two] =
-            ["one", "two"].map(|it| report.inclusive(&format!("Main [{it}/main.exe]")));
+            ["one", "two"].map(|it| report.inclusive(&format!("Main.spin [{it}/main.exe]")));
         assert!(one > 10.0 && two > one, "{input}: {one} and {two}");
     }
     let diff = Tool::at(directory.path()).diff("profile.pb.gz profile.pb.gz");
-    diff.function("Main [one/main.exe]");
+    diff.function("Main.spin [one/main.exe]");
+    let annotated = Tool::at(directory.path()).run("annotate profile.pb.gz --function two/").text();
+    assert!(annotated.contains("300000000"), "{annotated}");
 }

@@ -201,6 +201,19 @@ fn dune_exec_builds_and_runs_a_program_that_loads_a_plugin() {
 }
 
 #[test]
+fn a_sample_in_ocaml_4s_stub_for_calling_c_is_whole() {
+    let directory = scratch();
+    let source =
+        "let () = for i = 1 to 50_000_000 do ignore (Sys.opaque_identity (Bytes.create 1)) done";
+    std::fs::write(directory.path().join("stub.ml"), source).unwrap();
+    lab::run(lab::Compiler::System.ocamlopt(directory.path()).args(["stub.ml", "-o", "stub"]));
+    Tool::at(directory.path()).run("record -F 1999 -- ./stub").text();
+    let folded = Tool::at(directory.path()).folded("");
+    assert!(folded.share(|stack| stack.ends_with("Stub;caml_c_call")) > 1.0);
+    assert_eq!(folded.share_with("[missing frames]"), 0.0);
+}
+
+#[test]
 fn it_says_what_it_wrote_or_what_to_change() {
     let directory = scratch();
     let workload = Workload::own(V5_3, directory.path(), "deep", &["10", "1"]);

@@ -30,7 +30,9 @@ fn each_kind_of_bad_input_gets_its_cause_and_remedy() {
         Tool::at(directory.path()).run(name).fails_with(message);
     }
     Tool::at(directory.path()).run("absent").fails_with(&["absent: no such file"]);
-    Tool::at(directory.path()).run("").fails_with(&["no perf.data here", "perf record"]);
+    Tool::at(directory.path())
+        .run("")
+        .fails_with(&["no perf.data or profile.pb.gz here", "perf record"]);
     Tool::at(directory.path())
         .run("inspect notes.txt")
         .fails_with(&["notes.txt: it is not an ELF"]);

@@ -98,7 +98,11 @@ fn the_picture_has_what_vanished_and_colours_only_what_changed() {
     let svg = fs::read_to_string(directory.path().join("diff.svg")).unwrap();
     let boxes = crate::flamegraph::boxes(&svg);
     let fill = |title: &str| boxes.iter().find(|b| b.title.starts_with(title)).unwrap().fill;
-    assert!(svg.contains("red: grew, pink: new, teal: vanished, grey: noise"));
+    assert!(
+        ["grew", "new", "vanished", "noise"]
+            .iter()
+            .all(|it| svg.contains(&format!("■</tspan>{it}")))
+    );
     let [red, green, blue] = fill("Main.parse (5,000 → 5,020");
     assert!(red == green && green == blue, "grey");
     let [red, green, blue] = fill("Main.<old>|x (900 → 0");
@@ -135,4 +139,63 @@ fn an_empty_side_and_unlike_events_are_errors() {
     tool().run("diff old absent").fails_with(&["absent", "no such file"]);
     let saved = lab::repository().join("testdata/saved/format-1.pb.gz");
     tool().arg(saved).run("diff old").fails_with(&["cannot be compared", "cpu-clock"]);
+}
+
+#[test]
+fn the_causes_are_the_innermost_functions_that_explain_the_change() {
+    let run = |shared: u32, spread: u32| {
+        let small = (0..40)
+            .map(|n| format!("prog;caml_program;Main.run;Main.spread;Main.small{n} {spread}\n"));
+        let callers = ["a", "b"].map(|it| {
+            format!("prog;caml_program;Main.run;Main.{it};Main.shared;Stdlib.List.map {shared}\n")
+        });
+        small.chain(callers).collect::<String>()
+    };
+    let causes = |new: String| -> Vec<(String, f64)> {
+        let diff = Tool::at(sides(&[run(1000, 100)], &[new]).path()).diff("old new");
+        let cause = |it: &serde_json::Value| {
+            (it["name"].as_str().unwrap().into(), it["explained_percent"].as_f64().unwrap())
+        };
+        diff.0["causes"].as_array().unwrap().iter().map(cause).collect()
+    };
+    assert_eq!(causes(run(2000, 100)), [("Main.shared".into(), 100.0)]);
+    assert_eq!(
+        causes(run(2500, 150)),
+        [("Main.shared".into(), 60.0), ("Main.spread".into(), 40.0)]
+    );
+    assert_eq!(causes(run(1000, 100)), []);
+}
+
+#[test]
+fn the_limit_holds_for_new_functions_too_and_sort_orders_them() {
+    let directory =
+        sides(&["app;z;a 1000\napp;z;b 2000\n".into()], &["app;z;c 3000\napp;z;d 4000\n".into()]);
+    for (flags, expected) in
+        [("", ["d", "c"]), ("--sort inclusive", ["d", "z"]), ("--sort name", ["a", "b"])]
+    {
+        let diff = Tool::at(directory.path()).diff(&format!("old new -n 2 {flags}"));
+        let names: Vec<&str> = diff.0["functions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["name"].as_str().unwrap())
+            .collect();
+        assert_eq!(names, expected);
+    }
+}
+
+#[test]
+fn a_margin_wider_than_the_limit_is_inconclusive_until_there_are_enough_runs() {
+    let gate = |runs: usize| {
+        let directory = sides(&vec![run(500, 500); runs], &vec![run(500, 500); runs]);
+        let outcome = Tool::at(directory.path()).run("diff old new --fail-above 5");
+        let json = Tool::at(directory.path()).diff("old new --fail-above 5").0["gate"].take();
+        assert_eq!(
+            (outcome.status, json["inconclusive"].as_bool()),
+            (0, Some(outcome.stderr.contains("inconclusive")))
+        );
+        json["runs_needed"].as_u64()
+    };
+    let needed = gate(1).unwrap() as usize;
+    assert!(gate(needed).is_none() && gate(needed - 1).is_some(), "{needed}");
 }

@@ -106,6 +106,6 @@ fn every_output_tells_estimates_from_observations() {
             .any(|title| title.starts_with("Tour.in_c~ (")
                 && title.contains("100.0% of it estimated"))
     );
-    assert!(!on("tour-5.3").run("--exact-only").text().contains('~'));
+    assert!(!on("tour-5.3").run("--exact-only").text().contains("~ ("));
     assert!(on("tour-4.14").run("junk.data").stderr.contains("those shown are an estimate"));
 }

@@ -39,7 +39,7 @@ pub(crate) fn boxes(svg: &str) -> Vec<Drawn> {
                 boxes.push(Drawn { is_italic: value("font-style") == "italic", ..Drawn::default() })
             }
             (b"title", Some(last)) => last.title = content(),
-            (b"text", Some(last)) => last.text = content().replace(['\u{200b}', '\u{200c}'], ""),
+            (b"text", Some(last)) => last.text = content(),
             (b"rect", Some(last)) => {
                 [last.start, last.width, last.y] =
                     ["fg:x", "fg:w", "y"].map(|name| value(name).parse().unwrap());
@@ -132,7 +132,7 @@ fn a_deep_stack_keeps_both_its_ends_and_their_estimates() {
     let (svg, drawn) = draw(&format!("app;{} 1\n", frames.join(";")), "");
     let label = |at: usize| frames[at].replace("_[e]", "~");
     let expected =
-        (0..43).map(label).chain(["[frames left out]".into()]).chain((84..100).map(label));
+        (0..29).map(label).chain(["[frames left out]".into()]).chain((86..100).map(label));
     let labels: Vec<&str> = drawn.values().skip(1).map(|drawn| drawn.text.as_str()).collect();
     assert_eq!(labels, expected.collect::<Vec<String>>());
     assert!(svg.contains("deep stacks cut"));
@@ -154,4 +154,25 @@ fn samples_in_the_runtimes_first_frames_are_not_lost() {
     let (_, drawn) =
         draw("app;caml_start_program 3\napp;caml_start_program;caml_program;M.f 7\n", "");
     assert_eq!(["", "M.f", "[frames left out]"].map(|path| drawn[path].width), [10, 7, 3]);
+}
+
+#[test]
+fn stubs_and_slivers_do_not_shape_the_picture() {
+    let tower: String = (0..30).map(|row| format!(";t{row}")).collect();
+    let stacks = format!("app;M.f;caml_apply2;M.g 600\napp;M.f;M.g 399\napp{tower} 1\n");
+    let (svg, drawn) = draw(&stacks, "--title <mine>");
+    assert_eq!((drawn["M.f;M.g"].width, drawn.len()), (999, 1 + 2 + 12));
+    assert!(svg.contains(">&lt;mine&gt;</text>") && drawn["t0"].text.is_empty());
+}
+
+#[test]
+fn a_function_has_one_colour_either_way_up_and_a_nameless_one_its_category() {
+    let stacks = "app;M.f;caml_major_collection_slice;[app+0x10] 5\n";
+    let (name, (_, upright), (_, inverted)) =
+        ("[major GC app+0x10]", draw(stacks, ""), draw(stacks, "--inverted"));
+    assert_eq!(
+        upright[&format!("M.f;caml_major_collection_slice;{name}")].fill,
+        inverted[name].fill
+    );
+    assert!(Tool::at(scratch().path()).piping(stacks).run("report").text().contains(name));
 }

@@ -7,6 +7,7 @@ mod diff;
 mod estimates;
 mod flamegraph;
 mod formats;
+mod habits;
 mod large;
 mod manual;
 mod newer_perf;

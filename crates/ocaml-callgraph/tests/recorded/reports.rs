@@ -79,7 +79,7 @@ fn filters_have_pprofs_meanings() {
         ("--pid 1", "no such column"),
         ("--time 1,2", "needs times"),
         ("report --function absent", "matches no"),
-        ("--focus (", "regex"),
+        ("--focus (", "no regular expression"),
     ] {
         tool().run(flags).fails_with(&[message]);
     }

@@ -93,6 +93,20 @@ fn a_profile_of_format_2_opens_whole() {
 }
 
 #[test]
+fn a_profile_of_format_3_opens_whole() {
+    let expected = std::fs::read_to_string(fixtures().join("format-3.folded")).unwrap();
+    let tool = || Tool::at(&fixtures()).arg("format-3.pb.gz");
+    assert_eq!(tool().run("export --format folded").text(), expected);
+    let libraries = tool().report("--by library");
+    assert_eq!(
+        ["tally", "re"].map(|name| &libraries.function(name)["whose"]),
+        ["own", "third-party"]
+    );
+    let checked = tool().run("annotate --function Tally.Core.kind --source-dir ../programs/tally");
+    assert!(checked.text().contains("Re.exec compiled") && !checked.stderr.contains("warning"));
+}
+
+#[test]
 fn event_chooses_a_measure_and_saving_again_keeps_all() {
     let script = String::from_utf8(read("tour-5.3", "script.txt")).unwrap();
     let samples = script.matches("cpu-clock").count();
@@ -125,7 +139,7 @@ fn time_cuts_a_saved_profile_where_perf_prints_the_samples() {
     assert_eq!([0, 1].map(|index| &report.0["measures"][index]["samples"]), [20, 2]);
     Tool::at(&fixtures()).run("format-1.pb.gz --time +0,+1").fails_with(&["needs times"]);
     let both = Tool::at(&fixtures()).run("report format-1.pb.gz format-2.pb.gz --time +0,");
-    assert!(both.stderr.contains("that have no time"), "{}", both.stderr);
+    assert!(both.stderr.contains("with no time"), "{}", both.stderr);
 }
 
 #[test]

@@ -75,10 +75,12 @@ pub(super) fn legend(looks: &[Look]) -> Vec<(Option<Hue>, String)> {
     for hue in hues.into_iter().filter(|hue| !hue.legend().is_empty()) {
         let heading = match hue {
             Hue::Own(_, name) if !name.is_empty() => "yours:",
-            Hue::ThirdParty(..) => "libraries:",
+            Hue::ThirdParty(..) => "| libraries:",
             _ => "|",
         };
         if previous.replace(heading).map_or(heading != "|", |previous| previous != heading) {
+            let heading =
+                if entries.is_empty() { heading.trim_start_matches("| ") } else { heading };
             entries.push((None, heading.into()));
         }
         entries.push((Some(hue.clone()), hue.legend().into()));

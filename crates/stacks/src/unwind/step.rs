@@ -81,7 +81,9 @@ impl<M: Memory> Walk<'_, M> {
         let Some(pc) = (self.memory)(end.wrapping_sub(8)) else {
             return Step::Done(Stop::CopyEnds);
         };
-        if end == registers.sp() { Step::Stuck } else { self.return_to_ocaml(registers, pc, end) }
+        // OCaml 4's `caml_c_call` pops its return address for two instructions, and it stays in place.
+        let is_stuck = end == registers.sp() && registers.is_return;
+        if is_stuck { Step::Stuck } else { self.return_to_ocaml(registers, pc, end) }
     }
 
     fn return_to_ocaml(&mut self, registers: &mut Registers, pc: u64, end: u64) -> Step {
