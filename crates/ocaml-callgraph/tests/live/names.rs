@@ -60,7 +60,7 @@ fn two_programs_keep_their_own_main() {
     {
         let report = Tool::at(directory.path()).report(input);
         let [one, two] =
-            ["one", "two"].map(|it| report.inclusive(&format!("Main.spin [{it}/main.exe]")));
+            ["one", "two"].map(|it| report.inclusive(&format!("Main [{it}/main.exe]")));
         assert!(one > 10.0 && two > one, "{input}: {one} and {two}");
     }
     let diff = Tool::at(directory.path()).diff("profile.pb.gz profile.pb.gz");

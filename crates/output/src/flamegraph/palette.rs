@@ -91,8 +91,9 @@ fn libraries(profile: &Profile) -> IndexMap<(bool, &str), Hue> {
             true => (&mut places[0], OWN.len() - 1),
             false => (&mut places[1], THIRD_PARTY.len() - 1),
         };
-        // `coq-core.kernel` is followed by `.tactics`.
-        let rest = str::strip_prefix(name, package).filter(|rest| !is_own && rest.starts_with('.'));
+        // A long package's name is said once: `coq-core.kernel` is followed by `.tactics`.
+        let rest = str::strip_prefix(name, package)
+            .filter(|rest| !is_own && package.len() > 4 && rest.starts_with('.'));
         let entry = if is_own && own_count == 1 { "" } else { rest.unwrap_or(name) };
         letters += entry.len() + 3;
         let has_room = *place < last && (letters <= LEGEND_LETTERS || *place == 0);
