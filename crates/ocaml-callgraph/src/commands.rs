@@ -42,7 +42,7 @@ fn run_job(
     job.reading.threads()?.install(|| {
         let messages = Messages::new(job.reading.quiet);
         let inputs = match job.inputs.is_empty() {
-            true => Inputs::list(&[load::default_input(&job.reading)?], &messages)?,
+            true => Inputs::list(&[load::default_input(&job.reading, &messages)?], &messages)?,
             false => Inputs::list(&job.inputs, &messages)?,
         };
         let kept: Vec<_> = inputs.paths().collect();

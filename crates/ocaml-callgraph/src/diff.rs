@@ -117,7 +117,11 @@ fn caveats(comparison: &Comparison) -> Vec<String> {
     let waits = comparison.waits_longer().then(|| {
         "elapsed time grew and processor time did not, so the new build waits longer, which these samples do not show".into()
     });
-    waits.into_iter().chain(unlike).chain(renamed).collect()
+    let [old_exits, new_exits] = comparison.exits();
+    let have_failed = old_exits == new_exits && old_exits.iter().any(|&it| it != Exit::Status(0));
+    let failed =
+        have_failed.then(|| "runs failed on both sides, so they may have done little".into());
+    failed.into_iter().chain(waits).chain(unlike).chain(renamed).collect()
 }
 
 /// Says so if runs failed on one side in a way in which the other side's did not.

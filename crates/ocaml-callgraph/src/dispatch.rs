@@ -1,6 +1,6 @@
 //! Starting the command that the arguments name.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -12,16 +12,27 @@ use crate::{commands, diff, inspect, manual};
 
 /// A first argument is taken for a mistyped command if it is at most this many edits from one.
 const MAX_EDITS: usize = 2;
+/// The options that people put before a command.
+const FLAGS: [&str; 3] = ["-q", "--quiet", "--only-own"];
 
-/// Refuses a first argument that is no file and nearly a command. clap would take it for an input.
-pub(crate) fn check_spelling(first: &OsStr) -> Result<()> {
+/// Refuses a first word that is no file, and is nearly a command or a command after options. clap
+/// would take it for an input.
+pub(crate) fn check_spelling(arguments: &[OsString]) -> Result<()> {
+    let is_option = |word: &&OsString| word.as_encoded_bytes().starts_with(b"-");
+    let options = arguments.iter().take_while(is_option).count();
+    let Some(first) = arguments.get(options) else { return Ok(()) };
     let (word, all) = (first.to_string_lossy(), Arguments::command());
     let names = all.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name());
     let nearest = names.map(|name| (strsim::damerau_levenshtein(&word, name), name)).min();
     let is_word = word.chars().all(char::is_alphabetic) && !Path::new(first).exists();
-    match nearest {
-        Some((1..=MAX_EDITS, name)) if is_word && word != "help" => {
+    let follows_flags =
+        options > 0 && arguments[..options].iter().all(|it| FLAGS.iter().any(|flag| it == flag));
+    match nearest.filter(|_| is_word && word != "help") {
+        Some((1..=MAX_EDITS, name)) if options == 0 => {
             bail!("{word} is neither a command nor a file; did you mean `ocaml-callgraph {name}`?")
+        }
+        Some((0, name)) if follows_flags => {
+            bail!("the command goes before its options: `ocaml-callgraph {name} ...`")
         }
         _ => Ok(()),
     }

@@ -104,7 +104,7 @@ fn no_function(option: &str, text: &str) -> String {
     let reason =
         reason.map_or(String::new(), |it| format!(", and is no regular expression ({it})"));
     format!(
-        "{option} {text} matches no sampled function{reason}; `ocaml-callgraph report` lists them"
+        "{option} {text} matches no sampled function{reason}; `ocaml-callgraph report` with the same filters lists them"
     )
 }
 

@@ -156,7 +156,7 @@ fn stdin() -> io::Result<File> {
 }
 
 /// What is read when no input is named.
-pub(crate) fn default_input(reading: &Reading) -> Result<PathBuf> {
+pub(crate) fn default_input(reading: &Reading, messages: &Messages) -> Result<PathBuf> {
     // A terminal and /dev/null are character devices.
     if stdin()
         .and_then(|stdin| stdin.metadata())
@@ -165,7 +165,13 @@ pub(crate) fn default_input(reading: &Reading) -> Result<PathBuf> {
         return Ok(STDIN.into());
     }
     let recording = reading.perf_data.clone().unwrap_or(DEFAULT_RECORDING.into());
-    let saved = reading.perf_data.is_none().then(|| SAVED_PROFILE.into());
+    let saved = reading.perf_data.is_none().then(|| PathBuf::from(SAVED_PROFILE));
+    let modified = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).ok();
+    if modified(&recording).is_some_and(|time| Some(time) < saved.as_ref().and_then(modified)) {
+        messages.note(&format!(
+            "reading {DEFAULT_RECORDING}; name {SAVED_PROFILE}, which is newer, to read that"
+        ));
+    }
     [recording.clone()].into_iter().chain(saved).find(|path| path.exists()).with_context(|| {
         format!(
             "nothing is piped in and there is no {} or {SAVED_PROFILE} here; record with `ocaml-callgraph record -- \

@@ -37,7 +37,7 @@ fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<ExitCode> {
-    dispatch::check_spelling(&std::env::args_os().nth(1).unwrap_or_default())?;
+    dispatch::check_spelling(&Vec::from_iter(std::env::args_os().skip(1)))?;
     let arguments = arguments::Arguments::parse();
     if arguments.verbose {
         verbose::enable();

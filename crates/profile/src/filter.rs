@@ -181,7 +181,12 @@ impl Profile {
         regex: &NamePattern,
         warn: &mut impl FnMut(Problem),
     ) -> Result<(), Problem> {
+        let is_its_library = |id| regex.is(self.function(id).library_name());
         let matches = match pattern {
+            // As a regular expression, the library `re` would match `Core.read` too.
+            Pattern::Own if self.function_ids().any(is_its_library) => {
+                self.function_ids().map(is_its_library).collect()
+            }
             Pattern::Own => regex.matches(self, |function| [&function.file, &function.library]),
             _ => regex.matches(self, |function| [&function.file]),
         };

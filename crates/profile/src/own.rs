@@ -23,6 +23,13 @@ impl Function {
         }
     }
 
+    /// Whether it stands for all the code of a binary that we lack, as `[libc.so.6]` does.
+    pub fn is_in_missing_binary(&self) -> bool {
+        self.language == Language::Native
+            && self.name.starts_with('[')
+            && !self.name.contains("+0x")
+    }
+
     /// Its library, or what stands for one.
     pub fn library_name(&self) -> &str {
         match self.language {
@@ -31,6 +38,7 @@ impl Function {
             Language::Ocaml if !self.is_standard() => "[program]",
             Language::Kernel => "[kernel]",
             Language::Marker => &self.name,
+            _ if self.is_in_missing_binary() => &self.name,
             _ => "[runtime and C]",
         }
     }

@@ -37,6 +37,11 @@ impl NamePattern {
         self.regex.as_ref().err()
     }
 
+    /// Whether it is exactly this text.
+    pub(crate) fn is(&self, text: &str) -> bool {
+        self.text == text
+    }
+
     /// Whether each function matches, by index. A regular expression may also match the `others` of it.
     pub(crate) fn matches<const N: usize>(
         &self,
@@ -57,8 +62,10 @@ impl NamePattern {
             .map(|(shown, label)| is_name(shown) || is_name(label))
             .collect();
         // As a regular expression, `[unknown caller]` would match nearly every name.
-        let has_class = name.contains('[')
-            && (is_named.contains(&true) || name.contains("+0x") || name.contains(" ["));
+        let is_in_brackets = name.rfind('[') == Some(0) && name.ends_with(']');
+        let has_class = name.contains('[') && (is_named.contains(&true) || name.contains(" ["))
+            || name.contains("+0x")
+            || is_in_brackets && !name.contains('-');
         let Some(regex) = self.regex.as_ref().ok().filter(|_| !has_class) else { return is_named };
         let is_match = |id: crate::FunctionId| {
             let mut others = others(profile.function(id)).into_iter().filter(|it| !it.is_empty());
@@ -88,6 +95,7 @@ mod tests {
         assert_eq!(picked("run.[(]"), [names[1]]);
         assert_eq!([picked("M.run.(fun:42#2)~"), picked("…(fun:42#2)")], [[names[1]]; 2]);
         assert_eq!(picked("[major GC app+0x2e]"), ["[app+0x2e]"]);
-        assert!(picked("[app+0x99]").is_empty());
+        assert!(["[app+0x99]", "[kernel]", "[major heap]"].iter().all(|it| picked(it).is_empty()));
+        assert_eq!(picked("[A-Z]"), names[..3]);
     }
 }

@@ -35,6 +35,11 @@ impl BuildTree {
         BuildTree { root, units }
     }
 
+    /// Where the sources are: in the tree's own copy, and in the project.
+    pub(crate) fn source_roots(&self) -> impl Iterator<Item = &Path> {
+        self.root.ancestors().step_by(2).take(2)
+    }
+
     /// The directory of the `dune` file that made the unit, from the project's root.
     pub(crate) fn source_directory<'a>(&self, cmx: &'a Path) -> &'a Path {
         cmx.ancestors().nth(3).and_then(|it| it.strip_prefix(&self.root).ok()).unwrap_or(cmx)

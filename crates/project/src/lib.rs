@@ -2,6 +2,7 @@
 //!
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
+mod build_time;
 mod dune;
 mod installed;
 mod libraries;

@@ -68,7 +68,7 @@ impl Project {
         self.installed.get_or_init(|| installed::units(&self.directories))
     }
 
-    fn is_linked(&self, cmx: &Path) -> bool {
+    pub(crate) fn is_linked(&self, cmx: &Path) -> bool {
         digest(cmx).is_some_and(|digest| self.linked.contains(&digest))
     }
 

@@ -1,13 +1,12 @@
 //! Finding the text that a function was compiled from, and telling it from any other.
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use profile::{Function, Language, Profile, Run, SourceCheck};
 use rustc_hash::FxHashMap;
 
+use crate::build_time::modified;
 use crate::dune::BuildTree;
 use crate::installed;
 use crate::project::{Project, Unit};
@@ -33,31 +32,36 @@ pub enum Source {
 impl Project {
     /// Notes what each function's file is like now, if it is still as it was compiled.
     pub fn note_sources(&self, profile: &mut Profile) {
-        let mut known = FxHashMap::default();
-        for id in profile.function_ids().filter(|_| !self.binaries.is_empty()) {
+        let (mut known, mut built) = (FxHashMap::default(), FxHashMap::default());
+        for id in profile.function_ids() {
             let function = profile.function_mut(id);
+            let Some(program) = self.binary_of(function).map(|binary| &binary.path) else {
+                continue;
+            };
+            let by_dune = *built.entry(program).or_insert_with(|| self.built_by_dune_at(program));
             let key =
                 [function.library_name(), &function.file, &function.program].map(String::from);
-            function.source =
-                *known.entry(key).or_insert_with(|| self.check_of(function).unwrap_or_default());
+            let check = || self.check_of(function, program, by_dune).unwrap_or_default();
+            function.source = *known.entry(key).or_insert_with(check);
         }
     }
 
-    fn check_of(&self, function: &Function) -> Option<SourceCheck> {
+    fn check_of(
+        &self,
+        function: &Function,
+        program: &Path,
+        built_by_dune: Option<SystemTime>,
+    ) -> Option<SourceCheck> {
         let (path, is_installed) =
             self.places(function).into_iter().find(|(path, _)| is_source(path))?;
-        let binary = &self.binary_of(function)?.path;
-        let built = binary.metadata().ok()?;
-        // dune's cache restores a program with the time at which it was first built.
-        let built = if BuildTree::around(binary).is_some() {
-            changed(&built)
-        } else {
-            built.modified().ok()?
-        };
-        match !is_installed && is_written_after(&path, built) {
-            true => Some(SourceCheck::Newer),
-            false => read(&path).map(|text| SourceCheck::Checksum(checksum(&text))),
+        let is_in_project = |tree: &BuildTree| tree.source_roots().any(|it| path.starts_with(it));
+        let built = (built_by_dune.filter(|_| self.trees().iter().any(is_in_project)))
+            .or_else(|| self.compiled_at(&path, program));
+        if !is_installed && is_written_after(&path, built.or(modified(program))?) {
+            return Some(SourceCheck::Newer);
         }
+        let text = read(&path).filter(|_| is_installed || built.is_some())?;
+        Some(SourceCheck::Checksum(checksum(&text)))
     }
 
     /// The function's source. `given` are directories in which the user says that sources are.
@@ -112,9 +116,7 @@ impl Project {
             Some(Unit::Installed(cmx)) => {
                 return Vec::from_iter(beside(cmx, function).map(|path| (path, true)));
             }
-            Some(Unit::Built(tree, _)) => {
-                tree.root.ancestors().step_by(2).take(2).map(PathBuf::from).collect()
-            }
+            Some(Unit::Built(tree, _)) => tree.source_roots().map(PathBuf::from).collect(),
             None if is_users(function) => self.around(function),
             None => Vec::new(),
         };
@@ -181,12 +183,8 @@ fn checksum(text: &str) -> u32 {
     crc32fast::hash(text.replace('\r', "").as_bytes())
 }
 
-fn changed(file: &Metadata) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32)
-}
-
 fn is_written_after(path: &Path, moment: SystemTime) -> bool {
-    path.metadata().and_then(|file| file.modified()).is_ok_and(|written| written > moment)
+    modified(path).is_some_and(|written| written > moment)
 }
 
 /// Whether the text reaches the function's line, and has its name by then. In a stripped binary that line

@@ -21,7 +21,8 @@ fn a_failed_run_is_an_error_and_a_longer_wait_a_warning() {
     diff("0 1 --fail-above 5").fails_with(&["status 0", "status 3"]);
     diff("1 0 --fail-above 5").fails_with(&["status 0", "status 3"]);
     assert!(diff("0 1").status == 0 && diff("0 1").stderr.contains("status 3"));
-    assert_ne!(diff("1 3 --fail-above 500").status, 2);
+    let both = diff("1 3 --fail-above 500");
+    assert!(both.status != 2 && both.stderr.contains("failed on both sides"));
     assert!(
         diff("0 2").stderr.contains("elapsed time grew")
             && !diff("2 0").stderr.contains("elapsed time grew")

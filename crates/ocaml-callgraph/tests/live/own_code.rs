@@ -60,7 +60,7 @@ fn libraries_are_told_apart_with_no_option_and_stay_in_the_saved_profile() {
         assert_whose(&libraries, &["re", "yojson", "pad"].map(|name| (name, "third-party")));
     }
     assert_whose(
-        &tool().report("a.pb.gz --by library --own ^re$"),
+        &tool().report("a.pb.gz --by library --own re"),
         &[("re", "own"), ("tally", "third-party")],
     );
     let (all, own) = (tool().report("a.pb.gz"), tool().report("a.pb.gz --only-own"));
@@ -132,6 +132,26 @@ fn a_source_that_was_edited_after_the_build_is_not_shown() {
     let source = directory.path().join("deep.ml");
     fs::write(&source, format!("\n\n{}", fs::read_to_string(&source).unwrap())).unwrap();
     assert!(annotate().stderr.contains("deep.ml differs") && !annotate().text().contains("let"));
+    // A copy of the program is newer than the edit.
+    fs::copy(directory.path().join("deep"), directory.path().join("copy")).unwrap();
+    record(directory.path(), "-o copy.pb.gz -- ./copy 1000 20");
+    let copied = Tool::at(directory.path()).run("annotate copy.pb.gz --function Deep.heavy");
+    assert!(copied.stderr.contains("deep.ml differs"), "{}", copied.stderr);
+}
+
+#[test]
+fn a_copied_program_vouches_only_for_the_tree_that_still_has_it() {
+    let project = project();
+    let root = project.path();
+    let said_of_copy = |from: &str, to: &str| {
+        fs::copy(root.join(from), root.join(to)).unwrap();
+        record(root, &format!("-- ./{to}"));
+        Tool::at(root).run("annotate --function Core.kind").stderr
+    };
+    assert!(!said_of_copy(PROGRAM, "first.exe").contains("core.ml"));
+    edit(root, "Re.exec compiled", "\n  Re.exec compiled");
+    build(root);
+    assert!(said_of_copy("first.exe", "second.exe").contains("core.ml"));
 }
 
 #[test]

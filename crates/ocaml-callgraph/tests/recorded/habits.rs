@@ -37,6 +37,7 @@ fn the_saved_profile_and_folders_are_inputs() {
 fn a_mistyped_command_and_a_misleading_ending_are_noticed() {
     let directory = scratch();
     Tool::at(directory.path()).run("reprot --by line").fails_with(&["`ocaml-callgraph report`"]);
+    Tool::at(directory.path()).run("-q report").fails_with(&["goes before its options"]);
     let said = |words| Tool::at(directory.path()).piping("a;b 1\n").run(words).stderr;
     assert!(said("report -o a.json").contains("a.json is named like JSON, but gets text"));
     assert!(said("-o a.pb.gz").contains("named like pprof, but gets SVG"));

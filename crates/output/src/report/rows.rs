@@ -82,11 +82,12 @@ pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {
     }
 }
 
-/// Whose code the function is, unless it is a marker.
+/// Whose code the function is, unless it is a marker or its binary is missing.
 pub(super) fn whose(function: &Function) -> Option<&'static str> {
     Some(match function.language {
         _ if function.is_own() => "own",
         Language::Marker => return None,
+        _ if function.is_in_missing_binary() => return None,
         _ if function.library_name() == "stdlib" => "standard",
         Language::Ocaml if !function.is_standard() => "third-party",
         Language::Ocaml | Language::Native if function.library.is_empty() => "runtime",
