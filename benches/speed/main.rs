@@ -19,6 +19,7 @@ fn main() {
         ("estimating", &reading::print_estimating),
         ("slowdown", &recorder::print_slowdown),
         ("size", &recorder::print_size),
+        ("idle", &recorder::print_idle),
         ("allocation", &recorder::print_allocation),
     ]);
 }

@@ -141,6 +141,24 @@ pub(crate) fn print_size() {
     }
 }
 
+/// The recorder's share of a processor over ten seconds, once the threads have been found.
+pub(crate) fn print_idle() {
+    println!("| Program | Idle threads | Share of a processor |\n|---|--:|--:|");
+    for compiler in [V4_14, V5_3] {
+        let directory = lab::bench_directory(&format!("idle-{}", compiler.name()));
+        compiler.build(&directory, "idle", lab::Compiler::THREADS);
+        let used = "cat /proc/$PPID/task/*/schedstat | cut -d ' ' -f 1";
+        let script =
+            format!("./idle 1000 > /dev/null & sleep 5; {used}; echo; sleep 10; {used}; kill $!");
+        let shell = Workload::new(compiler, &directory, "sh".into(), &["-c", &script]);
+        let printed = lab::run(&mut recording(Rights::User, &["--wall"], &shell));
+        let sum =
+            |lines: &str| lines.lines().filter_map(|line| line.parse::<f64>().ok()).sum::<f64>();
+        let sums: Vec<f64> = String::from_utf8_lossy(&printed).split("\n\n").map(sum).collect();
+        println!("| idle ({}) | 1000 | {:.3} |", compiler.name(), (sums[1] - sums[0]) / 1e10);
+    }
+}
+
 fn allocated_bytes(workload: &Workload) -> f64 {
     printed_truth(&lab::run(&mut plain(workload))).last().map_or(0.0, |(_, bytes)| *bytes)
 }

@@ -50,6 +50,13 @@ pub enum Event<'a> {
         /// The name.
         name: &'a [u8],
     },
+    /// A thread was found to belong to a domain.
+    Domain {
+        /// The thread.
+        tid: u32,
+        /// The domain's id.
+        domain: u32,
+    },
     /// A thread or a process began.
     Fork {
         /// The new thread's process.

@@ -1,6 +1,6 @@
 //! One sample: whose it is, what it weighs, and what is known of its stack.
 
-use profile::NodeId;
+use profile::{NodeId, Wait};
 
 /// A sample, apart from its stack in user space.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +17,7 @@ pub struct Sample<'a> {
     pub count: u64,
     /// The kernel's frames, if the thread was in the kernel.
     pub kernel: Option<KernelStack<'a>>,
-    /// The memory that it is about, if any.
+    /// The memory or the wait that it is about, if any.
     pub detail: Detail,
 }
 
@@ -35,7 +35,7 @@ pub enum ThreadRef {
     Listed(u32),
 }
 
-/// What a sample of a memory measure says beside its stack.
+/// What a sample says beside its stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
     /// Nothing.
@@ -49,6 +49,9 @@ pub enum Detail {
     },
     /// An allocation. Where several blocks were allocated at once, it is the one with the byte at this offset.
     Allocation(u64),
+    /// The thread was off the processor until the sample's time. Its stack may tell the kind of
+    /// wait more exactly.
+    Wait(Wait),
 }
 
 /// Where a thread was in the kernel.

@@ -54,11 +54,8 @@ pub(crate) enum Command {
         after_help = "Example:\n  ocaml-callgraph diff old.pb.gz perf.data -o diff.svg\n  ocaml-callgraph diff old-runs/ new-runs/ --format markdown --fail-above 5"
     )]
     Diff(Diff),
-    /// Run a program, or attach to one, and take exact stacks without perf
-    #[command(
-        after_help = "Example:\n  ocaml-callgraph record -- ./my_program.exe args\n  ocaml-callgraph record --pid 1234 --duration 10 -o flame.svg"
-    )]
-    Record(Record),
+    #[command(flatten)]
+    Live(LiveCommand),
     /// Show what a binary offers: OCaml version, frame tables, frame pointers, debug information
     #[command(after_help = "Example:\n  ocaml-callgraph inspect ./my_program.exe")]
     Inspect {
@@ -71,6 +68,22 @@ pub(crate) enum Command {
         #[arg(value_name = "DIR")]
         directory: PathBuf,
     },
+}
+
+/// The commands that work on a running process.
+#[derive(Debug, Subcommand)]
+pub(crate) enum LiveCommand {
+    /// Run a program, or attach to one, and take exact stacks without perf
+    #[command(
+        after_help = "Example:\n  ocaml-callgraph record -- ./my_program.exe args\n  ocaml-callgraph record --pid 1234 --duration 10 -o flame.svg"
+    )]
+    Record(Record),
+    /// Print every thread's state and stack: where is it stuck?
+    #[command(after_help = "Example:\n  ocaml-callgraph dump --pid 1234")]
+    Dump(Dump),
+    /// Watch a running process's costliest functions, live
+    #[command(after_help = "Example:\n  ocaml-callgraph top --pid 1234")]
+    Top(Top),
 }
 
 /// What every command that makes one thing from one profile takes.
@@ -141,6 +154,7 @@ pub(crate) enum By {
     Category,
     Process,
     Thread,
+    Domain,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -270,6 +284,9 @@ pub(crate) struct Record {
     /// Samples a second of processor time
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 499, value_parser = value_parser!(u32).range(1..=10_000))]
     pub(crate) frequency: u32,
+    /// Measure every thread's time by the clock, waiting included, beside processor time
+    #[arg(long, conflicts_with_all = ["alloc", "faults"])]
+    pub(crate) wall: bool,
     /// Measure the bytes allocated in OCaml's heaps, and not time
     #[arg(long)]
     pub(crate) alloc: bool,
@@ -285,6 +302,45 @@ pub(crate) struct Record {
     /// Print nothing but errors
     #[arg(short, long)]
     pub(crate) quiet: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Dump {
+    /// The process
+    #[arg(short, long, value_parser = value_parser!(u32).range(1..1 << 31))]
+    pub(crate) pid: u32,
+    /// The form of the listing
+    #[arg(long, value_enum, default_value = "text")]
+    pub(crate) format: DumpFormat,
+    /// Write to FILE instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) own: OwnCode,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum DumpFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Top {
+    /// The process
+    #[arg(short, long, value_parser = value_parser!(u32).range(1..1 << 31))]
+    pub(crate) pid: u32,
+    /// Samples a second
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 199, value_parser = value_parser!(u32).range(1..=10_000))]
+    pub(crate) frequency: u32,
+    /// How many of the last seconds the table covers
+    #[arg(long, value_name = "SECONDS", default_value_t = 5, value_parser = value_parser!(u16).range(1..=600))]
+    pub(crate) window: u16,
+    /// Begin with wall time, waiting included
+    #[arg(long)]
+    pub(crate) wall: bool,
+    #[command(flatten)]
+    pub(crate) own: OwnCode,
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {

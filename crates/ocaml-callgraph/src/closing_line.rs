@@ -1,11 +1,37 @@
-//! The last line of a run: how well the stacks are known, and what would mend them.
+//! The last lines of a run: what the profile covers, how well the stacks are known, and what would mend them.
 
-use output::text::{evidence, percent, samples};
-use profile::Profile;
+use output::text::{amount, duration, evidence, percent, samples};
+use profile::{Coverage, Event, Profile};
 use stacks::{Loaded, Shortfall};
 
 /// Below this share of observed stacks, the line says how to do better.
 const GOOD_ENOUGH_PERCENT: f64 = 95.0;
+
+/// For a profile of time, what it covers or leaves out.
+pub(crate) fn coverage(profile: &Profile) -> Option<String> {
+    if *profile.event() == Event::wall() {
+        let idle = profile.measures().iter().find(|it| it.event == Event::runtime_idle())?;
+        return Some(format!(
+            "left out {} in which the runtime's tick and backup threads were idle; --event {} shows it",
+            amount(idle.total_weight(), idle.event.unit),
+            idle.event.name
+        ));
+    }
+    let Coverage { processor_time, is_estimated, elapsed } = profile.coverage()?;
+    let has_wall = profile.measures().iter().any(|measure| measure.event == Event::wall());
+    let counts_kernel = profile.event().has_levels_of(&Event::default());
+    let hint = match (2 * processor_time < elapsed).then_some((has_wall, counts_kernel)) {
+        None => "",
+        Some((true, _)) => "; the rest was waiting, which `--event wall` shows",
+        Some((_, true)) => "; the rest was waiting, which `ocaml-callgraph record --wall` shows",
+        Some(_) => {
+            "; the rest was waiting or in the kernel, which `ocaml-callgraph record --wall` shows"
+        }
+    };
+    let about = if is_estimated { "about " } else { "" };
+    let [used, elapsed] = [processor_time, elapsed].map(duration);
+    Some(format!("this covers {about}{used} of processor time in {elapsed} elapsed{hint}"))
+}
 
 /// The shares alone.
 pub(crate) fn shares(profile: &Profile) -> String {

@@ -49,6 +49,8 @@ fn run_job(
         let destination = Destination::prepare(job.output.as_deref(), &kept)?;
         warn_of_ending(job.output.as_deref(), format, &messages);
         let mut loaded = load::all(&inputs, &job.reading, &messages)?;
+        // What the filters take away is not time that the program waited.
+        let coverage = closing_line::coverage(&loaded.profile);
         job.filters.apply(&mut loaded.profile, &messages)?;
         messages.progress.finish();
         let (produced, line) = rayon::join(
@@ -56,6 +58,7 @@ fn run_job(
             || closing_line::with_remedy(&loaded),
         );
         produced?;
+        coverage.iter().for_each(|note| messages.note(note));
         messages.note(&line);
         // The process is about to end, which frees the profile faster than dropping it would.
         std::mem::forget(loaded);
@@ -98,6 +101,7 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
         By::Category => Grouping::Category,
         By::Process => Grouping::Process,
         By::Thread => Grouping::Thread,
+        By::Domain => Grouping::Domain,
     };
     let order = match arguments.sort {
         Sort::Exclusive => Order::Exclusive,

@@ -9,12 +9,12 @@ mod dispatch;
 mod filters;
 mod folder;
 mod inspect;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod live;
 mod load;
 mod manual;
 mod messages;
 mod progress;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod recorder;
 mod sources;
 mod verbose;
 

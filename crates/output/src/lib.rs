@@ -4,7 +4,9 @@
 
 pub mod annotate;
 pub mod diff;
+pub mod dump;
 pub mod export;
 pub mod flamegraph;
 pub mod report;
 pub mod text;
+pub mod top;

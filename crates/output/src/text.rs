@@ -1,6 +1,7 @@
 //! Names and amounts as people read them.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use profile::{Function, MILLION, Profile, Shares, Thread, Unit};
 
@@ -88,6 +89,11 @@ pub fn amount(weight: u64, unit: Unit) -> String {
     }
 }
 
+/// A time, such as `1.25 s`.
+pub fn duration(time: Duration) -> String {
+    amount(time.as_nanos().try_into().unwrap_or(u64::MAX), Unit::Nanoseconds)
+}
+
 /// The event and its total, such as `cpu-clock: 1.25 s`.
 pub(crate) fn measured(profile: &Profile) -> String {
     let total = amount(profile.total_weight(), profile.event().unit);
@@ -107,10 +113,18 @@ pub(crate) fn blocks(sizes: &[u32]) -> String {
     if sizes.is_empty() { String::new() } else { format!("blocks of {} bytes", sizes.join(", ")) }
 }
 
-/// `command pid/tid`, or as much of that as is known.
+/// `command pid/tid (domain 2)`, or as much of that as is known.
 pub(crate) fn thread_name(thread: &Thread) -> String {
     let ids: Vec<String> = [thread.pid, thread.tid].iter().flatten().map(u32::to_string).collect();
-    format!("{} {}", thread.command, ids.join("/")).trim().into()
+    let role = role(thread).map_or(String::new(), |role| format!(" ({role})"));
+    format!("{} {}{role}", thread.command, ids.join("/")).trim().into()
+}
+
+/// What the thread is to the runtime, such as `domain 2 backup`.
+pub(crate) fn role(thread: &Thread) -> Option<String> {
+    let domain = thread.domain.map(|domain| format!("domain {domain}"));
+    let parts = domain.into_iter().chain(thread.helper.map(|helper| helper.name().into()));
+    parts.reduce(|domain, helper| format!("{domain} {helper}"))
 }
 
 /// `file:line`, or as much of that as is known.

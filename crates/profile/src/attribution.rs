@@ -20,6 +20,8 @@ pub struct Caused {
     pub gc: u64,
     /// The weight in the rest of the runtime, in other C code and in the kernel.
     pub runtime: u64,
+    /// In a wall-clock profile, the weight of its waits.
+    pub waiting: u64,
 }
 
 impl Profile {
@@ -35,15 +37,21 @@ impl Profile {
         let mut last_seen = vec![usize::MAX; groups];
         for (index, sample) in self.samples().iter().enumerate() {
             let running = self.running(sample.stack);
-            let charged = self.charged(running, &categories);
+            let is_waiting = matches!(categories[sample.stack.index()], Category::Wait(_));
+            let charged =
+                self.charged(if is_waiting { sample.stack } else { running }, &categories);
             let Some(charged) = charged.filter(|it| it.category != Category::Stubs) else {
                 continue;
             };
             let mut charge = |node: NodeId| {
                 let group = group_of(node);
                 if std::mem::replace(&mut last_seen[group], index) != index {
-                    let Caused { gc, runtime } = &mut caused[group];
-                    *(if charged.is_gc { gc } else { runtime }) += sample.weight;
+                    let Caused { gc, runtime, waiting } = &mut caused[group];
+                    *match charged.cause {
+                        Category::Wait(_) => waiting,
+                        cause if cause.is_gc() => gc,
+                        _ => runtime,
+                    } += sample.weight;
                 }
             };
             let is_ocaml = |&node: &NodeId| categories[node.index()] == Category::Ocaml;

@@ -4,7 +4,7 @@ use binary::runtime_names::{self, Job};
 
 use rustc_hash::FxHashMap;
 
-use crate::{Function, FunctionId, Language, Memory, NodeId, Profile};
+use crate::{Function, FunctionId, Language, Memory, NodeId, Profile, Wait};
 
 /// A kind of work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,14 +29,16 @@ pub enum Category {
     Kernel,
     /// In a profile of page faults, the kind of memory takes the place of the kind of work.
     Memory(Memory),
+    /// In a wall-clock profile, a thread that does no work.
+    Wait(Wait),
 }
 
 /// Work outside OCaml code, which is charged to the OCaml code that caused it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Charged {
     pub(crate) category: Category,
-    /// It is the collector's, or the kernel's on behalf of the collector.
-    pub(crate) is_gc: bool,
+    /// The same, except that the kernel's work has the category of the code that called it.
+    pub(crate) cause: Category,
 }
 
 /// How much a name says. A function takes its caller's category unless its own says as much.
@@ -51,7 +53,7 @@ enum Certainty {
 }
 
 impl Category {
-    pub(crate) const ALL: [Category; 14] = [
+    pub(crate) const ALL: [Category; 23] = [
         Category::Ocaml,
         Category::MinorGc,
         Category::MajorGc,
@@ -66,6 +68,15 @@ impl Category {
         Category::Memory(Memory::Malloc),
         Category::Memory(Memory::Stacks),
         Category::Memory(Memory::Files),
+        Category::Wait(Wait::Sleep),
+        Category::Wait(Wait::Io),
+        Category::Wait(Wait::Lock),
+        Category::Wait(Wait::Child),
+        Category::Wait(Wait::RuntimeLock),
+        Category::Wait(Wait::OtherDomains),
+        Category::Wait(Wait::Processor),
+        Category::Wait(Wait::Paused),
+        Category::Wait(Wait::Other),
     ];
 
     /// Its name in reports.
@@ -81,6 +92,7 @@ impl Category {
             Category::OtherC => "other C",
             Category::Kernel => "kernel",
             Category::Memory(kind) => kind.name(),
+            Category::Wait(kind) => kind.name(),
         }
     }
 
@@ -92,11 +104,21 @@ impl Category {
 
 /// A category, and how sure it is.
 #[derive(Clone, Copy)]
-pub struct Work(Category, Certainty);
+pub struct Work {
+    category: Category,
+    certainty: Certainty,
+    /// Above 0, the function's own time is waiting, and `category` is only for its callees. It falls
+    /// by one with each call of a function that nothing is known about.
+    retrying: u8,
+}
 
 impl Work {
     /// The work of code that nothing is known about.
-    pub const UNKNOWN: Work = Work(Category::OtherC, Certainty::None);
+    pub const UNKNOWN: Work = Work::new(Category::OtherC, Certainty::None);
+
+    const fn new(category: Category, certainty: Certainty) -> Work {
+        Work { category, certainty, retrying: 0 }
+    }
 
     /// What the function's name says of its work.
     fn of(function: &Function) -> Work {
@@ -104,40 +126,53 @@ impl Work {
         let may_be_runtime = runtime_names::is_runtime(&function.name)
             || function.library.is_empty() && function.language == Language::Native;
         let job = if may_be_runtime { runtime_names::job(&function.name) } else { None };
+        let sure = |category| Work::new(category, Certainty::Sure);
         match (function.language, job) {
-            (Language::Marker, _) => Memory::marked_by(function)
-                .map_or(Work::UNKNOWN, |kind| Work(Category::Memory(kind), Certainty::Sure)),
-            (Language::Kernel, _) => Work(Category::Kernel, Certainty::Sure),
+            (Language::Marker, _) => {
+                let memory = Memory::marked_by(function).map(Category::Memory);
+                memory.or(function.wait().map(Category::Wait)).map_or(Work::UNKNOWN, sure)
+            }
+            (Language::Kernel, _) => sure(Category::Kernel),
             (_, Some(job)) => Work::of_job(job),
-            (Language::Ocaml, None) => Work(Category::Ocaml, Certainty::Sure),
+            (Language::Ocaml, None) => sure(Category::Ocaml),
             _ => Work::UNKNOWN,
         }
     }
 
     fn of_job(job: Job) -> Work {
-        match job {
-            Job::Waiting => Work(Category::Waiting, Certainty::Sure),
-            Job::MinorGc => Work(Category::MinorGc, Certainty::Sure),
-            Job::MajorGc => Work(Category::MajorGc, Certainty::Sure),
-            Job::WriteBarrier => Work(Category::WriteBarrier, Certainty::Sure),
-            Job::Compare => Work(Category::CompareAndHash, Certainty::Sure),
-            Job::CompareHelper => Work(Category::CompareAndHash, Certainty::Helper),
-            Job::MajorHeapHelper => Work(Category::MajorGc, Certainty::Helper),
-            Job::GcEntry => Work(Category::MinorGc, Certainty::Entry),
-            Job::CallHelper => Work(Category::Stubs, Certainty::Sure),
-        }
+        let (category, certainty) = match job {
+            Job::Waiting => (Category::Waiting, Certainty::Sure),
+            // Such a loop calls a logger and a lock directly, and the collection is further down.
+            Job::Retrying => return Work { retrying: 2, ..Work::of_job(Job::GcEntry) },
+            Job::MinorGc => (Category::MinorGc, Certainty::Sure),
+            Job::MajorGc => (Category::MajorGc, Certainty::Sure),
+            Job::WriteBarrier => (Category::WriteBarrier, Certainty::Sure),
+            Job::Compare => (Category::CompareAndHash, Certainty::Sure),
+            Job::CompareHelper => (Category::CompareAndHash, Certainty::Helper),
+            Job::MajorHeapHelper => (Category::MajorGc, Certainty::Helper),
+            Job::GcEntry => (Category::MinorGc, Certainty::Entry),
+            Job::CallHelper => (Category::Stubs, Certainty::Sure),
+        };
+        Work::new(category, certainty)
     }
 
     /// The work of a function of this kind when `caller` calls it.
     pub fn under(self, caller: Work) -> Work {
         let is_inherited =
-            !matches!(caller.0, Category::Ocaml | Category::Stubs | Category::Kernel);
-        if is_inherited && caller.1 > self.1 { caller } else { self }
+            !matches!(caller.category, Category::Ocaml | Category::Stubs | Category::Kernel);
+        let retrying = match self.certainty {
+            Certainty::None => caller.retrying.saturating_sub(1),
+            _ => self.retrying,
+        };
+        Work {
+            retrying,
+            ..if is_inherited && caller.certainty > self.certainty { caller } else { self }
+        }
     }
 
     /// The category.
     pub fn category(self) -> Category {
-        self.0
+        if self.retrying > 0 { Category::Waiting } else { self.category }
     }
 }
 
@@ -157,7 +192,7 @@ impl Profile {
             let called = own[frame.function.index()]
                 .under(caller.map_or(Work::UNKNOWN, |c| work[c.index()]));
             work[node.index()] =
-                frame.charged.map_or(called, |it| Work(it.category, Certainty::Sure));
+                frame.charged.map_or(called, |it| Work::new(it.category, Certainty::Sure));
         }
         work.into_iter().map(Work::category).collect()
     }
@@ -232,6 +267,12 @@ mod tests {
                 Category::MinorGc,
             ),
             ("caml_empty_minor_heaps_once;caml_plat_spin_back_off;usleep", Category::Waiting),
+            (
+                "caml_empty_minor_heaps_once;caml_try_run_on_all_domains;caml_gc_log",
+                Category::Waiting,
+            ),
+            ("caml_try_run_on_all_domains;caml_stw_empty_minor_heap;memset", Category::MinorGc),
+            ("caml_call_gc;caml_try_run_on_all_domains;[a+0x10];[a+0x20]", Category::MinorGc),
             ("caml_modify;caml_darken", Category::WriteBarrier),
             ("caml_compare;do_compare_val;caml_string_compare;memcmp", Category::CompareAndHash),
             ("caml_string_compare", Category::OtherC),

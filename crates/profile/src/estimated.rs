@@ -32,7 +32,7 @@ impl Estimated {
     }
 
     /// The range when so many of the innermost frames are taken off.
-    pub(crate) fn without_innermost(self, frames: u32) -> Estimated {
+    pub fn without_innermost(self, frames: u32) -> Estimated {
         let end = if self.end == u32::MAX { self.end } else { self.end.saturating_sub(frames) };
         let rest = Estimated { start: self.start.saturating_sub(frames), end };
         if rest.is_empty() { Estimated::NONE } else { rest }

@@ -64,12 +64,32 @@ impl Event {
         let mut event = Event { name: name.to_owned(), unit: Unit::Samples };
         if has_periods {
             event.unit = match event.kind() {
-                "cpu-clock" => Unit::Nanoseconds,
+                "cpu-clock" | "wall" | "offcpu-time" => Unit::Nanoseconds,
                 "allocation" => Unit::Bytes,
                 _ => Unit::Events,
             };
         }
         event
+    }
+
+    /// The time of every thread, whether it runs or waits.
+    pub fn wall() -> Event {
+        Event { name: "wall".into(), unit: Unit::Nanoseconds }
+    }
+
+    /// The part of that time in which the runtime's helper threads had nothing to do.
+    pub fn runtime_idle() -> Event {
+        Event { name: "runtime-idle".into(), unit: Unit::Nanoseconds }
+    }
+
+    /// Whether its weights are processor time.
+    pub fn is_processor_clock(&self) -> bool {
+        self.unit == Unit::Nanoseconds && matches!(self.kind(), "cpu-clock" | "cpu")
+    }
+
+    /// Whether it fires at a steady rate while a thread runs.
+    pub fn follows_processor_time(&self) -> bool {
+        matches!(self.kind(), "cpu-clock" | "cycles" | "ref-cycles")
     }
 
     /// Whether it fires when a page is first touched.

@@ -3,7 +3,7 @@
 use binary::runtime_names;
 use rustc_hash::FxHashMap;
 
-use crate::{Memory, Owner};
+use crate::{Memory, Owner, Wait};
 
 /// A function of a [`Profile`](crate::Profile).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -43,13 +43,16 @@ pub enum Marker {
     NotOwn,
     /// The innermost frame of a page fault: what the page is for.
     Memory(Memory),
+    /// The innermost frame of a waiting thread: what it waits for.
+    Wait(Wait),
 }
 
 impl Marker {
     /// The marker with this [`name`](Marker::name).
     pub fn named(name: &str) -> Option<Marker> {
         let gaps = [Marker::UnknownCaller, Marker::Fiber, Marker::Gap, Marker::NotOwn].into_iter();
-        gaps.chain(Memory::ALL.map(Marker::Memory)).find(|marker| marker.name() == name)
+        let all = gaps.chain(Memory::ALL.map(Marker::Memory)).chain(Wait::ALL.map(Marker::Wait));
+        { all }.find(|marker| marker.name() == name)
     }
 
     /// The marker's name in every output.
@@ -60,6 +63,7 @@ impl Marker {
             Marker::Gap => "[missing frames]",
             Marker::NotOwn => "[not your code]",
             Marker::Memory(kind) => kind.marker_name(),
+            Marker::Wait(kind) => kind.marker_name(),
         }
     }
 }

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use crate::function::Functions;
-use crate::{Charged, Estimated, Event, Function, FunctionId, Marker, NodeId, Run, Tree};
+use crate::{Charged, Estimated, Event, Function, FunctionId, Helper, Marker, NodeId, Run, Tree};
 
 type FxIndexSet<T> = IndexSet<T, FxBuildHasher>;
 
@@ -60,6 +60,10 @@ pub struct Thread {
     pub pid: Option<u32>,
     /// The thread id, where the input has it.
     pub tid: Option<u32>,
+    /// Its domain, where that is known and its process has several.
+    pub domain: Option<u32>,
+    /// What it does, if the runtime started it for itself.
+    pub helper: Option<Helper>,
 }
 
 /// One sample, or several with the same stack.

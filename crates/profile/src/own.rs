@@ -112,14 +112,28 @@ impl Profile {
         self.hide(|id| is_hidden[id.index()]);
     }
 
+    /// The category of each stack, by node, with the kernel's work counted as its caller's.
+    pub fn causes(&self) -> Vec<Category> {
+        let mut causes = self.categories();
+        for node in self.tree.nodes() {
+            let caller = self.tree.parent(node);
+            if let Some(charged) = self.frame_at(node).charged {
+                causes[node.index()] = charged.cause;
+            } else if causes[node.index()] == Category::Kernel && caller != NodeId::ROOT {
+                causes[node.index()] = causes[caller.index()];
+            }
+        }
+        causes
+    }
+
     /// The work that a stack ends in, unless that is OCaml code. `categories` has each node's.
     pub(crate) fn charged(&self, stack: NodeId, categories: &[Category]) -> Option<Charged> {
         use Category::{Kernel, Ocaml};
         let category = categories[stack.index()];
         let mut outwards = self.tree.ancestry(stack).map(|node| categories[node.index()]);
         self.frame_at(stack).charged.or_else(|| {
-            let is_gc = outwards.find(|&outer| outer != Kernel).is_some_and(|outer| outer.is_gc());
-            (category != Ocaml).then_some(Charged { category, is_gc })
+            let cause = outwards.find(|&outer| outer != Kernel).unwrap_or(category);
+            (category != Ocaml).then_some(Charged { category, cause })
         })
     }
 }

@@ -3,15 +3,18 @@
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod asleep;
 mod clock;
 mod code;
 mod command;
+mod domain;
 mod error;
 mod measure;
 mod memory;
 mod memory_copy;
 mod perf_event;
 mod proc;
+mod progress;
 mod ptrace;
 mod sampler;
 mod settings;
@@ -22,6 +25,7 @@ mod warnings;
 
 pub use command::{Running, exit_like};
 pub use error::Error;
+pub use progress::InProgress;
 use ptrace::tracer::Tracer;
 use ptrace::tracer_thread;
 pub use settings::{Measure, Settings, Target};
@@ -43,27 +47,36 @@ pub struct Recording {
     pub profile: Result<Loaded, Error>,
     /// The command that we started. It may still be running.
     pub command: Option<Running>,
+    /// Whether it was the end of the target that ended the recording.
+    pub has_target_ended: bool,
     /// If the target ended first, the ids and names of the processes that it started and that run on.
     pub survivors: Vec<(u32, String)>,
 }
 
 /// Records until the target ends, the time is up or, for a process that we did not start, we are
 /// told to stop. It must be called before any thread is started, as it forks and takes over signals.
-pub fn record(target: &Target, settings: Settings) -> Result<Outcome, Error> {
+///
+/// `meanwhile` runs beside the recording, and must return once it finds that to be over.
+pub fn record(
+    target: &Target,
+    settings: Settings,
+    meanwhile: impl FnOnce(&InProgress),
+) -> Result<Outcome, Error> {
     let signals = Signals::take_over()?;
     let supervisor = match supervisor::start(&signals)? {
         Role::Supervisor(status) => return Ok(Outcome::ChildEnded(status)),
         Role::Child(supervisor) => supervisor,
     };
     let meter = measure::new_meter(settings)?;
+    let (in_progress, requests) = InProgress::new();
     let new_tracer = || Tracer::new(meter, &signals, supervisor);
     let (traced, pid) = match target {
         Target::Process(pid) => {
             let trace = || {
                 let mut tracer = new_tracer();
-                tracer.attach(*pid).map(|()| tracer.run(settings.duration))
+                tracer.attach(*pid).map(|()| tracer.run(settings.duration, requests))
             };
-            (tracer_thread::run(trace, || ()).0?, None)
+            (tracer_thread::run(trace, || meanwhile(&in_progress)).0?, None)
         }
         Target::Command(program, arguments) => {
             let (launch, handshake) = command::prepare(program, arguments, &signals)?;
@@ -73,9 +86,10 @@ pub fn record(target: &Target, settings: Settings) -> Result<Outcome, Error> {
                 let command_line = words.map(|word| word.to_string_lossy().into_owned()).collect();
                 handshake.release_after(|pid| tracer.attach_to_child(pid, command_line))?;
                 tracer.await_exec();
-                Ok::<_, Error>(tracer.run(settings.duration))
+                Ok::<_, Error>(tracer.run(settings.duration, requests))
             };
-            let (traced, child) = tracer_thread::run(trace, || launch.spawn());
+            let (traced, child) =
+                tracer_thread::run(trace, || launch.spawn().inspect(|_| meanwhile(&in_progress)));
             (traced?, Some(child.map_err(|error| Error::Start(program.clone(), error))?))
         }
     };
@@ -83,6 +97,7 @@ pub fn record(target: &Target, settings: Settings) -> Result<Outcome, Error> {
     Ok(Outcome::Recorded(Box::new(Recording {
         profile: traced.samples.into_profile(),
         command: pid.map(|pid| Running::new(pid, traced.status, signals, supervisor)),
+        has_target_ended: traced.has_root_ended,
         survivors: traced.survivors,
     })))
 }

@@ -4,6 +4,7 @@
 //! not UTF-8, and a `status` that lacks a field, as gVisor's does. It also reopens `stat` and
 //! `schedstat` for each read, and we read those hundreds of times a second.
 
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -187,11 +188,15 @@ impl Thread {
         status(self.tid, "voluntary_ctxt_switches")?.parse().ok()
     }
 
-    /// The system call in which it sleeps or is stopped: its number, and then its arguments and place as text.
-    pub(crate) fn sleeping_call(self) -> Option<(i64, String)> {
+    /// Where it sleeps or is stopped, unless it is runnable.
+    pub(crate) fn sleeping_call(self) -> Option<SleepingCall> {
         let line = fs::read_to_string(self.file("syscall")).ok()?;
         let (number, rest) = line.split_once(' ')?;
-        Some((number.parse().ok()?, rest.into()))
+        let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+        let words: Vec<u64> = rest.split_whitespace().map(hex).collect::<Option<_>>()?;
+        let (arguments, &[sp, pc]) = words.split_last_chunk()?;
+        let arguments = arguments.try_into().unwrap_or_default();
+        Some(SleepingCall { number: number.parse().ok()?, arguments, sp, pc })
     }
 
     /// Whether it is stopped, as by Ctrl-Z, and not traced.
@@ -282,17 +287,37 @@ impl Thread {
     }
 }
 
+/// Where a thread is while it is off the processor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SleepingCall {
+    /// The system call's number, or -1 if it is in none.
+    pub(crate) number: i64,
+    pub(crate) arguments: [u64; 6],
+    pub(crate) sp: u64,
+    pub(crate) pc: u64,
+}
+
+impl SleepingCall {
+    pub(crate) fn is_like(&self, other: &SleepingCall) -> bool {
+        (self.number, self.sp, self.pc) == (other.number, other.sp, other.pc)
+    }
+}
+
 /// The scheduler's account of a thread, which is read many times a second.
 pub(crate) struct SchedStat {
+    thread: Thread,
     times: File,
-    state: File,
+    /// This is opened when it is first needed, since a program can have thousands of threads.
+    state: OnceCell<io::Result<File>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Usage {
     /// The thread's time on a processor. While the thread runs, this lags by a few milliseconds.
     pub(crate) nanoseconds: u64,
-    /// How often it has been given a processor.
+    /// The nanoseconds that it has waited for one.
+    pub(crate) queued: u64,
+    /// How often it has been given one.
     pub(crate) timeslices: u64,
 }
 
@@ -300,8 +325,9 @@ impl SchedStat {
     /// The error is `NotFound` for a thread that is gone, and where the kernel keeps no such account.
     pub(crate) fn open(thread: Thread) -> io::Result<SchedStat> {
         let schedstat = SchedStat {
+            thread,
             times: File::open(thread.file("schedstat"))?,
-            state: File::open(thread.file("stat"))?,
+            state: OnceCell::new(),
         };
         schedstat.usage().ok_or(io::ErrorKind::NotFound)?;
         Ok(schedstat)
@@ -311,17 +337,22 @@ impl SchedStat {
         let mut line = [0; 80];
         let length = self.times.read_at(&mut line, 0).ok()?;
         let mut numbers = str::from_utf8(&line[..length]).ok()?.split_whitespace().map(str::parse);
-        Some(Usage { nanoseconds: numbers.next()?.ok()?, timeslices: numbers.nth(1)?.ok()? })
+        let mut next = || numbers.next()?.ok();
+        Some(Usage { nanoseconds: next()?, queued: next()?, timeslices: next()? })
     }
 
     /// Whether it is on a processor or waits for one.
     pub(crate) fn is_runnable(&self) -> bool {
+        self.state() == Some(b'R')
+    }
+
+    /// The letter for its state, as `ps` shows it.
+    pub(crate) fn state(&self) -> Option<u8> {
+        let file = self.state.get_or_init(|| File::open(self.thread.file("stat"))).as_ref().ok()?;
         // `tid (name) state`, and only the name can hold a parenthesis.
         let mut line = [0; 64];
-        let _ = self.state.read_at(&mut line, 0);
-        line.iter()
-            .rposition(|&byte| byte == b')')
-            .is_some_and(|end| line.get(end + 2) == Some(&b'R'))
+        file.read_at(&mut line, 0).ok()?;
+        line.get(line.iter().rposition(|&byte| byte == b')')? + 2).copied()
     }
 }
 

@@ -7,16 +7,19 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use binary::Image;
+use binary::{DomainState, Image};
 use events::{Detail, Event, KernelStack, ThreadRef};
+use profile::Wait;
 use rustc_hash::FxHashMap;
 use stacks::{ProfileBuilder, Unwound};
 
 use crate::clock;
 use crate::code::LoadedCode;
+use crate::domain::{self, Pointer};
 use crate::memory::ReadCache;
 use crate::memory_copy::MemoryCopy;
-use crate::ptrace::thread::{GENERAL_MASK, Registers, Thread, general};
+use crate::proc::SleepingCall;
+use crate::ptrace::thread::{GENERAL_MASK, Registers, SP_AND_PC_MASK, Thread, general};
 use crate::stack_copy::Copier;
 
 /// Every stack up to this depth is taken. Of those up to twice as deep every second one is, with
@@ -54,6 +57,8 @@ struct Sampled {
     stops: u64,
     refreshed_at: Instant,
     copies_from: u64,
+    /// How often we have had its stack while we did not know its domain.
+    without_domain: Option<u64>,
 }
 
 /// What a stack is charged for.
@@ -68,6 +73,8 @@ pub(crate) enum Charge {
     Allocation(u64),
     /// The stack caused a page fault at this address.
     Fault(u64),
+    /// The stack waited.
+    Wait(Wait),
 }
 
 /// A stack that was taken, and can be charged.
@@ -77,8 +84,8 @@ pub(crate) struct Sample {
     stack: Taken,
     /// How many stacks this one stands for, since only some of the deepest are taken.
     factor: u64,
-    /// Each charge comes with its weight and its count of samples.
-    charges: Vec<(Charge, u64, u64)>,
+    /// Each charge comes with its measure, its weight and its count of samples.
+    charges: Vec<(Charge, u32, u64, u64)>,
 }
 
 enum Taken {
@@ -88,8 +95,12 @@ enum Taken {
 
 impl Sample {
     pub(crate) fn charge(&mut self, charge: Charge, weight: u64, count: u64) {
+        self.charge_to(0, charge, weight, count);
+    }
+
+    pub(crate) fn charge_to(&mut self, measure: u32, charge: Charge, weight: u64, count: u64) {
         if count > 0 {
-            self.charges.push((charge, weight * self.factor, count));
+            self.charges.push((charge, measure, weight * self.factor, count));
         }
     }
 }
@@ -101,6 +112,7 @@ impl Sampled {
             stops: 0,
             refreshed_at: Instant::now(),
             copies_from: 0,
+            without_domain: Some(0),
         }
     }
 }
@@ -147,15 +159,70 @@ impl Sampler {
         }
     }
 
-    /// Takes the stack of a stopped thread. Returns `None` for a very deep stack that is skipped
-    /// this time.
-    pub(crate) fn stack(&mut self, thread: Thread, registers: &Registers) -> Option<&mut Sample> {
-        if !self.profile.has_code_at(thread.pid, registers.rip) {
+    /// Reads what we have yet to know of a thread that is at this instruction.
+    fn prepare(&mut self, thread: Thread, pc: u64, pointer: Pointer) {
+        if !self.profile.has_code_at(thread.pid, pc) {
             self.read_code(thread);
         }
         if !self.threads.contains_key(&thread.tid) {
             self.read_name(thread);
         }
+        let sampled = self.threads.entry(thread.tid).or_insert_with(|| Sampled::new(thread));
+        // A new thread has no domain yet, and one that runs only C never gets one.
+        let Some(tries) = sampled.without_domain.as_mut().filter(|_| thread.tid != thread.pid)
+        else {
+            return;
+        };
+        *tries += 1;
+        if tries.is_power_of_two()
+            && let DomainState::Below(slot) = self.code.domain_state(thread.pid)
+            && let Some(domain) = domain::find(thread, pointer, slot, self.memory.of(thread))
+        {
+            sampled.without_domain = None;
+            self.profile.apply(Event::Domain { tid: thread.tid, domain });
+        }
+    }
+
+    /// Unwinds a sleeping thread, unless that would mean waiting for its program's tables.
+    pub(crate) fn sleeping_stack(
+        &mut self,
+        thread: Thread,
+        call: &SleepingCall,
+    ) -> Option<Unwound> {
+        self.prepare(thread, call.pc, Pointer::Stack(call.sp));
+        let values = [call.sp, call.pc].map(u64::to_le_bytes);
+        let start = events::Registers { mask: SP_AND_PC_MASK, values: &values };
+        (!self.code.is_reading_tables()).then(|| self.unwind_from(thread, start, None, MAX_DEPTH))
+    }
+
+    /// Charges a thread that we have not stopped. Without `stack`, its place is unknown.
+    pub(crate) fn add_wait(
+        &mut self,
+        measure: u32,
+        thread: Thread,
+        stack: Option<&Unwound>,
+        wait: Option<Wait>,
+        weight: u64,
+    ) {
+        let (pid, detail) = (thread.pid, wait.map_or(Detail::None, Detail::Wait));
+        let (thread, time) = (ThreadRef::Running { pid, tid: thread.tid }, clock::now());
+        let sample =
+            events::Sample { measure, thread, time, weight, count: 1, kernel: None, detail };
+        match stack {
+            _ if weight == 0 => {}
+            Some(stack) => self.profile.add(sample, stack),
+            None => {
+                let none = events::Registers { mask: 0, values: &[] };
+                let unknown = self.profile.unwind(pid, none, |_| None, 1);
+                self.profile.add(sample, &unknown);
+            }
+        }
+    }
+
+    /// Takes the stack of a stopped thread. Returns `None` for a very deep stack that is skipped
+    /// this time.
+    pub(crate) fn stack(&mut self, thread: Thread, registers: &Registers) -> Option<&mut Sample> {
+        self.prepare(thread, registers.rip, Pointer::Thread(registers.fs_base));
         let time = clock::now();
         let sampled = self.threads.entry(thread.tid).or_insert_with(|| Sampled::new(thread));
         sampled.stops += 1;
@@ -188,6 +255,16 @@ impl Sampler {
     ) -> Unwound {
         let values = general(registers).map(u64::to_le_bytes);
         let start = events::Registers { mask: GENERAL_MASK, values: &values };
+        self.unwind_from(thread, start, copy, max_depth)
+    }
+
+    fn unwind_from(
+        &mut self,
+        thread: Thread,
+        start: events::Registers<'_>,
+        copy: Option<&MemoryCopy>,
+        max_depth: usize,
+    ) -> Unwound {
         let unwind = |Sampler { profile, memory, .. }: &mut Sampler| match copy {
             Some(copy) => profile.unwind(thread.pid, start, |at| copy.word(at), max_depth),
             None => profile.unwind(thread.pid, start, memory.of(thread), max_depth),
@@ -226,16 +303,17 @@ impl Sampler {
                     (stack, falls_short)
                 }
             };
-            for (charge, weight, count) in charges {
+            for (charge, measure, weight, count) in charges {
                 let (kernel, detail) = match charge {
                     Charge::Own => (None, Detail::None),
                     Charge::Kernel => (Some(KernelStack::default()), Detail::None),
                     Charge::Allocation(offset) => (None, Detail::Allocation(offset)),
+                    Charge::Wait(wait) => (None, Detail::Wait(wait)),
                     Charge::Fault(address) => (None, Detail::Fault { address, may_repeat: false }),
                 };
                 let thread = ThreadRef::Running { pid: thread.pid, tid: thread.tid };
                 self.profile.add(
-                    events::Sample { measure: 0, thread, time, weight, count, kernel, detail },
+                    events::Sample { measure, thread, time, weight, count, kernel, detail },
                     &stack,
                 );
             }
@@ -264,8 +342,9 @@ impl Sampler {
         self.profile.apply(Event::ExecOrExit { pid });
     }
 
-    pub(crate) fn into_profile(mut self) -> ProfileBuilder {
+    /// Takes the samples so far.
+    pub(crate) fn take(&mut self) -> ProfileBuilder {
         self.flush();
-        self.profile
+        self.profile.take()
     }
 }

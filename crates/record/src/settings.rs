@@ -17,6 +17,10 @@ pub enum Target {
 pub enum Measure {
     /// Processor time.
     Time,
+    /// The time of every thread, running or not, and processor time beside it.
+    Wall,
+    /// One sample of each thread, after which the recording ends.
+    Threads,
     /// Bytes allocated in OCaml's heaps.
     Allocation,
     /// Bytes first touched.

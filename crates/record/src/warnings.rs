@@ -5,6 +5,10 @@ use std::io;
 use crate::memory;
 use crate::ptrace::thread::{EVENT_SIGNAL, Thread};
 
+const NO_SCHEDSTAT: &str = "this system has no /proc/PID/schedstat, without which `record` cannot tell \
+    a thread's processor time. gVisor lacks it, and so does Linux without CONFIG_SCHED_INFO; record \
+    outside that sandbox, or with `perf record --call-graph dwarf`";
+
 /// The warnings of a recording, without repeats.
 #[derive(Default)]
 pub(crate) struct Warnings(pub(crate) Vec<String>);
@@ -28,6 +32,14 @@ impl Warnings {
             _ => "this system cannot sample them, so use `perf record --call-graph dwarf`",
         };
         self.note(format!("some threads were not sampled: {error}; {remedy}"));
+    }
+
+    /// Warns that the scheduler's account of a thread could not be opened.
+    pub(crate) fn note_missing_schedstat(&mut self, thread: Thread, error: &io::Error) {
+        match error.kind() {
+            io::ErrorKind::NotFound if !thread.has_ended() => self.note(NO_SCHEDSTAT.into()),
+            _ => self.note_failure(thread, error),
+        }
     }
 
     /// Warns if a thread whose events fire without stopping it blocks their signal.

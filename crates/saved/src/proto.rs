@@ -32,6 +32,8 @@ pub(crate) mod label {
     pub(crate) const COMMAND: &str = "comm";
     pub(crate) const PID: &str = "pid";
     pub(crate) const TID: &str = "tid";
+    pub(crate) const DOMAIN: &str = "domain";
+    pub(crate) const HELPER: &str = "runtime_thread";
     pub(crate) const ESTIMATED_FROM: &str = "estimated_from";
     pub(crate) const ESTIMATED_TO: &str = "estimated_to";
 }

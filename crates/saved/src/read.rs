@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use profile::{Estimated, Event, Language, Measure, NodeId, Profile, Sample, Thread, Unit};
+use profile::{Estimated, Event, Helper, Language, Measure, NodeId, Profile, Sample, Thread, Unit};
 
 use crate::columns::{self, Columns, SAMPLES};
 use crate::error::{Error, damaged, past_limits};
@@ -156,6 +156,8 @@ fn labels(file: &Pprof, row: &proto::Sample) -> Result<(Thread, Estimated), Erro
             label::COMMAND => thread.command = file.string(entry.str)?,
             label::PID => thread.pid = number,
             label::TID => thread.tid = number,
+            label::DOMAIN => thread.domain = file.string(entry.str)?.parse().ok(),
+            label::HELPER => thread.helper = Helper::named(&file.string(entry.str)?),
             label::ESTIMATED_FROM => start = number,
             label::ESTIMATED_TO => end = number.unwrap_or(end),
             _ => {}

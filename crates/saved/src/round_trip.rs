@@ -59,8 +59,15 @@ fn random_profile(rng: &mut Rng) -> Profile {
             ..Frame::default()
         })
     });
-    let threads = [None, Some(0), Some(u32::MAX)]
-        .map(|tid| profile.add_thread(Thread { command: "app".into(), pid: tid, tid }));
+    let threads = [None, Some(0), Some(u32::MAX)].map(|tid| {
+        profile.add_thread(Thread {
+            command: "app".into(),
+            pid: tid,
+            tid,
+            domain: tid.map(|_| 0),
+            helper: tid.map(|_| profile::Helper::Tick),
+        })
+    });
     for index in 0..rng.usize(1..4) {
         let mut sample = |rng: &mut Rng| {
             let depth = rng.u32(1..4);

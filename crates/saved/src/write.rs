@@ -148,11 +148,24 @@ fn labels(thread: &Thread, estimated: Estimated, strings: &mut Strings) -> Vec<L
         (label::ESTIMATED_FROM, is_estimated.then_some(estimated.start)),
         (label::ESTIMATED_TO, (is_estimated && estimated.end < u32::MAX).then_some(estimated.end)),
     ];
-    let (key, str) = (strings.index(label::COMMAND), strings.index(&thread.command));
-    let numbers = numbers.into_iter().filter_map(|(key, number)| {
-        Some(Label { num: number?.into(), key: strings.index(key), str: 0 })
-    });
-    [Label { key, str, num: 0 }].into_iter().chain(numbers).collect()
+    // The domain is a text because pprof takes the number 0 for no label.
+    let texts = [
+        (label::COMMAND, Some(thread.command.clone())),
+        (label::DOMAIN, thread.domain.map(|domain| domain.to_string())),
+        (label::HELPER, thread.helper.map(|helper| helper.name().into())),
+    ];
+    let mut labels = Vec::new();
+    for (key, text) in texts {
+        labels.extend(text.map(|it| Label {
+            key: strings.index(key),
+            str: strings.index(&it),
+            num: 0,
+        }));
+    }
+    for (key, number) in numbers {
+        labels.extend(number.map(|it| Label { key: strings.index(key), str: 0, num: it.into() }));
+    }
+    labels
 }
 
 /// The fields that describe the measures and the runs.

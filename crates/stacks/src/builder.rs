@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use binary::Image;
 use events::{Detail, Event, Registers, Sample, Source, Summary};
-use profile::{Estimated, Run};
+use profile::{Estimated, Marker, Run};
 
 use crate::estimate::collect::{Collector, Tag};
 use crate::naming::allocation::allocating_site;
 use crate::naming::named::Named;
 use crate::naming::sites::Sources;
-use crate::naming::symbolize;
+use crate::naming::{symbolize, threads};
 use crate::replay::address_space::AddressSpace;
 use crate::replay::batch::{Traces, Workers};
 use crate::replay::faults::Owners;
@@ -175,6 +175,15 @@ impl ProfileBuilder {
         self.sink.add(tag, &fault, &frames, stack.trace.end, Estimated::NONE);
     }
 
+    /// Takes the samples so far, as a builder that is only good for finishing.
+    pub fn take(&mut self) -> ProfileBuilder {
+        let mut taken = ProfileBuilder::default();
+        std::mem::swap(&mut taken.sink.collector, &mut self.sink.collector);
+        taken.replay.modules = self.replay.modules.clone();
+        taken.replay.processes = self.replay.processes.take_threads();
+        taken
+    }
+
     /// Names the frames. Each sample's measure was an index into `measures`.
     pub fn finish(self, measures: Vec<profile::Event>, summary: Summary) -> Result<Loaded, Error> {
         let described = Described { measures, summary, named: None, printed: Vec::new() };
@@ -195,9 +204,9 @@ impl Sink {
 
     fn add(&mut self, tag: Tag, fault: &Fault, frames: &[Frame], end: End, estimated: Estimated) {
         let memory = fault.as_deref().map(|(touch, registers, space)| {
-            self.owners.kind(touch, frames, registers.as_ref(), space)
+            Marker::Memory(self.owners.kind(touch, frames, registers.as_ref(), space))
         });
-        self.collector.add(Tag { memory, ..tag }, frames, end, estimated);
+        self.collector.add(Tag { marker: memory.or(tag.marker), ..tag }, frames, end, estimated);
     }
 }
 
@@ -223,7 +232,11 @@ fn finish(
     if named.is_none() {
         modules.disprove(collector.forest.sites.iter().copied());
     }
-    let running: Vec<profile::Thread> = processes.threads.iter().cloned().collect();
+    let running = if named.is_none() {
+        threads::describe(&collector, modules, processes)
+    } else {
+        Vec::new()
+    };
     let threads = named.as_ref().map_or(&running[..], Named::threads);
     let programs = modules.programs().collect();
     let sources = Sources {
@@ -234,6 +247,7 @@ fn finish(
         threads,
     };
     let mut profile = symbolize::to_profile(&mut collector, &measures, &kept, &sources, options);
+    measures::set_idle_aside(&mut profile, options)?;
     let compilers = modules.images().filter(|image| image.runtime().is_some());
     let compilers: indexmap::IndexSet<String> =
         compilers.filter_map(Image::ocaml_version).collect();

@@ -51,7 +51,8 @@ pub enum Error {
     Source(#[from] events::Error),
     /// The input is sound, but no sample is in it.
     #[error(
-        "it holds no samples; let the program run longer, or raise the rate with `perf record -F`"
+        "it holds no samples; let the program work for longer, or if it was idle, see where it waits with \
+         `ocaml-callgraph record --wall`"
     )]
     NoSamples,
     /// The weights are past the limit on their sum.

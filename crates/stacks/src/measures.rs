@@ -1,13 +1,27 @@
 //! Which of a source's events become the profile's measures. Only events that cannot overlap are added up.
 
-use profile::Event;
+use profile::{Event, Profile};
 
 use crate::estimate::collect::Collector;
 use crate::{Error, Options};
 
 /// Whether `--event` names this event, or is not given.
 pub(crate) fn is_chosen(event: &Event, options: &Options) -> bool {
-    options.event.as_ref().is_none_or(|wanted| event.answers_to(wanted))
+    let is_its_part = |wanted| *event == Event::wall() && Event::runtime_idle().answers_to(wanted);
+    options.event.as_ref().is_none_or(|wanted| event.answers_to(wanted) || is_its_part(wanted))
+}
+
+/// Splits the helper threads' idle time from `wall`, and shows it if `--event` names it.
+pub(crate) fn set_idle_aside(profile: &mut Profile, options: &Options) -> Result<(), Error> {
+    profile.set_idle_helpers_aside();
+    let idle = Event::runtime_idle();
+    if options.event.as_ref() == Some(&idle.name) && *profile.event() == Event::wall() {
+        let events = profile.measures().iter().map(|measure| &measure.event);
+        let present = events.clone().map(|event| format!("{:?}", event.name)).collect();
+        let index = { events }.position(|event| *event == idle);
+        profile.show(index.ok_or(Error::Event { wanted: idle.name, present })?);
+    }
+    Ok(())
 }
 
 /// The indices of the events that are measures, with the one to show first, and a warning if there
@@ -26,7 +40,9 @@ pub(crate) fn choose(
         counts[sample.tag.event as usize] += sample.tag.count;
     }
     let mut kept: Vec<usize> = (0..events.len()).filter(|&event| counts[event] > 0).collect();
-    kept.sort_by_key(|&event| (!is_named(&events[event]), !is_chosen(&events[event], options)));
+    let is_wall = |event: &Event| *event == Event::wall();
+    let rank = |event: &Event| (!is_named(event), !is_chosen(event, options), !is_wall(event));
+    kept.sort_by_key(|&event| rank(&events[event]));
     let shown = kept.first().map(|&event| &events[event]).filter(|event| is_chosen(event, options));
     let shown = shown.ok_or_else(|| match options.event.clone() {
         Some(wanted) => Error::Event { wanted, present },
@@ -37,7 +53,8 @@ pub(crate) fn choose(
     }
     let describe = |&event: &usize| format!("{} ({} samples)", events[event].name, counts[event]);
     let others: Vec<String> = kept[1..].iter().map(describe).collect();
-    let warning = (!others.is_empty() && !options.keeps_all_events).then(|| {
+    // `wall` is made of the other events, so it leaves none out.
+    let warning = (!others.is_empty() && !options.keeps_all_events && !is_wall(shown)).then(|| {
         format!("showing {}; left out {}. Choose with --event", shown.name, others.join(", "))
     });
     Ok((kept.into_iter().map(|event| event as u32).collect(), warning))

@@ -5,6 +5,7 @@ use object::{LittleEndian, elf};
 
 use super::fibers::FiberLayout;
 use super::names;
+use crate::elf::PAGE;
 use crate::image::Image;
 
 /// What an image's symbols say of `Caml_state`, which leads to a thread's fibers.
@@ -25,6 +26,30 @@ pub struct StateSlot {
     pub distance: u64,
     /// The way from the state to the fibers.
     pub fibers: FiberLayout,
+    /// The size of all the program's thread-local variables.
+    locals: u64,
+}
+
+impl StateSlot {
+    /// The id that `Domain.self ()` gives in the thread with this thread pointer.
+    ///
+    /// A blocked thread's `Caml_state` is null, so we use the variable `domain_self`. A stripped
+    /// program has no symbol for that, so we know it by what it points to: a small index, and soon
+    /// after it the address of the state twice, as the state and as its first field.
+    pub fn domain(self, thread_pointer: u64, memory: impl Fn(u64) -> Option<u64>) -> Option<u32> {
+        const MAX_DOMAINS: u32 = 4096;
+        const MAX_LOCALS: u64 = 4096;
+        /// From the second of the two addresses, past a mutex, a condition and two flags.
+        const UNIQUE_ID: u64 = 8 + 40 + 48 + 8;
+        let distances = (8..=self.locals.min(MAX_LOCALS)).step_by(8);
+        distances.filter(|&distance| distance != self.distance).find_map(|distance| {
+            let domain = memory(thread_pointer.checked_sub(distance)?).filter(|&at| at >= PAGE)?;
+            let word = |offset: u64| memory(domain.checked_add(offset)?);
+            word(0).filter(|&index| (index as u32) < MAX_DOMAINS)?;
+            let is_second = |&at: &u64| word(at) > Some(PAGE) && word(at) == word(at - 8);
+            word([16, 24].into_iter().find(is_second)? + UNIQUE_ID)?.try_into().ok()
+        })
+    }
 }
 
 impl Image {
@@ -43,7 +68,7 @@ impl Image {
             let alignment = locals.p_align(LittleEndian).max(1);
             let size = locals.p_memsz(LittleEndian).checked_next_multiple_of(alignment)?;
             let distance = size.checked_sub(variable.st_value(LittleEndian))?;
-            Some(StateSlot { distance, fibers: self.version(true).fibers? })
+            Some(StateSlot { distance, locals: size, fibers: self.version(true).fibers? })
         };
         slot().map_or(DomainState::Unknown, DomainState::Below)
     }

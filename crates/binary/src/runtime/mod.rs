@@ -7,6 +7,8 @@ pub(crate) mod find;
 pub(crate) mod landmarks;
 pub mod names;
 pub(crate) mod release;
+pub(crate) mod threads;
 pub(crate) mod units;
 pub(crate) mod values;
 pub(crate) mod versions;
+pub(crate) mod waits;

@@ -10,6 +10,10 @@ pub const RUN_STACK: &str = "caml_runstack";
 pub const CALL_GC: &str = "caml_call_gc";
 /// The function that handles an allocation which has passed the minor heap's limit.
 pub const ALLOC_SMALL_DISPATCH: &str = "caml_alloc_small_dispatch";
+/// How the name of a domain's first OCaml function starts.
+pub const DOMAIN_BODY: &str = "Stdlib.Domain.";
+/// How the name of a thread's first OCaml function starts.
+pub const THREAD_BODY: &str = "Thread.";
 /// The bytecode interpreter.
 pub const INTERPRETER: &str = "caml_interprete";
 /// The array of all frame tables.
@@ -28,7 +32,7 @@ pub(super) const THREAD_BODIES: [&str; 2] = ["Thread.(fun)", "Stdlib.Domain.body
 pub(super) const THREAD_BODY_DEFINITIONS: [&[u8]; 2] =
     [b"Thread.create.(fun)", b"Stdlib__Domain.spawn.body"];
 
-const PREFIX: &str = "caml_";
+pub(super) const PREFIX: &str = "caml_";
 const C_CALL: &str = "caml_c_call";
 pub(super) const C_CALL_STACK_ARGS: &str = "caml_c_call_stack_args";
 pub(super) const STUBS_WITH_POOR_CFI: [&str; 9] = [
@@ -84,6 +88,9 @@ pub(crate) fn is_compiled_symbol(symbol: &[u8]) -> bool {
 pub enum Job {
     /// It waits at a barrier or a lock between domains or threads.
     Waiting,
+    /// It asks all domains to stop for a collection, over and over until they do. The collection
+    /// itself is in functions that it calls.
+    Retrying,
     /// It empties the minor heap.
     MinorGc,
     /// It runs a slice or a cycle of the major collector.
@@ -103,7 +110,7 @@ pub enum Job {
 }
 
 /// How the names start, after any `caml_`. The first match counts.
-const JOBS: [(Job, &str); 8] = [
+const JOBS: [(Job, &str); 9] = [
     (
         Job::Waiting,
         "plat_spin plat_barrier plat_latch plat_wait plat_lock_blocking enter_global_barrier \
@@ -111,9 +118,13 @@ const JOBS: [(Job, &str); 8] = [
         ml_mutex_lock ml_condition_wait",
     ),
     (
+        Job::Retrying,
+        "empty_minor_heaps_once try_empty_minor_heap_on_all try_stw_empty_minor_heap_on_all \
+        try_run_on_all_domains handle_incoming incoming_interrupts_queued stw_handler",
+    ),
+    (
         Job::MinorGc,
-        "empty_minor_heap stw_empty_minor_heap try_empty_minor_heap try_stw_empty_minor_heap \
-        minor_collection oldify_ alloc_shr_for_minor_gc",
+        "empty_minor_heap stw_empty_minor_heap minor_collection oldify_ alloc_shr_for_minor_gc",
     ),
     (
         Job::MajorGc,
@@ -191,7 +202,7 @@ pub fn memory_use(name: &str) -> Option<MemoryUse> {
     MEMORY_USES.into_iter().find(|(_, starts)| starts_with_any(name, starts)).map(|(kind, _)| kind)
 }
 
-fn starts_with_any(name: &str, starts: &str) -> bool {
+pub(super) fn starts_with_any(name: &str, starts: &str) -> bool {
     starts.split_ascii_whitespace().any(|start| name.starts_with(start))
 }
 

@@ -50,7 +50,9 @@ impl Builder {
         // operf sometimes takes itself for the program that it started.
         let command =
             Some(file_name(application)).filter(|&name| name != "operf").unwrap_or_default();
-        self.threads.insert_full(Thread { command: command.into(), pid, tid }).0 as u32
+        self.threads
+            .insert_full(Thread { command: command.into(), pid, tid, ..Thread::default() })
+            .0 as u32
     }
 
     /// Adds a function's samples: those of its instructions, and any that these leave over.

@@ -32,9 +32,15 @@ const EXCLUDE_KERNEL: u64 = 1 << 5;
 const FREQUENCY: u64 = 1 << 10;
 const PRECISION: u64 = 3 << 15;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
+const CONTEXT_SWITCH: u64 = 1 << 26;
 const DEFER_CALLCHAIN: u64 = 1 << 38;
 /// The kind of event whose number stands for a tracepoint.
 const TRACEPOINT: u32 = 2;
+const SOFTWARE: u32 = 1;
+/// The number of the software event for a context switch.
+const SWITCHES: u64 = 3;
+/// When a recording ends, `--off-cpu` adds its sums as samples, with made-up times from here on.
+pub(super) const MADE_UP_TIMES: u64 = u64::MAX << 32;
 
 #[derive(Clone, Debug)]
 pub(super) struct Attr {
@@ -92,6 +98,23 @@ impl Attr {
         self.kind == TRACEPOINT
     }
 
+    /// Whether the kernel notes each time that a thread goes on or off a processor.
+    pub(super) fn logs_switches(&self) -> bool {
+        self.flags & CONTEXT_SWITCH != 0
+    }
+
+    pub(super) fn is_switch(&self) -> bool {
+        (self.kind, self.number) == (SOFTWARE, SWITCHES)
+    }
+
+    pub(super) fn samples_each_switch(&self) -> bool {
+        self.is_switch() && self.fixed_period == 1 || self.name.starts_with("sched:sched_switch")
+    }
+
+    pub(super) fn is_off_cpu(&self) -> bool {
+        self.name.starts_with("offcpu-time")
+    }
+
     pub(super) fn defers_chains(&self) -> bool {
         self.flags & DEFER_CALLCHAIN != 0
     }
@@ -122,7 +145,7 @@ impl Attr {
 fn generic_name(kind: u32, config: u64, flags: u64) -> String {
     const HARDWARE: [&str; 6] =
         ["cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses"];
-    const SOFTWARE: [&str; 10] = [
+    const IN_SOFTWARE: [&str; 10] = [
         "cpu-clock",
         "task-clock",
         "page-faults",
@@ -136,7 +159,7 @@ fn generic_name(kind: u32, config: u64, flags: u64) -> String {
     ];
     let known = match kind {
         0 => HARDWARE.get(config as u32 as usize),
-        1 => SOFTWARE.get(config as usize),
+        SOFTWARE => IN_SOFTWARE.get(config as usize),
         _ => None,
     };
     let level = match (flags & EXCLUDE_USER, flags & EXCLUDE_KERNEL) {
@@ -208,6 +231,18 @@ impl Attrs {
         } else {
             return None;
         };
-        Cursor(raw.body()).skip(at)?.u64()
+        Cursor(raw.body()).skip(at)?.u64().filter(|&time| time < MADE_UP_TIMES)
+    }
+
+    /// The thread of a record that is no sample.
+    pub(super) fn thread_of(&self, raw: &Raw) -> Option<u32> {
+        use field::{CPU, ID, IDENTIFIER, STREAM_ID, TID, TIME};
+        let attr = self.get(self.event_of(raw)?);
+        let size = attr.size_of(TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER);
+        let at = (raw.body().len() as u64).checked_sub(size)?;
+        Cursor(raw.body())
+            .skip(at + 4)?
+            .u32()
+            .filter(|_| attr.has(TID) && attr.flags & SAMPLE_ID_ALL != 0)
     }
 }

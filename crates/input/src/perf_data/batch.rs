@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use binary::PAGE;
-use events::{CodeFile, Detail, Event, ThreadRef};
+use events::{CodeFile, Detail, Event, Stack, ThreadRef};
 
 use super::attr::Attrs;
 use super::header::BuildIds;
 use super::record::{Mapping, Record, Sample};
 use super::resolve::Resolved;
+use super::wall::WallPart;
 use crate::Error;
 use crate::limits::MAX_WEIGHT;
 
@@ -41,11 +42,16 @@ impl events::Batch for Batch {
                 what: "a record is shorter than its fields, or names an event that is not declared",
             };
             match record.parse(&self.attrs).ok_or(damaged)? {
-                Record::Sample(sample) if sample.period > MAX_WEIGHT => {
+                Record::Sample(sample)
+                    if record.wall.map_or(sample.period, |it| it.weight) > MAX_WEIGHT =>
+                {
                     let what = "a sample's period is past the limit of 2^46";
                     return Err(Error::Damaged { offset, what }.into());
                 }
-                Record::Sample(sample) => accept(self.sample(sample, is_fault[sample.event])),
+                Record::Sample(sample) => accept(match record.wall {
+                    Some(part) => self.wall_sample(sample, part),
+                    None => self.sample(sample, is_fault[sample.event]),
+                }),
                 Record::Map(mapping) => self.map(mapping, is_fault.contains(&true), accept),
                 Record::Name { pid, tid, name, is_exec } => {
                     if is_exec {
@@ -57,7 +63,7 @@ impl events::Batch for Batch {
                     accept(Event::Fork { pid, tid, parent_pid, parent_tid })
                 }
                 // A process is still sampled for a moment after its exit.
-                Record::Other => {}
+                Record::Exit { .. } | Record::Switch { .. } | Record::Other => {}
             }
         }
         Ok(())
@@ -83,6 +89,22 @@ impl Batch {
         Event::Sample(
             events::Sample { measure, thread, time, weight, count: 1, kernel, detail },
             sample.user_stack(self.attrs.get(event)),
+        )
+    }
+
+    /// The `wall` measure comes after those of the recording's events.
+    fn wall_sample<'a>(&self, sample: Sample<'a>, part: WallPart) -> Event<'a> {
+        let WallPart { weight, time, wait, is_stack_unknown } = part;
+        let (measure, thread) =
+            (self.attrs.all.len() as u32, ThreadRef::Running { pid: sample.pid, tid: sample.tid });
+        let (kernel, stack) = match is_stack_unknown {
+            true => (None, Stack::Instruction(0)),
+            false => (sample.kernel_stack(), sample.user_stack(self.attrs.get(sample.event))),
+        };
+        let detail = wait.map_or(Detail::None, Detail::Wait);
+        Event::Sample(
+            events::Sample { measure, thread, time, weight, count: 1, kernel, detail },
+            stack,
         )
     }
 

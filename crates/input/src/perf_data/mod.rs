@@ -14,6 +14,7 @@ mod resolve;
 mod script_match;
 mod split;
 mod tracepoints;
+mod wall;
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -29,6 +30,7 @@ use record::Record;
 use resolve::{Resolved, Resolver};
 use script_match::ScriptMatch;
 use split::{Inflater, Raw, Splitter};
+use wall::WallClock;
 
 use crate::Error;
 use crate::blocks::{Blocks, Stream};
@@ -74,6 +76,7 @@ pub struct PerfData {
     inner: Splitter<Inflater>,
     reorder: Reorder,
     resolver: Resolver,
+    wall: WallClock,
     is_at_end: bool,
     is_cut: bool,
 }
@@ -111,6 +114,7 @@ impl PerfData {
             inner: Splitter::new(Blocks::new(Inflater::new()?), 0),
             reorder: Reorder::default(),
             resolver: Resolver::default(),
+            wall: WallClock::default(),
             is_at_end: false,
             is_cut: false,
         })
@@ -159,6 +163,8 @@ impl PerfData {
             | kind::COMM
             | kind::FORK
             | kind::EXIT
+            | kind::SWITCH
+            | kind::SWITCH_CPU_WIDE
             | kind::CALLCHAIN_DEFERRED => {
                 let time = self.header.attrs.time_of(&raw);
                 // The records that perf makes up for what was there before it started have the time 0.
@@ -228,7 +234,8 @@ impl PerfData {
             "some records are too far out of order to sort in a stream, so their samples may lack names; \
              read it as a plain file, or record with a smaller -m".to_owned()
 });
-        cut.into_iter().chain(disorder).chain(lost_warning(lost)).collect()
+        let others = [disorder, lost_warning(lost), wall::warning(&self.header.attrs)];
+        cut.into_iter().chain(others.into_iter().flatten()).collect()
     }
 }
 
@@ -242,10 +249,14 @@ impl Source for PerfData {
             true => self.resolver.finish(),
             false => self.resolver.resolve(records, &self.header.attrs),
         };
+        self.match_script(&mut records);
+        if wall::is_measured(&self.header.attrs) {
+            records = self.wall.add_to(records, &self.header.attrs);
+            records.extend(is_last.then(|| self.wall.finish()).into_iter().flatten());
+        }
         if is_last && records.is_empty() {
             return Ok(None);
         }
-        self.match_script(&mut records);
         let (attrs, build_ids) =
             (Arc::clone(&self.header.attrs), Arc::clone(&self.header.build_ids));
         let (release, recorded_at) = (self.header.release.clone(), self.modified);
@@ -253,7 +264,9 @@ impl Source for PerfData {
     }
 
     fn measures(&self) -> Vec<Event> {
-        self.header.attrs.all.iter().map(|attr| attr.measure()).collect()
+        let attrs = &self.header.attrs;
+        let wall = wall::is_measured(attrs).then(Event::wall);
+        attrs.all.iter().map(|attr| attr.measure()).chain(wall).collect()
     }
 
     fn summary(&self) -> Result<Summary, events::Error> {

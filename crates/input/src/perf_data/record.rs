@@ -1,19 +1,22 @@
 //! The records that a profile is made from. `perf_event_open(2)` gives their layouts.
 
 use events::{Addresses, KernelStack, Registers, Stack};
+use profile::Wait;
 
-use super::attr::{Attr, Attrs, field};
+use super::attr::{Attr, Attrs, MADE_UP_TIMES, field};
 use super::cursor::{Cursor, words};
 use super::kind;
 use super::split::Raw;
 
 const MODE_MASK: u16 = 7;
 const MODE_USER: u16 = 2;
-/// The next three are one bit, which has another meaning in each kind of record.
+/// The next four are one bit, which has another meaning in each kind of record.
 const MMAP_DATA: u16 = 1 << 13;
 const COMM_EXEC: u16 = 1 << 13;
 const FORK_MADE_UP: u16 = 1 << 13;
+const SWITCH_OUT: u16 = 1 << 13;
 const MMAP_BUILD_ID: u16 = 1 << 14;
+const SWITCH_PREEMPTED: u16 = 1 << 14;
 
 /// In a chain, values from here up say whose frames follow.
 const FIRST_CONTEXT: u64 = -4095_i64 as u64;
@@ -44,7 +47,15 @@ pub(super) enum Record<'a> {
         parent_pid: Option<u32>,
         parent_tid: u32,
     },
-    /// An exit, or a deferred chain that no event asked for.
+    Exit {
+        tid: u32,
+    },
+    /// The thread went on a processor, or with `wait`, off it.
+    Switch {
+        tid: u32,
+        wait: Option<Wait>,
+    },
+    /// A deferred chain that no event asked for, or a switch that does not name its thread.
     Other,
 }
 
@@ -163,6 +174,12 @@ pub(super) fn parse<'a>(raw: &'a Raw, attrs: &Attrs) -> Option<Record<'a>> {
                 parent_tid,
             }
         }
+        kind::EXIT => Record::Exit { tid: body.skip(8)?.u32()? },
+        kind::SWITCH | kind::SWITCH_CPU_WIDE => {
+            let wait = if misc & SWITCH_PREEMPTED != 0 { Wait::Processor } else { Wait::Other };
+            let wait = (misc & SWITCH_OUT != 0).then_some(wait);
+            attrs.thread_of(raw).map_or(Record::Other, |tid| Record::Switch { tid, wait })
+        }
         _ => Record::Other,
     })
 }
@@ -200,10 +217,8 @@ fn parse_sample<'a>(
         if attr.has(field::READ) { take_counters(&mut body, attr.read_format)? } else { &[] };
     let length = word(&mut body, field::CALLCHAIN)?;
     let chain = body.words(length)?.as_chunks().0;
-    if attr.has(field::RAW) {
-        let size = body.u32()?;
-        body.skip(size.into())?;
-    }
+    let raw_size = if attr.has(field::RAW) { body.u32()? } else { 0 };
+    let raw = body.bytes(raw_size.into())?;
     if attr.has(field::BRANCH_STACK) {
         let (has_index, has_counters) =
             (attr.branch_sample_type >> 17 & 1, attr.branch_sample_type >> 19 & 1);
@@ -217,11 +232,11 @@ fn parse_sample<'a>(
     if size > 0 {
         stack = stack.get(..usize::try_from(body.u64()?).ok()?)?;
     }
-    Some(Sample {
+    let sample = Sample {
         event,
         pid: ids as u32,
         tid: (ids >> 32) as u32,
-        time,
+        time: if time < MADE_UP_TIMES { time } else { 0 },
         period,
         address,
         data_address,
@@ -232,7 +247,20 @@ fn parse_sample<'a>(
         chain,
         deferred_chain: &[],
         counters: (counters, attr.read_format),
-    })
+    };
+    if attr.is_off_cpu() { off_cpu_sample(sample, Cursor(raw)) } else { Some(sample) }
+}
+
+/// From perf 6.16 on, the thread that waited, its time and its chain are in the raw data. The other
+/// fields are then those of the thread that left the processor to it.
+fn off_cpu_sample<'a>(mut sample: Sample<'a>, mut raw: Cursor<'a>) -> Option<Sample<'a>> {
+    if !raw.0.is_empty() {
+        (sample.pid, sample.tid, sample.period) = (raw.u32()?, raw.u32()?, raw.u64()?);
+        let length = raw.u64()?;
+        sample.chain = raw.words(length)?.as_chunks().0;
+    }
+    let address = sample.chain_in(CONTEXT_USER).first().map_or(0, |&at| u64::from_le_bytes(at));
+    Some(Sample { address, is_user: true, registers: None, ..sample })
 }
 
 fn take_counters<'a>(body: &mut Cursor<'a>, format: u64) -> Option<&'a [u8]> {

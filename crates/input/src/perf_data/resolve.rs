@@ -12,28 +12,50 @@ use super::cursor::Cursor;
 use super::kind;
 use super::record::{self, Record, Sample};
 use super::split::Raw;
+use super::wall::WallPart;
 
 /// A record, and what others add to it.
+#[derive(Clone)]
 pub(super) struct Resolved {
     pub(super) raw: Raw,
     /// The event and period that the sample has in place of its own.
     counted: Option<(usize, u64)>,
     /// The record that has its chain in user space.
     deferred: Option<Raw>,
+    /// With this, the sample is one of the `wall` measure and not of its own event.
+    pub(super) wall: Option<WallPart>,
+    /// Its process id and thread id are in each other's place.
+    pub(super) has_swapped_ids: bool,
 }
 
 impl From<Raw> for Resolved {
     fn from(raw: Raw) -> Resolved {
-        Resolved { raw, counted: None, deferred: None }
+        Resolved { raw, counted: None, deferred: None, wall: None, has_swapped_ids: false }
     }
 }
 
 impl Resolved {
+    pub(super) fn in_wall(&self, part: WallPart) -> Resolved {
+        Resolved { wall: Some(part), ..self.clone() }
+    }
+
+    /// The same, sharing no block of the input with other records.
+    pub(super) fn copied(&self) -> Resolved {
+        Resolved {
+            raw: self.raw.copied(),
+            deferred: self.deferred.as_ref().map(Raw::copied),
+            ..*self
+        }
+    }
+
     pub(super) fn parse(&self, attrs: &Attrs) -> Option<Record<'_>> {
         let mut record = record::parse(&self.raw, attrs)?;
         if let Record::Sample(sample) = &mut record {
             if let Some((event, period)) = self.counted {
                 (sample.event, sample.period, sample.data_address) = (event, period, None);
+            }
+            if self.has_swapped_ids {
+                (sample.pid, sample.tid) = (sample.tid, sample.pid);
             }
             if let Some(deferred) = &self.deferred {
                 sample.deferred_chain = deferred_chain(deferred)?.1;

@@ -31,6 +31,15 @@ impl Raw {
         Ok(Raw { block: Arc::new(bytes), start: 0, end: size, offset, is_inflated: false })
     }
 
+    /// The record in a block of its own.
+    pub(super) fn copied(&self) -> Raw {
+        if self.size() as usize == self.block.len() {
+            return self.clone();
+        }
+        let block = Arc::new(self.block[self.start as usize..self.end as usize].to_vec());
+        Raw { block, start: 0, end: self.size(), ..*self }
+    }
+
     pub(super) fn size(&self) -> u32 {
         self.end - self.start
     }

@@ -260,7 +260,7 @@ impl Reader {
         };
         if !self.threads.get_index(self.last_thread as usize).is_some_and(is_same) {
             let command = String::from_utf8_lossy(header.command).into_owned();
-            let thread = Thread { command, pid: header.pid, tid: header.tid };
+            let thread = Thread { command, pid: header.pid, tid: header.tid, ..Thread::default() };
             self.last_thread = self.threads.insert_full(thread).0 as u32;
         }
         let is_same = |event: &Event| {

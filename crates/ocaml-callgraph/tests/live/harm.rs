@@ -132,7 +132,14 @@ fn a_sleeping_thread_is_not_woken() {
         };
         sleep(Duration::from_millis(100));
         let before = switches();
-        assert!(attach(rights, directory.path(), pid, &["-d", "0.3"]).0.wait().unwrap().success());
+        for flags in [&["-d", "0.3"][..], &["-d", "0.3", "--wall"]] {
+            assert!(attach(rights, directory.path(), pid, flags).0.wait().unwrap().success());
+        }
+        lab::run(rights.command(directory.path(), TOOL.as_ref()).args([
+            "dump",
+            "-p",
+            &pid.to_string(),
+        ]));
         assert_eq!(switches(), before, "{rights:?}");
     }
 }

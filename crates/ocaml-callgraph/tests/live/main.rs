@@ -8,6 +8,7 @@ mod consumers;
 mod control;
 mod dialects;
 mod diff;
+mod dump;
 mod estimates;
 mod firefox;
 mod gate;
@@ -26,8 +27,10 @@ mod sandboxes;
 #[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;
 mod timeouts;
 mod versions;
+mod waiting;
 
 use std::path::{Path, PathBuf};
 

@@ -13,7 +13,7 @@ use crate::TOOL;
 use crate::control::{Owned, wait_until};
 use crate::support::{Folded, Tool, scratch};
 
-const MODES: [&[&str]; 3] = [&[], &["--alloc"], &["--faults"]];
+const MODES: [&[&str]; 4] = [&[], &["--wall"], &["--alloc"], &["--faults"]];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Setup<'a> {
@@ -38,10 +38,16 @@ pub(crate) fn for_each_setup(mut test: impl FnMut(Setup<'_>)) {
                 directory: directory.path(),
             });
         }
+        // Each mode gets the other rights with the next compiler.
+        rights.nth(MODES.len() % 2);
     }
 }
 
 impl Setup<'_> {
+    pub(crate) fn measures_time(&self) -> bool {
+        matches!(self.mode, [] | ["--wall"])
+    }
+
     pub(crate) fn build(&self, name: &str) -> PathBuf {
         let built = Some(self.directory.join(name)).filter(|program| program.exists());
         built.unwrap_or_else(|| self.compiler.build(self.directory, name, Compiler::THREADS))

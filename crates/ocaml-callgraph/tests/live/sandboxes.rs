@@ -46,7 +46,7 @@ fn a_missing_schedstat_is_named_and_the_memory_modes_do_without_it() {
         let mut recorder =
             setup.recorder(&[], &setup.build("timeouts"), &["recv", "resizes", "work"]);
         let said = said(recorder.env("LD_PRELOAD", library));
-        if setup.mode.is_empty() {
+        if setup.measures_time() {
             assert!(said.contains("no /proc/PID/schedstat") && said.contains("gVisor"), "{said}");
         } else {
             assert!(setup.folded().share_with("Timeouts.afterwards") > 20.0, "{setup:?}");

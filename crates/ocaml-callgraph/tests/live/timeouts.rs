@@ -70,7 +70,7 @@ fn what_a_thread_does_after_such_a_call_is_recorded() {
             let printed =
                 lab::run(&mut setup.recorder(&[], &program, &["recv", "resizes", action]));
             assert_eq!(str::from_utf8(&printed), Ok(IN_TIME), "{setup:?} {action}");
-            if setup.mode.is_empty() {
+            if setup.measures_time() {
                 // It works for a tenth of a second. Its share would vary with the cost of starting up.
                 let seconds = seconds_in(setup.directory, &format!("Timeouts.{function}"));
                 assert!(seconds > 0.08, "{setup:?} {action}: {seconds}");

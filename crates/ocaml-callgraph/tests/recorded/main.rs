@@ -11,6 +11,7 @@ mod habits;
 mod large;
 mod manual;
 mod newer_perf;
+mod off_cpu;
 mod oprofile;
 mod other_tools;
 mod outputs;

@@ -10,7 +10,7 @@ use profile::{Language, Profile};
 type Call = (Option<String>, u32, bool);
 
 /// Reads `Called from Tour.wrapper in file "tour.ml" (inlined), line 29, characters 37-53`.
-fn printed_stacks(printed: &str) -> BTreeSet<Vec<Call>> {
+pub(crate) fn printed_stacks(printed: &str) -> BTreeSet<Vec<Call>> {
     let call = |line: &str| {
         let (place, position) = line.strip_prefix("Called from ")?.split_once(", line")?;
         let number =

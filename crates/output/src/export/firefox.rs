@@ -180,7 +180,7 @@ fn colour(category: Category) -> CategoryColor {
         Category::WriteBarrier => CategoryColor::Purple,
         Category::CompareAndHash => CategoryColor::Magenta,
         Category::Stubs => CategoryColor::Brown,
-        Category::Waiting => CategoryColor::DarkGray,
+        Category::Waiting | Category::Wait(_) => CategoryColor::DarkGray,
         Category::OtherC => CategoryColor::Green,
         Category::Kernel => CategoryColor::Orange,
         Category::Memory(_) => CategoryColor::Red,

@@ -18,7 +18,7 @@ use stacks::Form;
 use svg::Picture;
 
 use crate::diff::{Scale, headline};
-use crate::text::{amount, evidence, measured, percent, samples};
+use crate::text::{amount, duration, evidence, measured, percent, samples};
 
 /// Writes the profile's flamegraph as SVG. An inverted one hangs each function's callers below it.
 /// With a `title`, the usual one goes into the subtitle.
@@ -50,6 +50,7 @@ pub fn write(
         if is_inverted { "inverted: callers below" } else { "" },
         if profile.event().is_growth() { "growth, not what is resident now" } else { "" },
         &samples(profile.sample_count(), unit).filter(|it| !what.ends_with(it)).unwrap_or_default(),
+        &profile.coverage().map_or(String::new(), |it| format!("{} elapsed", duration(it.elapsed))),
         &callers,
         &notes.join(", "),
     ]);

@@ -41,6 +41,7 @@ pub(super) enum Hue {
     Native,
     Kernel,
     Memory,
+    Waiting,
     /// The box stands for frames that the input does not have.
     Unknown,
     /// The box is not a function, but the root, a command, or frames that are left out.
@@ -64,6 +65,7 @@ pub(super) fn hues(profile: &Profile) -> Vec<Hue> {
         Language::Native => Hue::Native,
         Language::Kernel => Hue::Kernel,
         Language::Marker if matches!(category, Category::Memory(_)) => Hue::Memory,
+        Language::Marker if matches!(category, Category::Wait(_)) => Hue::Waiting,
         Language::Marker => Hue::Unknown,
     };
     profile.function_ids().map(|id| profile.function(id)).zip(categories).map(hue).collect()
@@ -119,6 +121,7 @@ impl Hue {
             Hue::Native => ([108, 170, 232], "C"),
             Hue::Kernel => ([176, 140, 226], "kernel"),
             Hue::Memory => ([236, 150, 220], "kind of memory"),
+            Hue::Waiting => ([120, 214, 224], "waiting"),
             Hue::Unknown => ([168, 168, 168], "unknown"),
             Hue::Neutral => ([222, 218, 208], ""),
             Hue::Grew => ([240, 96, 80], "grew"),

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::build::Report;
+use super::request::Grouping;
 use crate::text::{percent, printable};
 
 /// A spreadsheet would run a cell that starts like a formula.
@@ -21,7 +22,13 @@ pub fn write_csv(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         })
     };
     let heading = "name,file,line,exclusive,inclusive,estimated,gc,runtime,exclusive_percent,inclusive_percent,relation,function";
-    write(&heading.split(',').map(String::from).collect::<Vec<String>>())?;
+    // Scripts know the older reports by their columns, so only a report with waits has this one.
+    let has_waits =
+        report.by == Grouping::Domain || report.rows.iter().any(|row| row.caused.waiting > 0);
+    let mut write = |record: &[String], waiting: String| {
+        write(&[record, &Vec::from_iter(has_waits.then_some(waiting))].concat())
+    };
+    write(&heading.split(',').map(String::from).collect::<Vec<String>>(), "waiting".into())?;
     for row in &report.rows {
         let (function, file, line) = row
             .place
@@ -37,7 +44,10 @@ pub fn write_csv(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         .map(|n| n.to_string());
         let rest =
             [share(row.cost.exclusive), share(row.cost.inclusive), String::new(), cell(function)];
-        write(&[&[cell(&row.name), cell(file), line][..], &numbers, &rest].concat())?;
+        write(
+            &[&[cell(&row.name), cell(file), line][..], &numbers, &rest].concat(),
+            row.caused.waiting.to_string(),
+        )?;
         let calls = row
             .calls
             .iter()
@@ -53,20 +63,23 @@ pub fn write_csv(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
             let [weight, estimated] =
                 [neighbour.weight, neighbour.estimated].map(|n| n.to_string());
             let none = String::new;
-            write(&[
-                cell(&neighbour.name),
-                cell(file),
-                line.into(),
+            write(
+                &[
+                    cell(&neighbour.name),
+                    cell(file),
+                    line.into(),
+                    none(),
+                    weight,
+                    estimated,
+                    none(),
+                    none(),
+                    none(),
+                    share(neighbour.weight),
+                    relation.into(),
+                    cell(&row.name),
+                ],
                 none(),
-                weight,
-                estimated,
-                none(),
-                none(),
-                none(),
-                share(neighbour.weight),
-                relation.into(),
-                cell(&row.name),
-            ])?;
+            )?;
         }
     }
     csv.flush()

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profile::{Exit, Growth, Language, Measure, Run, Shares};
+use profile::{Exit, KindCost, Language, Measure, Run, Shares};
 use serde::Serialize;
 
 use super::build::Report;
@@ -138,6 +138,11 @@ struct Entry<'a> {
     estimated: u64,
     gc: u64,
     runtime: u64,
+    waiting: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    running: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    collecting: Option<u64>,
     exclusive_percent: f64,
     inclusive_percent: f64,
     #[serde(skip_serializing_if = "<[u32]>::is_empty")]
@@ -174,6 +179,7 @@ fn calls(neighbours: &[Neighbour]) -> Vec<Call<'_>> {
 fn entry<'a>(row: &'a Row<'_>, report: &Report<'a>, total: u64) -> Entry<'a> {
     let rounded = |part| (percent(part, total) * 1e4).round() / 1e4;
     let function = row.place.map(|(_, function, _)| function);
+    let activities = (report.by == Grouping::Domain).then(|| row.activities());
     Entry {
         name: &row.name,
         function: row.place.map(|(id, ..)| report.profile.label(id)),
@@ -187,6 +193,9 @@ fn entry<'a>(row: &'a Row<'_>, report: &Report<'a>, total: u64) -> Entry<'a> {
         estimated: row.cost.estimated,
         gc: row.caused.gc,
         runtime: row.caused.runtime,
+        waiting: row.caused.waiting,
+        running: activities.map(|[running, ..]| running),
+        collecting: activities.map(|[_, collecting, _]| collecting),
         exclusive_percent: rounded(row.cost.exclusive),
         inclusive_percent: rounded(row.cost.inclusive),
         blocks: row
@@ -202,7 +211,7 @@ fn entry<'a>(row: &'a Row<'_>, report: &Report<'a>, total: u64) -> Entry<'a> {
 pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (profile, shares) = (report.profile, report.profile.shares());
     let total = profile.total_weight();
-    let kind = |Growth { kind, bytes, causes }| {
+    let kind = |KindCost { kind, weight: bytes, causes }| {
         let functions =
             causes.into_iter().map(|(id, bytes)| Cause { name: profile.label(id), bytes });
         Kind { kind: kind.name(), bytes, functions: functions.collect() }
@@ -217,7 +226,14 @@ pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         runs: profile.runs.iter().map(RunEntry::from).collect(),
         measures: profile.measures().iter().map(MeasureEntry::from).collect(),
         by: report.by.name(),
-        memory: profile.growth().into_iter().map(kind).collect(),
+        memory: profile
+            .event()
+            .is_growth()
+            .then(|| profile.kind_costs())
+            .into_iter()
+            .flatten()
+            .map(kind)
+            .collect(),
         functions: report.rows.iter().map(|row| entry(row, report, total)).collect(),
     };
     serde_json::to_writer_pretty(&mut *out, &document)?;

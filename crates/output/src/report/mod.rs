@@ -3,6 +3,7 @@
 mod build;
 mod calls;
 mod csv;
+mod domains;
 pub(crate) mod json;
 mod request;
 mod row;
@@ -17,5 +18,6 @@ pub use csv::write_csv;
 pub use json::write_json;
 pub use request::{Grouping, Order, Request};
 pub use style::Style;
+pub(crate) use table::table_lines;
 pub use table::write_text;
 pub use tree::write_tree;

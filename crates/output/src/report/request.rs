@@ -20,6 +20,8 @@ pub enum Grouping {
     Process,
     /// A thread.
     Thread,
+    /// A domain, with all its threads.
+    Domain,
 }
 
 /// The column that orders the rows.
@@ -61,6 +63,7 @@ impl Grouping {
             Grouping::Category => "category",
             Grouping::Process => "process",
             Grouping::Thread => "thread",
+            Grouping::Domain => "domain",
         }
     }
 

@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use profile::{Caused, Cost, Frame, Function, FunctionId, Language, NodeId, Profile, Sample};
 use rustc_hash::FxBuildHasher;
 
+use super::domains;
 use super::request::Grouping;
 use super::row::Row;
 use crate::text::{position, thread_name};
@@ -63,6 +64,7 @@ pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {
             |sample| sample.thread,
             |sample| thread_name(profile.thread(sample.thread)),
         ),
+        Grouping::Domain => domains::rows(profile),
         Grouping::Process => {
             let id = |sample: &Sample| {
                 profile.thread(sample.thread).pid.or(profile.thread(sample.thread).tid)

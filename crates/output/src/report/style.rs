@@ -37,7 +37,7 @@ impl Style {
     }
 
     /// A text after `used` columns. Where a terminal is too narrow, its end is cut off.
-    pub(super) fn shorten(self, used: usize, text: &str) -> String {
+    pub(crate) fn shorten(self, used: usize, text: &str) -> String {
         let room = self.width.map_or(usize::MAX, |width| width.saturating_sub(used));
         cut(printable(text).chars(), room).into_iter().collect()
     }

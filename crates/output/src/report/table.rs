@@ -15,23 +15,26 @@ use crate::text::{amount, blocks, count, measured, origin, printable, samples};
 /// The column of names is at most this wide. A longer name moves only its own row's last column.
 const MAX_NAME_WIDTH: usize = 60;
 const MAX_SITES: usize = 3;
+/// The headings of a share and its amount.
+const AMOUNTS: &str = "    share          amount  ";
 
 /// A column of shares: its heading, its width, whether large shares are coloured, and a row's weight.
 type Column = (&'static str, usize, bool, fn(&Row<'_>) -> u64);
 
 /// The first two are always shown, and the others only if some row has a weight in them.
-const COLUMNS: [Column; 5] = [
+const COLUMNS: [Column; 6] = [
     ("exclusive", 9, true, |row| row.cost.exclusive),
     ("inclusive", 9, false, |row| row.cost.inclusive),
     ("estimated", 9, false, |row| row.cost.estimated),
     ("gc", 7, true, |row| row.caused.gc),
     ("runtime", 7, true, |row| row.caused.runtime),
+    ("waiting", 7, true, |row| row.caused.waiting),
 ];
 
 /// Writes the report as aligned text.
 pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
     write_run(report.profile, style, out)?;
-    write_growth(report, style, out)?;
+    write_kinds(report, style, out)?;
     let table = Table { report, names: report.profile.shown_names(), style };
     table.write(&report.rows, ("exclusive", report.by.name()), out)?;
     if report.omitted > 0 {
@@ -43,6 +46,14 @@ pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io:
         table.write(&report.own, ("charged", "function"), out)?;
     }
     Ok(())
+}
+
+/// The main table alone.
+pub(crate) fn table_lines(report: &Report<'_>, style: Style) -> Vec<String> {
+    let (table, mut text) =
+        (Table { report, names: report.profile.shown_names(), style }, Vec::new());
+    let _to_memory = table.write(&report.rows, ("exclusive", report.by.name()), &mut text);
+    String::from_utf8_lossy(&text).lines().map(String::from).collect()
 }
 
 /// Writes what was measured, and what is known of the run.
@@ -105,7 +116,8 @@ impl Table<'_> {
         let others = columns[1..].iter().map(|(heading, width, ..)| format!("{heading:>width$} "));
         let numbers = match by.has_callees() {
             true => format!("{first:>9} {} ", others.collect::<String>()),
-            false => "    share          amount  ".into(),
+            false if by == Grouping::Domain => format!("{AMOUNTS} running collecting  waiting  "),
+            false => AMOUNTS.into(),
         };
         let note_heading = match by {
             _ if rows.iter().all(|row| self.note(row).is_empty()) => "",
@@ -117,7 +129,7 @@ impl Table<'_> {
         writeln!(out, "{}", style.paint("1", &format!("{numbers}{heading}")))?;
         for row in rows {
             for &&(_, width, is_hot, weight) in
-                columns.iter().take(if by.has_callees() { 5 } else { 1 })
+                columns.iter().take(if by.has_callees() { COLUMNS.len() } else { 1 })
             {
                 write!(
                     out,
@@ -127,6 +139,11 @@ impl Table<'_> {
             }
             if !by.has_callees() {
                 write!(out, "{:>15} ", amount(row.cost.exclusive, profile.event().unit))?;
+            }
+            for (weight, width) in
+                row.activities().into_iter().zip([9, 10, 8]).filter(|_| by == Grouping::Domain)
+            {
+                write!(out, "{} ", plain.share(weight, row.cost.exclusive, width))?;
             }
             writeln!(
                 out,
@@ -182,37 +199,34 @@ impl Table<'_> {
     }
 }
 
-/// For page faults: each kind of memory, and the functions that touched most of it.
-fn write_growth(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
+/// Each kind of memory or of wait, and the functions that have most of it.
+fn write_kinds(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
     const CAUSES: usize = 5;
-    const NUMBERS: &str = "    share          amount  ";
     let (profile, total) = (report.profile, report.profile.total_weight());
-    if !profile.event().is_growth() {
-        return Ok(());
-    }
-    writeln!(
-        out,
-        "This is growth, not what is resident now: memory that was freed since still counts.\n\
-         A huge page is one fault: `record --faults` counts all of it, and perf's data only 4 kB.\n"
-    )?;
-    if report.by != Grouping::Function {
-        return Ok(());
-    }
-    writeln!(out, "{}", style.paint("1", &format!("{NUMBERS}kind of memory, and who touched it")))?;
-    let mut row = |bytes: u64, name: &str| {
-        let name = style.tail(NUMBERS.len(), name, usize::MAX, "");
+    let mut heading = "kind of wait, and who waited";
+    if profile.event().is_growth() {
+        heading = "kind of memory, and who touched it";
         writeln!(
             out,
-            "{} {:>15}  {name}",
-            style.share(bytes, total, 9),
-            amount(bytes, profile.event().unit)
-        )
+            "This is growth, not what is resident now: memory that was freed since still counts.\n\
+             A huge page is one fault: `record --faults` counts all of it, and perf's data only 4 kB.\n"
+        )?;
+    }
+    let kinds = if report.by == Grouping::Function { profile.kind_costs() } else { Vec::new() };
+    if kinds.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "{}", style.paint("1", &format!("{AMOUNTS}{heading}")))?;
+    let mut row = |weight: u64, name: &str| {
+        let (name, amount) =
+            (style.tail(AMOUNTS.len(), name, usize::MAX, ""), amount(weight, profile.event().unit));
+        writeln!(out, "{} {amount:>15}  {name}", style.share(weight, total, 9))
     };
-    for growth in profile.growth() {
-        row(growth.bytes, growth.kind.name())?;
+    for kind in kinds {
+        row(kind.weight, kind.kind.name())?;
         let mut causes =
-            growth.causes.iter().take(CAUSES).filter(|&&(_, bytes)| bytes >= total.div_ceil(1000));
-        causes.try_for_each(|&(id, bytes)| row(bytes, &format!("  {}", profile.label(id))))?;
+            kind.causes.iter().take(CAUSES).filter(|&&(_, weight)| weight >= total.div_ceil(1000));
+        causes.try_for_each(|&(id, weight)| row(weight, &format!("  {}", profile.label(id))))?;
     }
     writeln!(out)
 }

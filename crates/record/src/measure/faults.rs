@@ -42,6 +42,10 @@ impl Watched {
 }
 
 impl Meter for Faults {
+    fn events(&self) -> Vec<profile::Event> {
+        vec![profile::Event { name: "page-faults".into(), unit: Unit::Bytes }]
+    }
+
     fn start(&mut self, thread: Thread, _: &mut Sampler) {
         let watched = Watched::open(thread, Scope::UserAndKernel).or_else(|_| {
             self.warnings.note(
@@ -105,7 +109,7 @@ impl Meter for Faults {
         }
     }
 
-    fn tick(&mut self) -> Duration {
+    fn tick(&mut self, _: &mut Sampler) -> Duration {
         for (&thread, _) in
             self.threads.iter().filter(|(_, watched)| watched.faults.len() > MAX_UNSEEN)
         {
@@ -114,9 +118,8 @@ impl Meter for Faults {
         TICK
     }
 
-    fn finish(self: Box<Self>) -> Measured {
+    fn finish(self: Box<Self>, _: &mut Sampler) -> Measured {
         Measured {
-            event: profile::Event { name: "page-faults".into(), unit: Unit::Bytes },
             warnings: self.warnings,
             if_empty: "the process touched no new page; record it while it grows",
         }

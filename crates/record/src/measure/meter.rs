@@ -19,6 +19,9 @@ pub(crate) enum Cause {
 }
 
 pub(crate) trait Meter: Send {
+    /// What it measures. A sample names its measure by an index into these.
+    fn events(&self) -> Vec<profile::Event>;
+
     /// Begins to measure a thread that is new to us, or has begun another program.
     fn start(&mut self, thread: Thread, sampler: &mut Sampler);
 
@@ -26,7 +29,7 @@ pub(crate) trait Meter: Send {
     fn forget(&mut self, thread: Thread);
 
     /// Forgets a process that has ended, or runs another program.
-    fn forget_process(&mut self, _pid: u32) {}
+    fn forget_process(&mut self, _pid: u32, _sampler: &mut Sampler) {}
 
     fn on_stop(
         &mut self,
@@ -45,14 +48,19 @@ pub(crate) trait Meter: Send {
     }
 
     /// Does the periodic work between stops, and returns the time until the next call.
-    fn tick(&mut self) -> Duration;
+    fn tick(&mut self, sampler: &mut Sampler) -> Duration;
 
-    /// Stops all events, and says what was measured.
-    fn finish(self: Box<Self>) -> Measured;
+    /// Whether it wants no more samples.
+    fn is_done(&self) -> bool {
+        false
+    }
+
+    /// Stops all events, and says what went wrong.
+    fn finish(self: Box<Self>, sampler: &mut Sampler) -> Measured;
 }
 
+#[derive(Default)]
 pub(crate) struct Measured {
-    pub(crate) event: profile::Event,
     pub(crate) warnings: Warnings,
     /// What to say if there are no samples and no warnings.
     pub(crate) if_empty: &'static str,

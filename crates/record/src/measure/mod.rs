@@ -3,7 +3,9 @@
 mod allocation;
 mod faults;
 pub(crate) mod meter;
+mod snapshot;
 mod time;
+mod wall;
 
 use meter::Meter;
 
@@ -37,6 +39,8 @@ pub(crate) fn new_meter(settings: Settings) -> Result<Box<dyn Meter>, Error> {
     };
     Ok(match settings.measure {
         Measure::Time => Box::new(time::Time::new(settings.frequency)),
+        Measure::Wall => Box::new(wall::Wall::new(settings.frequency)),
+        Measure::Threads => Box::<snapshot::Snapshot>::default(),
         Measure::Allocation => try_event(Trigger::Execute(8))
             .map(|_| Box::new(allocation::Allocation::new(settings.frequency)))?,
         Measure::Faults => {

@@ -3,7 +3,6 @@
 //! A perf event ticks with the thread's own clock, and is used as far as the system allows. For
 //! the rest we probe: on our own clock, we interrupt the threads that are running.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -13,13 +12,15 @@ use crate::memory;
 use crate::perf_event::{Entry, Event, LoggedEvent, Scope, Trigger};
 use crate::proc::{SchedStat, Usage};
 use crate::ptrace::thread::{EVENT_SIGNAL, Registers, Thread, syscall};
-use crate::sampler::{Charge, Sampler};
+use crate::sampler::{Charge, Sample, Sampler};
 use crate::warnings::Warnings;
 
 /// A thread that needs no probes, or has been idle for `IDLE_AFTER` ticks, is polled once in this
 /// many ticks.
 const SLOW_TICKS: u64 = 8;
 const IDLE_AFTER: u64 = 500;
+/// For each so many threads, idle ones are polled that much less often, and count as idle sooner.
+const MANY_THREADS: u64 = 64;
 /// Where a thread's event samples only user space, at most this many periods of its unsampled time
 /// are kept for later probes to account for.
 const MAX_UNSAMPLED_PERIODS: u64 = 16;
@@ -35,9 +36,6 @@ const BLOCKED_TICKS: u64 = 64;
 /// The processor sets this flag when an instruction faults, and when it breaks off a `rep`.
 const RESUME_FLAG: u64 = 1 << 16;
 const REP_PREFIX: u8 = 0xF3;
-const NO_SCHEDSTAT: &str = "this system has no /proc/PID/schedstat, without which `record` cannot tell \
-    a thread's processor time. gVisor lacks it, and so does Linux without CONFIG_SCHED_INFO; record \
-    outside that sandbox, or with `perf record --call-graph dwarf`";
 
 pub(super) struct Time {
     /// The nanoseconds of processor time between two samples of a thread.
@@ -120,6 +118,44 @@ impl Time {
         }
     }
 
+    /// Takes and charges the stack of a stopped thread, if a sample is due. Gives it with its
+    /// nanoseconds in user space and in the kernel.
+    pub(super) fn sample<'a>(
+        &mut self,
+        thread: Thread,
+        cause: Cause,
+        registers: &Registers,
+        sampler: &'a mut Sampler,
+    ) -> Option<(&'a mut Sample, [u64; 2])> {
+        let (period, now) = (self.period, self.ticks);
+        let clock = self.threads.get_mut(&thread)?;
+        let probe = clock.probe.take();
+        let mut charges =
+            clock.fired(cause, registers, period).map(|ticks| (ticks * period, ticks));
+        if cause == Cause::Event {
+            (clock.signalled_at, clock.times_blocked) = (now, 0);
+        }
+        if cause != Cause::Event && !matches!(clock.coverage, Coverage::All(_)) {
+            let probe = probe.or((cause == Cause::MutingChanged).then_some(Probe {
+                tick: 0,
+                stride: 1,
+                may_have_woken: false,
+            }));
+            let in_kernel = is_in_kernel(thread, registers);
+            let weight =
+                probe.map_or(0, |probe| clock.probed(probe, registers, in_kernel, period, now));
+
+            charges[usize::from(in_kernel)] = (weight, weight.min(1));
+        }
+        let weight = charges[0].0 + charges[1].0;
+        clock.sampled += weight;
+        self.in_user_space += charges[0].0;
+        let stack = (weight > 0).then(|| sampler.stack(thread, registers))??;
+        stack.charge(Charge::Own, charges[0].0, charges[0].1);
+        stack.charge(Charge::Kernel, charges[1].0, charges[1].1);
+        Some((stack, charges.map(|(weight, _)| weight)))
+    }
+
     fn next_stride(&self) -> u64 {
         let in_kernel = self.used.saturating_sub(self.in_user_space).max(1);
         // This root gives the whole profile the least variance for its number of stops.
@@ -134,13 +170,14 @@ impl Time {
 }
 
 impl Meter for Time {
+    fn events(&self) -> Vec<profile::Event> {
+        vec![profile::Event::new("cpu-clock", true)]
+    }
+
     fn start(&mut self, thread: Thread, _: &mut Sampler) {
         let schedstat = match SchedStat::open(thread) {
             Ok(schedstat) => schedstat,
-            Err(error) if error.kind() == ErrorKind::NotFound && !thread.has_ended() => {
-                return self.warnings.note(NO_SCHEDSTAT.into());
-            }
-            Err(error) => return self.warnings.note_failure(thread, &error),
+            Err(error) => return self.warnings.note_missing_schedstat(thread, &error),
         };
         let usage = schedstat.usage().unwrap_or_default();
         let clock = Clock {
@@ -170,35 +207,7 @@ impl Meter for Time {
         registers: &Registers,
         sampler: &mut Sampler,
     ) {
-        let (period, now) = (self.period, self.ticks);
-        let Some(clock) = self.threads.get_mut(&thread) else { return };
-        let probe = clock.probe.take();
-        let mut charges =
-            clock.fired(cause, registers, period).map(|ticks| (ticks * period, ticks));
-        if cause == Cause::Event {
-            (clock.signalled_at, clock.times_blocked) = (now, 0);
-        }
-        if cause != Cause::Event && !matches!(clock.coverage, Coverage::All(_)) {
-            let probe = probe.or((cause == Cause::MutingChanged).then_some(Probe {
-                tick: 0,
-                stride: 1,
-                may_have_woken: false,
-            }));
-            let in_kernel = is_in_kernel(thread, registers);
-            let weight =
-                probe.map_or(0, |probe| clock.probed(probe, registers, in_kernel, period, now));
-
-            charges[usize::from(in_kernel)] = (weight, weight.min(1));
-        }
-        let weight = charges[0].0 + charges[1].0;
-        clock.sampled += weight;
-        self.in_user_space += charges[0].0;
-        if weight > 0
-            && let Some(stack) = sampler.stack(thread, registers)
-        {
-            stack.charge(Charge::Own, charges[0].0, charges[0].1);
-            stack.charge(Charge::Kernel, charges[1].0, charges[1].1);
-        }
+        self.sample(thread, cause, registers, sampler);
     }
 
     fn set_muted(&mut self, thread: Thread, is_muted: bool) {
@@ -214,14 +223,15 @@ impl Meter for Time {
         false
     }
 
-    fn tick(&mut self) -> Duration {
+    fn tick(&mut self, _: &mut Sampler) -> Duration {
         let is_probed = |clock: &Clock| !matches!(clock.coverage, Coverage::All(_));
         self.ticks += self.stride;
+        let crowding = 1 + self.threads.len() as u64 / MANY_THREADS;
         for (&thread, clock) in &mut self.threads {
-            let is_slow_turn = (self.ticks + u64::from(thread.tid)) % SLOW_TICKS < self.stride;
-            if !clock.is_muted
-                && (is_slow_turn || is_probed(clock) && self.ticks - clock.active_at < IDLE_AFTER)
-            {
+            let is_active = self.ticks - clock.active_at < IDLE_AFTER / (crowding * crowding);
+            let slow_ticks = if is_active { SLOW_TICKS } else { SLOW_TICKS * crowding };
+            let is_slow_turn = (self.ticks + u64::from(thread.tid)) % slow_ticks < self.stride;
+            if !clock.is_muted && (is_slow_turn || is_probed(clock) && is_active) {
                 let before = clock.usage.nanoseconds;
                 clock.poll(thread, self.ticks, self.stride, self.period);
                 self.used += clock.usage.nanoseconds.saturating_sub(before);
@@ -232,9 +242,8 @@ impl Meter for Time {
         Duration::from_nanos(self.stride * fastrand::u64(self.period / 2..=self.period * 3 / 2))
     }
 
-    fn finish(self: Box<Self>) -> Measured {
+    fn finish(self: Box<Self>, _: &mut Sampler) -> Measured {
         Measured {
-            event: profile::Event::new("cpu-clock", true),
             warnings: self.warnings,
             if_empty: "let the program work for longer, or raise the rate with -F",
         }

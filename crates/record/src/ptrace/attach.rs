@@ -159,7 +159,7 @@ impl Tracer<'_> {
             self.stop_sampling(thread.tid);
         }
         if let Some(meter) = &mut self.meter {
-            meter.forget_process(pid);
+            meter.forget_process(pid, &mut self.sampler);
         }
         self.sampler.forget_process(pid);
     }

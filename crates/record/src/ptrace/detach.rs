@@ -51,6 +51,7 @@ impl Tracer<'_> {
             detached.wait.take_if(|wait| wait.has_returned);
             if let Some(time) = detached.take_new_time() {
                 self.unsampled += time;
+                *self.processor_time.get_or_insert_default() += time;
                 detached.check_return(urgent.contains(&detached.thread.pid));
                 active.push((detached.thread, detached.children.clone()));
             }
@@ -78,13 +79,13 @@ impl Tracer<'_> {
         let is_same_process = first.start_time().is_some_and(|at| Some(at) == detached.started_at);
         // More ignored signals are likely to follow, so a thread that is not alone in its process
         // must stop at its system calls for a while.
-        let returned_from = detached.wait.as_ref().and_then(|wait| Some(wait.call.as_ref()?.0));
+        let returned_from = detached.wait.as_ref().and_then(|wait| Some(wait.call?.number));
         let needs_syscall_stops = returned_from.is_some() && self.has_threads(thread.pid);
         // We want a stop, because tracing of system calls begins at one, and only at one is a fork
         // that began untraced sure to be over. A thread that has just gone back into the same kind
         // of call loses no time by a restart.
         let may_stop = move || match thread.sleeping_call() {
-            Some((call, _)) => needs_syscall_stops && Some(call) == returned_from,
+            Some(call) => needs_syscall_stops && Some(call.number) == returned_from,
             None => thread.is_runnable(),
         };
         let seize = || match thread.seize() {

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use super::thread::Thread;
-use crate::proc::{SchedStat, Usage};
+use crate::proc::{SchedStat, SleepingCall, Usage};
 
 /// To restart a call takes far less processor time than this.
 const MAX_RESTART_TIME: Duration = Duration::from_millis(1);
@@ -29,7 +29,7 @@ pub(super) struct Detached {
 
 /// The call that a thread has restarted.
 pub(super) struct Wait {
-    pub(super) call: Option<(i64, String)>,
+    pub(super) call: Option<SleepingCall>,
     /// How often the thread had gone to sleep before the restart.
     sleeps: u64,
     /// If the thread was running at our last poll, this is how often it had gone to sleep by then.

@@ -49,7 +49,7 @@ fn is_exposed(thread: Thread) -> bool {
             && !thread.children().is_empty()
             && thread.ignores(libc::SIGCHLD)
             && !thread.is_paused()
-            && thread.sleeping_call().is_some_and(|(call, _)| !WRITES.contains(&call))
+            && thread.sleeping_call().is_some_and(|call| !WRITES.contains(&call.number))
     };
     // The second test is last so that a thread which wakes meanwhile is not missed.
     is_in_call_with_children() || thread.is_runnable()

@@ -7,7 +7,7 @@ mod detached;
 mod leave;
 mod restart_syscall;
 mod root_process;
-mod run;
+pub(crate) mod run;
 mod signal_race;
 mod spin_wait;
 mod stop;

@@ -2,12 +2,12 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime};
 
 use events::Summary;
-use nix::errno::Errno;
-use profile::{Exit, Run};
-use stacks::Loaded;
+use profile::{Event, Exit, Run};
+use stacks::{Loaded, ProfileBuilder};
 
 use super::detach;
 use super::root_process::DUPLICATE_WINDOW;
@@ -16,17 +16,20 @@ use super::tracer::Tracer;
 use crate::clock;
 use crate::error::Error;
 use crate::measure::meter::Measured;
-use crate::sampler::Sampler;
-use crate::warnings::Warnings;
+use crate::progress::Request;
 
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
+
+/// A run that gives no sample is not called idle unless it is longer than this.
+const SHORT_RUN: Duration = Duration::from_millis(20);
 
 /// We spin for at most so long without a look at our own signals.
 const MAX_SPIN: Duration = Duration::from_millis(20);
 
 pub(crate) struct Finished {
     pub(crate) status: Option<ExitStatus>,
+    pub(crate) has_root_ended: bool,
     pub(crate) survivors: Vec<(u32, String)>,
     pub(crate) samples: Samples,
 }
@@ -34,37 +37,49 @@ pub(crate) struct Finished {
 /// The samples of a recording. Their frames get names only after the tracer has ended, so that the
 /// program need not wait for that.
 pub(crate) struct Samples {
-    sampler: Sampler,
-    measured: Option<Measured>,
+    profile: ProfileBuilder,
+    events: Vec<Event>,
     run: Run,
-    warnings: Warnings,
+    warnings: Vec<String>,
+    /// What to say if there are no samples and no warnings.
+    if_empty: &'static str,
 }
 
 impl Samples {
     pub(crate) fn into_profile(self) -> Result<Loaded, Error> {
-        let Measured { event, warnings, if_empty } = self.measured.ok_or(Errno::ESRCH)?;
-        let warnings = [self.warnings.0, warnings.0].concat();
-        let why = if warnings.is_empty() { if_empty.into() } else { warnings.join("; ") };
-        self.sampler
-            .into_profile()
-            .finish(vec![event], Summary { run: self.run, warnings, ..Summary::default() })
-            .map_err(|_| Error::NoSamples(why))
+        let Samples { profile, events, run, warnings, if_empty } = self;
+        let is_idle = events.iter().all(Event::is_processor_clock)
+            && run.elapsed > Some(SHORT_RUN)
+            && run.processor_time.map(|used| 2 * used) < run.elapsed;
+        let why = match warnings.is_empty() {
+            true if is_idle => {
+                "the program was idle, and `record --wall` shows where it waits".into()
+            }
+            true => if_empty.into(),
+            false => warnings.join("; "),
+        };
+        let summary = Summary { run, warnings, ..Summary::default() };
+        profile.finish(events, summary).map_err(|_| Error::NoSamples(why))
     }
 }
 
 impl Tracer<'_> {
-    pub(crate) fn run(mut self, duration: Option<Duration>) -> Finished {
-        let (start, clock_at_start) = (SystemTime::now(), clock::now());
-        let command_line = std::mem::take(&mut self.root.command_line);
-        self.sample(duration.and_then(|duration| Instant::now().checked_add(duration)));
-        let elapsed = Duration::from_nanos(clock::now() - clock_at_start);
-        let tids: Vec<u32> = self.threads.keys().copied().collect();
-        for tid in tids {
-            self.count_processor_time(tid);
+    pub(crate) fn run(
+        mut self,
+        duration: Option<Duration>,
+        requests: Receiver<Request>,
+    ) -> Finished {
+        let mut start = (SystemTime::now(), clock::now());
+        let end = duration.and_then(|duration| Instant::now().checked_add(duration));
+        while let Some(Request::Take(reply)) = self.sample(end, &requests) {
+            let (run, events) = (self.take_run(&mut start), self.events());
+            let (profile, warnings) = (self.sampler.take(), std::mem::take(&mut self.warnings.0));
+            let _if_gone = reply.send(Samples { profile, events, run, warnings, if_empty: "" });
         }
-        let processor_time = self.processor_time.map(|traced| traced + self.unsampled);
+        drop(requests);
+        let (run, events) = (self.take_run(&mut start), self.events());
         let has_root_ended = !self.has_process(self.root.pid);
-        let measured = self.meter.take().map(|meter| meter.finish());
+        let measured = self.meter.take().map(|meter| meter.finish(&mut self.sampler));
         self.warn_of_unsampled_time();
         let end = Instant::now() + LAST_STOPS;
         while self.take_changes() && Instant::now() < end {
@@ -76,21 +91,34 @@ impl Tracer<'_> {
         let exit = self.root.status.and_then(|status| {
             status.code().map(Exit::Status).or(status.signal().map(Exit::Signal))
         });
-        let run = Run {
-            command_line,
-            start: Some(start),
-            clock_at_start: Some(clock_at_start),
-            elapsed: Some(elapsed),
-            processor_time,
-            exit,
-            ..Run::default()
-        };
-        let samples = Samples { sampler: self.sampler, measured, run, warnings: self.warnings };
-        Finished { status: self.root.status, survivors, samples }
+        let Measured { warnings, if_empty } = measured.unwrap_or_default();
+        let (run, warnings) = (Run { exit, ..run }, [self.warnings.0, warnings.0].concat());
+        let samples = Samples { profile: self.sampler.take(), events, run, warnings, if_empty };
+        Finished { status: self.root.status, has_root_ended, survivors, samples }
     }
 
-    /// Returns when the root process has ended, the time is up, or we are told to stop.
-    fn sample(&mut self, end: Option<Instant>) {
+    fn events(&self) -> Vec<Event> {
+        self.meter.iter().flat_map(|meter| meter.events()).collect()
+    }
+
+    /// The run from `start` until now, which becomes the start of the next one.
+    fn take_run(&mut self, start: &mut (SystemTime, u64)) -> Run {
+        let (time, clock) = std::mem::replace(start, (SystemTime::now(), clock::now()));
+        for tid in Vec::from_iter(self.threads.keys().copied()) {
+            self.count_processor_time(tid);
+        }
+        Run {
+            command_line: self.root.command_line.clone(),
+            start: Some(time),
+            clock_at_start: Some(clock),
+            elapsed: Some(Duration::from_nanos(start.1 - clock)),
+            processor_time: self.processor_time.take(),
+            ..Run::default()
+        }
+    }
+
+    /// Returns when the root process has ended, the time is up, we are told to stop, or a request comes.
+    fn sample(&mut self, end: Option<Instant>, requests: &Receiver<Request>) -> Option<Request> {
         let (mut next_tick, mut next_poll) = (Instant::now(), Instant::now());
         while self.take_changes() {
             let now = Instant::now();
@@ -99,18 +127,25 @@ impl Tracer<'_> {
                 next_poll = now + detach::POLL_INTERVAL;
             }
             if !self.has_process(self.root.pid) || end.is_some_and(|end| now >= end) {
-                return;
+                break;
             }
             if let Some(meter) = self.meter.as_mut().filter(|_| now >= next_tick) {
-                next_tick = (next_tick + meter.tick()).max(now);
+                next_tick = (next_tick + meter.tick(&mut self.sampler)).max(now);
+                if meter.is_done() {
+                    break;
+                }
+            }
+            if let Some(request) = requests.try_iter().find(|it| !matches!(it, Request::Nothing)) {
+                return Some(request);
             }
             let next_poll = (!self.detached.is_empty()).then_some(next_poll);
             let wake = [end, next_poll].into_iter().flatten().fold(next_tick, Instant::min);
             let wake = self.spin(wake);
             if self.wait_until(wake) {
-                return;
+                break;
             }
         }
+        None
     }
 
     /// Sleeps until a tracee changes, a signal comes or it is time. Says whether we are told to stop.

@@ -23,7 +23,7 @@ const SYSCALL_STOPS: u32 = 256;
 const MAX_WAIT_FOR_STOP: Duration = Duration::from_millis(20);
 
 pub(super) fn may_be_in_timed_call(thread: Thread) -> bool {
-    thread.sleeping_call().is_some_and(|(call, _)| call >= 0 && !keeps_deadline(call))
+    thread.sleeping_call().is_some_and(|call| call.number >= 0 && !keeps_deadline(call.number))
 }
 
 impl Traced {

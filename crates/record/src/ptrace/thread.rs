@@ -205,6 +205,8 @@ pub(crate) fn general(r: &Registers) -> [u64; 17] {
 /// Has a bit for each perf register number that [`general`] returns. The flags and the segment
 /// registers are left out.
 pub(crate) const GENERAL_MASK: u64 = 0xFF_01FF;
+/// The same for the stack pointer and the instruction pointer alone.
+pub(crate) const SP_AND_PC_MASK: u64 = 0x180;
 
 /// The number of the system call that a stopped thread is in, or has just made.
 pub(crate) fn syscall(registers: &Registers) -> Option<i64> {

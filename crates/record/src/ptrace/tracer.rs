@@ -32,7 +32,7 @@ pub(crate) struct Tracer<'a> {
     pub(super) is_leaving: bool,
     /// The processor time of threads while they were detached.
     pub(super) unsampled: Duration,
-    /// The processor time of threads while they were traced, if the kernel tells it.
+    /// The processor time of all threads, if the kernel tells it.
     pub(super) processor_time: Option<Duration>,
     pub(super) root: RootProcess,
     pub(super) warnings: Warnings,

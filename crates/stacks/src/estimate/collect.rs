@@ -1,7 +1,7 @@
 //! Gathering traces into a forest, in the order of their times.
 
 use indexmap::IndexMap;
-use profile::{Estimated, Marker, Memory, NodeId};
+use profile::{Estimated, Marker, NodeId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Options;
@@ -18,8 +18,8 @@ pub(crate) struct Tag {
     pub(crate) weight: u64,
     /// How many samples it stands for.
     pub(crate) count: u64,
-    /// For a page fault, what the page is for.
-    pub(crate) memory: Option<Memory>,
+    /// What the page of a page fault is for, or what a waiting thread waits for.
+    pub(crate) marker: Option<Marker>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -106,13 +106,13 @@ impl Collector {
         loop {
             let mut sums: IndexMap<_, Collected, FxBuildHasher> = IndexMap::default();
             for sample in self.samples.drain(..) {
-                let Tag { thread, event, time, weight, count, memory } = sample.tag;
+                let Tag { thread, event, time, weight, count, marker } = sample.tag;
                 let span = time.saturating_sub(start) / self.time_resolution;
                 let add = |sum: &mut Collected| {
                     (sum.tag.weight, sum.tag.count) =
                         (sum.tag.weight + weight, sum.tag.count + count)
                 };
-                sums.entry((thread, event, memory, sample.leaf, span))
+                sums.entry((thread, event, marker, sample.leaf, span))
                     .and_modify(add)
                     .or_insert(sample);
             }
@@ -277,7 +277,7 @@ mod tests {
                 time: tick * 1_000_000,
                 weight: 3,
                 count: 1,
-                memory: None,
+                marker: None,
             };
             let frames = [Site::Kernel(u64::from(tick > 50_000)).into()];
             collector.add(tag, &frames, End::Whole, Estimated::NONE);

@@ -47,8 +47,8 @@ pub(super) fn graft_fragments(
         let open: Vec<u32> = timeline.iter().filter_map(starts_here).collect();
         let anchors = open.into_iter().map(|fragment| (fragment, grafter.anchor(fragment)));
         let (cut, on_c_stack) = anchors.partition(|(_, anchor)| anchor.is_cut);
-        grafter.graft_cut(cut, &ocaml_samples);
-        grafter.graft_c_stacks(on_c_stack, &ocaml_samples);
+        grafter.graft_cut(cut, timeline, &ocaml_samples);
+        grafter.graft_c_stacks(on_c_stack, timeline, &ocaml_samples);
     }
 }
 
@@ -87,7 +87,12 @@ impl Grafter<'_, '_> {
     }
 
     /// Cut stacks are grafted one at a time, outermost first, since one may hang under another.
-    fn graft_cut(&mut self, mut open: Vec<(u32, Anchor)>, ocaml_samples: &[usize]) {
+    fn graft_cut(
+        &mut self,
+        mut open: Vec<(u32, Anchor)>,
+        timeline: &[usize],
+        ocaml_samples: &[usize],
+    ) {
         let base = open
             .iter()
             .map(|(_, anchor)| anchor.address)
@@ -118,6 +123,7 @@ impl Grafter<'_, '_> {
                     closures: self.closures,
                     modules: self.graph.modules,
                     functions: self.graph.functions_by_site(),
+                    timeline,
                     ocaml_samples,
                     costs: &self.costs,
                 }
@@ -131,12 +137,18 @@ impl Grafter<'_, '_> {
     }
 
     /// C stacks are searched for in parallel, since no other fragment hangs under them.
-    fn graft_c_stacks(&mut self, open: Vec<(u32, Anchor)>, ocaml_samples: &[usize]) {
+    fn graft_c_stacks(
+        &mut self,
+        open: Vec<(u32, Anchor)>,
+        timeline: &[usize],
+        ocaml_samples: &[usize],
+    ) {
         let neighbours = Neighbours {
             collector: self.collector,
             closures: self.closures,
             modules: self.graph.modules,
             functions: self.graph.functions_by_site(),
+            timeline,
             ocaml_samples,
             costs: &self.costs,
         };

@@ -116,6 +116,11 @@ impl<'a> Graph<'a> {
         self.code(function).is_some_and(|(_, image, function)| image.is_ocaml(function))
     }
 
+    pub(super) fn is_c_call(&self, function: FunctionId) -> bool {
+        let symbol = self.code(function).and_then(|(_, image, code)| image.symbol(code));
+        symbol.is_some_and(|symbol| binary::runtime_names::is_c_call(&symbol))
+    }
+
     /// The runtime's call of the function, if stacks start with it.
     pub(super) fn root_above(&self, function: FunctionId) -> Option<CallSite> {
         let (module, image, _) =

@@ -29,11 +29,21 @@ struct WithoutCallers {
 pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, graph: &Graph<'_>) {
     let Collector { samples, forest, is_in_order, .. } = collector;
     let bare = |&index: &usize| {
-        let sample = Some(&samples[index])
-            .filter(|s| s.end == End::Bare && s.observed_again == NodeId::ROOT)?;
-        let node =
-            forest.ancestry(sample.leaf).find(|&node| forest.caller(node) == forest.unknown)?;
-        Some(WithoutCallers { index, node, function: graph.of_node(forest, node) })
+        let sample = &samples[index];
+        // A thread that only waits has no neighbours to take the callers of its C frames from.
+        let is_wait = matches!(sample.tag.marker, Some(Marker::Wait(_)));
+        let is_bare =
+            sample.end == End::Bare || is_wait && matches!(sample.end, End::OnCStack | End::Cut);
+        if !is_bare || sample.observed_again != NodeId::ROOT {
+            return None;
+        }
+        let mut frames = forest.ancestry(sample.leaf);
+        let node = frames.find(|&node| forest.caller(node) == forest.unknown)?;
+        // Every `external` is called through one stub, so we want the primitive's callers.
+        let primitive = (is_wait && graph.is_c_call(graph.of_node(forest, node)))
+            .then(|| forest.ancestry(sample.leaf).take_while(|&inner| inner != node).last());
+        let function = graph.of_node(forest, primitive.flatten().unwrap_or(node));
+        Some(WithoutCallers { index, node, function })
     };
     let timelines: Vec<Vec<WithoutCallers>> =
         timelines.values().map(|timeline| timeline.iter().filter_map(bare).collect()).collect();

@@ -98,7 +98,9 @@ pub(super) struct Neighbours<'a> {
     pub(super) modules: &'a Modules,
     /// The function of each site.
     pub(super) functions: &'a [FunctionId],
-    /// The thread's samples that hold a part of its OCaml stack, in order.
+    /// The thread's samples of this measure, in order.
+    pub(super) timeline: &'a [usize],
+    /// Those of them that hold a part of its OCaml stack, in order.
     pub(super) ocaml_samples: &'a [usize],
     /// What the graft of each fragment cost.
     pub(super) costs: &'a [f32],
@@ -160,7 +162,9 @@ impl Neighbours<'_> {
         };
         let found =
             best.filter(is_reliable).or_else(|| self.between(nearest, anchor.address)).or(best);
-        let gap = nearest[0].zip(nearest[1]).map_or(0, |(before, after)| after - before);
+        let place = |sample: usize| self.timeline.partition_point(|&index| index < sample);
+        let gap =
+            nearest[0].zip(nearest[1]).map_or(0, |(before, after)| place(after) - place(before));
         found.filter(|graft| gap <= MAX_GAP || !self.has_rival(anchor, graft.place))
     }
 

@@ -21,7 +21,7 @@ fn estimate(samples: &[Sample], options: &Options) -> Vec<String> {
         let mut frames =
             program.frames(&whole, TOP - whole.split(' ').map(frame_size).sum::<u64>());
         frames.truncate(stack.split(' ').position(|name| name == "|").unwrap_or(usize::MAX));
-        let tag = Tag { thread, event: 0, time, weight: 1, count: 1, memory: None };
+        let tag = Tag { thread, event: 0, time, weight: 1, count: 1, marker: None };
         collector.add(tag, &frames, end, Estimated::NONE);
     }
     super::complete(&mut collector, if options.exact_only { &[] } else { &[0] }, &program.modules);

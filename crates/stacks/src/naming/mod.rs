@@ -11,3 +11,5 @@ pub(crate) mod programs;
 pub(crate) mod sites;
 pub(crate) mod symbolize;
 pub(crate) mod symbols;
+pub(crate) mod threads;
+mod waits;

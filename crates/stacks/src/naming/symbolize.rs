@@ -5,6 +5,7 @@ use profile::{Estimated, Event, Marker, Measure, NodeId, Profile, Sample};
 use crate::estimate::collect::{Collected, Collector};
 use crate::estimate::forest::Forest;
 use crate::naming::sites::{SiteFrames, Sources};
+use crate::naming::waits::{self, Waits};
 use crate::replay::modules::Modules;
 use crate::unwind::trace::Site;
 use crate::{Options, estimate};
@@ -38,7 +39,8 @@ pub(crate) fn to_profile(
     frames.add(&mut profile, &estimated, sources, options);
     let nodes = add_stacks(&mut profile, forest, &frames, sources.modules);
     let mut threads = vec![None; sources.threads.len()];
-    let mut convert = |profile: &mut Profile, sample: &Collected| {
+    let mut waits = Waits::default();
+    let mut convert = |profile: &mut Profile, sample: &Collected, is_wall: bool| {
         let (mut stack, depth) = nodes[sample.leaf.index()];
         let distance = |node: NodeId| depth - nodes[node.index()].1;
         let mut estimated = match (sample.last_observed, sample.observed_again) {
@@ -53,8 +55,17 @@ pub(crate) fn to_profile(
             estimated.start = 0;
         }
         let tag = sample.tag;
-        if let Some(kind) = tag.memory {
-            let marker = profile.add_marker(Marker::Memory(kind));
+        let marker = match tag.marker {
+            Some(Marker::Wait(seen)) => waits.of(profile, stack, Some(seen)).map(Marker::Wait),
+            None if is_wall => waits.of(profile, stack, None).map(Marker::Wait),
+            other => other,
+        };
+        if matches!(marker, Some(Marker::Wait(_))) {
+            let (caller, distance) = waits::without_kernel(profile, stack);
+            (stack, estimated) = (caller, estimated.without_innermost(distance));
+        }
+        if let Some(marker) = marker {
+            let marker = profile.add_marker(marker);
             stack = profile.tree.child(stack, marker);
             if !estimated.is_empty() {
                 estimated =
@@ -68,7 +79,9 @@ pub(crate) fn to_profile(
     };
     for &event in kept {
         let of_event = collector.samples.iter().filter(|sample| sample.tag.event == event);
-        let samples = of_event.map(|sample| convert(&mut profile, sample)).collect();
+        let is_wall = events[event as usize] == Event::wall();
+        let samples = of_event.map(|sample| convert(&mut profile, sample, is_wall)).collect();
+        let samples = if is_wall { waits::spread(samples) } else { samples };
         match event == kept[0] {
             true => *profile.samples_mut() = samples,
             false => {

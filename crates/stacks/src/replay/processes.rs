@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use profile::Thread;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::FxIndexSet;
 use crate::replay::address_space::AddressSpace;
@@ -18,6 +19,9 @@ pub(crate) struct Processes {
     /// For each thread id, this is its entry of `threads` under its present name.
     current: FxHashMap<u32, u32>,
     pub(crate) threads: FxIndexSet<Thread>,
+    /// For each thread id, its domain, and the thread that made it, in the order of their making.
+    pub(crate) domains: FxHashMap<u32, u32>,
+    pub(crate) parents: IndexMap<u32, u32, FxBuildHasher>,
 }
 
 impl Processes {
@@ -34,6 +38,9 @@ impl Processes {
         if let Some(parent) = parent_pid {
             let space = self.space(parent);
             self.spaces.insert(pid, space);
+        }
+        if pid != tid {
+            self.parents.insert(tid, parent_tid);
         }
         match self.names.get(&parent_tid).cloned() {
             Some(name) => self.names.insert(tid, name),
@@ -64,7 +71,15 @@ impl Processes {
         *self.current.entry(tid).or_insert_with(|| {
             let unnamed = || if tid == 0 { "swapper".into() } else { format!(":{}", tid as i32) };
             let command = self.names.get(&tid).cloned().unwrap_or_else(unnamed);
-            self.threads.insert_full(Thread { command, pid: Some(pid), tid: Some(tid) }).0 as u32
+            let thread = Thread { command, pid: Some(pid), tid: Some(tid), ..Thread::default() };
+            self.threads.insert_full(thread).0 as u32
         })
+    }
+
+    /// Takes the threads that have samples so far. Later samples get new indices.
+    pub(crate) fn take_threads(&mut self) -> Processes {
+        self.current.clear();
+        let (threads, domains) = (std::mem::take(&mut self.threads), self.domains.clone());
+        Processes { threads, domains, ..Processes::default() }
     }
 }

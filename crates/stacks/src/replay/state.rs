@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use binary::Image;
 use events::{CodeFile, Detail, Event, Sample, Stack, ThreadRef};
+use profile::Marker;
 use rayon::prelude::*;
 
 use super::faults::{Backing, Pages, Touch};
@@ -66,6 +67,7 @@ impl Replay {
                 }
             }
             Event::Name { tid, name } => self.processes.rename(tid, name),
+            Event::Domain { tid, domain } => _ = self.processes.domains.insert(tid, domain),
             Event::Fork { pid, tid, parent_pid, parent_tid } => {
                 let parent_pid = parent_pid.filter(|&parent| parent != pid);
                 if let Some(parent) = parent_pid {
@@ -99,7 +101,9 @@ impl Replay {
             }
             (ThreadRef::Running { pid, tid }, _) => (self.processes.thread(pid, tid), None),
         };
-        Some((Tag { thread, event, time, weight, count, memory: None }, touch))
+        let marker =
+            if let Detail::Wait(wait) = sample.detail { Some(Marker::Wait(wait)) } else { None };
+        Some((Tag { thread, event, time, weight, count, marker }, touch))
     }
 
     /// Pairs a sample with its process as that is now, so that any thread of ours can trace it later.

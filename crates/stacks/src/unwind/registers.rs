@@ -58,7 +58,7 @@ impl Registers {
             .then(|| self.values[usize::from(register)])
     }
 
-    fn set(&mut self, register: u8, value: Option<u64>) {
+    pub(super) fn set(&mut self, register: u8, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(usize::from(register)) {
             *slot = value.unwrap_or(0);
             self.known = self.known & !(1 << register) | u32::from(value.is_some()) << register;

@@ -6,7 +6,7 @@
 
 use binary::Callee;
 
-use super::plan::has_fibers;
+use super::plan::{Plan, has_fibers};
 use super::registers::{Memory, Registers};
 use super::stop::Stop;
 use super::walk::{Step, Walk};
@@ -20,6 +20,10 @@ const ENOUGH_FRAMES: usize = 64;
 
 impl<M: Memory> Walk<'_, M> {
     pub(super) fn search(&mut self, registers: &mut Registers, stuck: Site) -> Step {
+        if let Some(caller) = self.caller_by_frame_pointer(registers, stuck) {
+            *registers = caller;
+            return Step::Caller;
+        }
         let start = registers.sp();
         for slot in (start..start.saturating_add(MAX_DISTANCE)).step_by(8) {
             let Some(pc) = (self.memory)(slot) else { break };
@@ -61,6 +65,27 @@ impl<M: Memory> Walk<'_, M> {
             }
         }
         Step::Stuck
+    }
+
+    /// Of a sleeping thread we know only the stack pointer, and code with frame pointers finds its
+    /// frame by another register. We try each value that this could have.
+    fn caller_by_frame_pointer(&mut self, registers: &Registers, stuck: Site) -> Option<Registers> {
+        let image = self.space.image(stuck.code()?.0)?;
+        let Plan::Cfi(rule) = self.caches.plans.get(stuck, image).clone() else { return None };
+        let (base, start) = (rule.frame_address.register, registers.sp());
+        if registers.get(base).is_some() {
+            return None;
+        }
+        let mut guess = *registers;
+        for value in (start..start.saturating_add(2 * MAX_DISTANCE)).step_by(8) {
+            guess.set(base, Some(value));
+            let end = guess.evaluate(rule.frame_address, &self.memory)?;
+            let caller = guess.restore(&rule, end, &self.memory)?;
+            if self.can_call(caller.pc, stuck) && self.chain_holds(caller, stuck) {
+                return Some(caller);
+            }
+        }
+        None
     }
 
     /// Whether the code allows each call on the way out from `registers`.

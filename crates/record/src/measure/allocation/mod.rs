@@ -202,6 +202,10 @@ impl Allocation {
 }
 
 impl Meter for Allocation {
+    fn events(&self) -> Vec<profile::Event> {
+        vec![profile::Event { name: "allocation".into(), unit: Unit::Bytes }]
+    }
+
     fn start(&mut self, thread: Thread, sampler: &mut Sampler) {
         let Some((image, bias)) = sampler.runtime(thread) else { return };
         self.has_found_runtime = true;
@@ -230,7 +234,7 @@ impl Meter for Allocation {
         }
     }
 
-    fn forget_process(&mut self, pid: u32) {
+    fn forget_process(&mut self, pid: u32, _: &mut Sampler) {
         self.domains.retain(|&(owner, _), _| owner != pid);
     }
 
@@ -254,7 +258,7 @@ impl Meter for Allocation {
         }
     }
 
-    fn tick(&mut self) -> Duration {
+    fn tick(&mut self, _: &mut Sampler) -> Duration {
         let since = std::mem::replace(&mut self.ticked, Instant::now()).elapsed();
         if since > LATE_TICK {
             self.rate.leave_out(since - TICK);
@@ -289,9 +293,8 @@ impl Meter for Allocation {
         TICK
     }
 
-    fn finish(self: Box<Self>) -> Measured {
+    fn finish(self: Box<Self>, _: &mut Sampler) -> Measured {
         Measured {
-            event: profile::Event { name: "allocation".into(), unit: Unit::Bytes },
             warnings: self.warnings,
             if_empty: match self.has_found_runtime {
                 true => "the program allocated too little meanwhile; record it while it works",

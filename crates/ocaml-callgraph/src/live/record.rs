@@ -21,7 +21,7 @@ use crate::{closing_line, commands, load};
 const BUILD_TOOLS: [&str; 11] =
     ["dune", "ocaml", "menhir", "ppx", "cppo", "gcc", "cc1", "collect2", "clang", "ld.", "x86_64-"];
 
-pub(crate) fn run(arguments: &Record) -> Result<ExitCode> {
+pub(super) fn run(arguments: &Record) -> Result<ExitCode> {
     let target = match (arguments.pid, arguments.command.split_first()) {
         (_, Some((program, rest))) => Target::Command(program.clone(), rest.to_vec()),
         (pid, None) => Target::Process(pid.unwrap_or_default()),
@@ -43,11 +43,12 @@ pub(crate) fn run(arguments: &Record) -> Result<ExitCode> {
     let measure = match (arguments.alloc, arguments.faults) {
         (true, _) => Measure::Allocation,
         (_, true) => Measure::Faults,
+        _ if arguments.wall => Measure::Wall,
         _ => Measure::Time,
     };
     let settings =
         Settings { measure, frequency: arguments.frequency, duration: arguments.duration };
-    let recording = match record::record(&target, settings)? {
+    let recording = match record::record(&target, settings, |_| ())? {
         Outcome::Recorded(recording) => recording,
         Outcome::ChildEnded(status) => return Ok(record::exit_like(status)),
     };
@@ -141,6 +142,7 @@ fn save(
     if profile.event().unit == profile::Unit::Bytes {
         messages.warn_of_missing_lines(profile);
     }
+    notes.extend(closing_line::coverage(profile));
     notes.iter().for_each(|note| messages.note(note));
     messages.note(&closing_line::shares(profile));
     result

@@ -1,0 +1,39 @@
+//! Finding the domain that a thread belongs to.
+
+use binary::StateSlot;
+
+use crate::ptrace::thread::Thread;
+
+/// How much system stack a thread of OCaml 5 may have in use for us to find its top.
+const MAX_STACK_IN_USE: u64 = 256 << 10;
+/// The C libraries keep a thread's id within so many bytes of its thread pointer.
+const THREAD_DATA: u64 = 1 << 10;
+
+/// What we know of where a thread's own data is.
+#[derive(Clone, Copy)]
+pub(crate) enum Pointer {
+    /// A stopped thread's registers have the thread pointer.
+    Thread(u64),
+    /// Of a sleeping thread, we know only the stack pointer.
+    Stack(u64),
+}
+
+pub(crate) fn find(
+    thread: Thread,
+    pointer: Pointer,
+    slot: StateSlot,
+    memory: impl Fn(u64) -> Option<u64>,
+) -> Option<u32> {
+    let sp = match pointer {
+        Pointer::Thread(pointer) => return slot.domain(pointer, memory),
+        Pointer::Stack(sp) => sp,
+    };
+    // A thread's data lies just above its stack, and begins with its own address.
+    let addresses = (sp..sp.saturating_add(MAX_STACK_IN_USE)).step_by(8);
+    let words = addresses.map_while(|address| Some((address, memory(address)?)));
+    let has_id = |&start: &u64| {
+        (start..start + THREAD_DATA).step_by(8).map_while(&memory).any(|it| it as u32 == thread.tid)
+    };
+    let candidates = words.filter(|(address, word)| address == word).map(|(address, _)| address);
+    candidates.filter(has_id).find_map(|pointer| slot.domain(pointer, &memory))
+}
