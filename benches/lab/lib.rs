@@ -23,6 +23,16 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("benches/ is in the checkout")
 }
 
+/// A folder of the data that lies beside the checkout. A test that lacks it says so, and fails in CI.
+pub fn shared(folder: &str) -> Option<PathBuf> {
+    let path = repository().join("../shared").join(folder);
+    if !path.exists() {
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", path.display());
+        eprintln!("skipped: {} is missing", path.display());
+    }
+    path.exists().then_some(path)
+}
+
 /// Where `.ci/install-tools` puts what Debian does not package.
 pub fn tools() -> PathBuf {
     let default = || std::env::home_dir().unwrap_or_default().join(".cache/ocaml-callgraph");
@@ -66,6 +76,18 @@ pub fn build_c(directory: &Path, name: &str) -> PathBuf {
     let source = repository().join(format!("testdata/programs/{name}.c"));
     run(tool("gcc").args(["-O2", "-g", "-pthread", "-o"]).arg(directory.join(name)).arg(source));
     directory.join(name)
+}
+
+/// Builds a copy of the source in `directory`, with the system's compiler and these of its libraries.
+pub fn build_with_packages(source: &Path, directory: &Path, packages: &str) -> PathBuf {
+    let copy = directory.join(source.file_name().expect("the source is a file"));
+    std::fs::copy(source, &copy).expect("the directory is writable");
+    let mut ocamlfind = tool("ocamlfind");
+    ocamlfind
+        .current_dir(directory)
+        .args(["ocamlopt", "-g", "-thread", "-linkpkg", "-package", packages]);
+    run(ocamlfind.arg(copy.file_name().unwrap_or_default()).arg("-o").arg(copy.with_extension("")));
+    copy.with_extension("")
 }
 
 /// A directory under `target/` in which a benchmark keeps its recordings between runs.

@@ -208,6 +208,14 @@ impl Elf {
         self.code_range(address).is_some()
     }
 
+    /// Whether the address is of a variable that starts as zeros, and so has no bytes in the file.
+    pub(crate) fn is_zeroed(&self, address: u64) -> bool {
+        let holds = |section: object::read::elf::ElfSection64<'_, '_, LittleEndian>| {
+            address.wrapping_sub(section.address()) < section.size()
+        };
+        self.parsed().section_by_name(".bss").is_some_and(holds)
+    }
+
     pub(crate) fn is_plt(&self, address: u64) -> bool {
         self.plt.iter().any(|range| range.contains(&address))
     }

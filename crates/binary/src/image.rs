@@ -139,6 +139,17 @@ impl Image {
             .find(|segment| segment.file.start < offsets.end && offsets.start < segment.file.end)
     }
 
+    /// Whether its file begins with these bytes, or is their beginning.
+    pub fn starts_with(&self, bytes: &[u8]) -> bool {
+        self.elf.bytes.iter().zip(bytes).all(|(ours, theirs)| ours == theirs)
+    }
+
+    /// What a process adds to its addresses if it has mapped the start of its file here.
+    pub fn bias(&self, mapped_at: u64) -> u64 {
+        let first = self.elf.segments.first();
+        mapped_at.wrapping_sub(first.map_or(0, |it| it.address.wrapping_sub(it.file.start as u64)))
+    }
+
     /// Whether the address is in an executable section.
     pub fn is_code(&self, address: u64) -> bool {
         self.elf.is_code(address)

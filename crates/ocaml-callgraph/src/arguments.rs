@@ -56,6 +56,11 @@ pub(crate) enum Command {
     Diff(Diff),
     #[command(flatten)]
     Live(LiveCommand),
+    /// Show what is alive in a program's heap, who holds it, and where its resident memory is
+    #[command(
+        after_help = "Example:\n  ocaml-callgraph heap --pid 1234 -o early.pb.gz\n  ocaml-callgraph heap --core core.1234\n  ocaml-callgraph heap -- ./my_program.exe args"
+    )]
+    Heap(Heap),
     /// Show what a binary offers: OCaml version, frame tables, frame pointers, debug information
     #[command(after_help = "Example:\n  ocaml-callgraph inspect ./my_program.exe")]
     Inspect {
@@ -155,6 +160,7 @@ pub(crate) enum By {
     Process,
     Thread,
     Domain,
+    Block,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -299,6 +305,33 @@ pub(crate) struct Record {
     /// Stop recording after this long; the program runs on
     #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub(crate) duration: Option<Duration>,
+    /// Print nothing but errors
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Heap {
+    /// The program to run, and its arguments; its heap is taken as it exits
+    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "core"])]
+    pub(crate) command: Vec<OsString>,
+    /// Take the heap of a running process instead, which pauses meanwhile
+    #[arg(short, long, conflicts_with_all = ["command", "core"], value_parser = value_parser!(u32).range(1..1 << 31))]
+    pub(crate) pid: Option<u32>,
+    /// Read a core file instead
+    #[arg(long, value_name = "FILE", conflicts_with = "command")]
+    pub(crate) core: Option<PathBuf>,
+    /// The core's program or a plugin, if that is no longer at its path; may be repeated
+    #[arg(long, value_name = "PATH", requires = "core")]
+    pub(crate) binary: Vec<PathBuf>,
+    /// The profile to save; FILE.svg gets the flamegraph. May be repeated
+    #[arg(short, long, value_name = "FILE", default_value = "heap.pb.gz")]
+    pub(crate) output: Vec<PathBuf>,
+    /// The picture's title
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) title: Option<String>,
+    #[command(flatten)]
+    pub(crate) own: OwnCode,
     /// Print nothing but errors
     #[arg(short, long)]
     pub(crate) quiet: bool,

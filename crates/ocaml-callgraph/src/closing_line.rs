@@ -35,7 +35,13 @@ pub(crate) fn coverage(profile: &Profile) -> Option<String> {
 
 /// The shares alone.
 pub(crate) fn shares(profile: &Profile) -> String {
-    let samples = samples(profile.sample_count(), profile.event().unit);
+    let samples = samples(profile.sample_count(), profile.event());
+    if profile.event().is_snapshot() {
+        let why = profile.runs.iter().find_map(|run| run.approximate.as_deref());
+        let quality =
+            why.map_or("taken at a safe point".into(), |why| format!("approximate, since {why}"));
+        return format!("{}: {quality}", samples.as_deref().unwrap_or("resident memory"));
+    }
     format!("{}: {}", samples.as_deref().unwrap_or("stacks"), evidence(profile.shares()))
 }
 

@@ -102,6 +102,7 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
         By::Process => Grouping::Process,
         By::Thread => Grouping::Thread,
         By::Domain => Grouping::Domain,
+        By::Block => Grouping::Block,
     };
     let order = match arguments.sort {
         Sort::Exclusive => Order::Exclusive,
@@ -125,7 +126,13 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
         .or((is_shown && !arguments.tree).then_some(ROWS_ON_TERMINAL))
         .filter(|&limit| limit > 0);
     run_job(&arguments.job, format, |Loaded { profile, .. }, destination, messages| {
-        if by == Grouping::Line {
+        let has_blocks =
+            profile.event().is_snapshot() && *profile.event() != profile::Event::resident();
+        if by == Grouping::Block && !has_blocks {
+            bail!("--by block needs a snapshot of a heap; take one with `ocaml-callgraph heap`");
+        } else if by == Grouping::Category && profile.event().is_snapshot() {
+            bail!("a heap has no categories of work; use --by block, or --event resident");
+        } else if by == Grouping::Line {
             messages.warn_of_missing_lines(profile);
         }
         let functions = arguments

@@ -10,7 +10,7 @@ use binary::BinaryFile;
 use output::diff::{Gate, Order};
 use output::text::{evidence, samples};
 use profile::compare::Comparison;
-use profile::{Exit, Language, MAX_TOTAL, Profile, Unit};
+use profile::{Event, Exit, Language, MAX_TOTAL, Profile, Unit};
 use stacks::{Loaded, Options};
 
 use crate::arguments::{Diff, DiffFormat, DiffSort};
@@ -96,10 +96,12 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
     written.or_else(|error| if crate::is_broken_pipe(&error) { Ok(()) } else { Err(error) })?;
     diff.caveats.iter().for_each(|caveat| messages.warn(caveat));
     let [old, new] = comparison.sides.map(|side| {
-        let samples = samples(side.samples, comparison.event().unit);
+        let samples = samples(side.samples, comparison.event());
         format!("{}: {}", samples.as_deref().unwrap_or("stacks"), evidence(side.shares))
     });
-    messages.note(&format!("old: {old}; new: {new}"));
+    if !comparison.event().is_snapshot() {
+        messages.note(&format!("old: {old}; new: {new}"));
+    }
     diff.gate_line().iter().for_each(|line| messages.note(line));
     Ok(if has_failed { ExitCode::from(GATE_FAILED) } else { ExitCode::SUCCESS })
 }
@@ -114,14 +116,16 @@ fn caveats(comparison: &Comparison) -> Vec<String> {
     let renamed = comparison.renamed_units.iter().map(|(old, new)| {
         format!("module {new} is taken to be the old {old}, whose functions it has")
     });
-    let waits = comparison.waits_longer().then(|| {
+    let waits = (comparison.waits_longer() && *comparison.event() != Event::wall()).then(|| {
         "elapsed time grew and processor time did not, so the new build waits longer, which these samples do not show".into()
     });
     let [old_exits, new_exits] = comparison.exits();
     let have_failed = old_exits == new_exits && old_exits.iter().any(|&it| it != Exit::Status(0));
     let failed =
         have_failed.then(|| "runs failed on both sides, so they may have done little".into());
-    failed.into_iter().chain(waits).chain(unlike).chain(renamed).collect()
+    let approximate =
+        comparison.approximate().map(|why| format!("the figures are approximate: {why}"));
+    failed.into_iter().chain(approximate).chain(waits).chain(unlike).chain(renamed).collect()
 }
 
 /// Says so if runs failed on one side in a way in which the other side's did not.

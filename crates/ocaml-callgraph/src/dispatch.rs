@@ -45,14 +45,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
         Some(Command::Annotate(arguments)) => commands::annotate(arguments)?,
         Some(Command::Export(arguments)) => commands::export(arguments)?,
         Some(Command::Diff(arguments)) => return diff::run(&arguments),
-        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
         Some(Command::Live(command)) => return crate::live::run(&command),
-        #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-        Some(Command::Live(_)) => {
-            bail!(
-                "this command needs Linux on x86-64; use `perf record --call-graph dwarf` instead"
-            )
-        }
+        Some(Command::Heap(arguments)) => return crate::heap::run(&arguments),
         Some(Command::Manual { directory }) => manual::write(&directory).with_context(|| {
             format!("cannot write under {}; give a writable directory", directory.display())
         })?,

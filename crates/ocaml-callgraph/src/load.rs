@@ -239,7 +239,7 @@ fn load_file(
     Ok(loaded)
 }
 
-fn explain(error: io::Error) -> anyhow::Error {
+pub(crate) fn explain(error: io::Error) -> anyhow::Error {
     match error.kind() {
         io::ErrorKind::NotFound => {
             anyhow!("no such file; check the path, or see --help for the commands")

@@ -8,12 +8,17 @@ mod diff;
 mod dispatch;
 mod filters;
 mod folder;
+mod heap;
 mod inspect;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod live;
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[path = "live/elsewhere.rs"]
 mod live;
 mod load;
 mod manual;
 mod messages;
+mod outputs;
 mod progress;
 mod sources;
 mod verbose;

@@ -33,6 +33,11 @@ impl Progress {
         self.begin((format!("reading {name}"), file.try_clone().ok()));
     }
 
+    /// Shows a step whose length is not known.
+    pub(crate) fn step(&self, name: &str) {
+        self.begin((name.into(), None));
+    }
+
     fn begin(&self, task: Task) {
         let Some(mut ticker) = self.ticker.lock().ok().filter(|_| self.is_shown) else { return };
         let (sender, _) = ticker.get_or_insert_with(|| {

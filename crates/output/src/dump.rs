@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use profile::{Frame, Helper, Language, Profile, Run, Sample, Wait};
+use profile::{Frame, Helper, Language, Marker, Profile, Run, Sample, Wait};
 use serde::Serialize;
 
 use crate::report::json::kind;
@@ -54,10 +54,9 @@ pub fn write_text(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             many => format!("{} threads {}", count(many as u64), ids.join(", ")),
         };
         let what = role.map_or(command.clone(), |role| format!("{command}, {role}"));
-        let wait = profile.wait_at(stack);
-        let is_idle = profile.thread(group[0].thread).helper.is_some()
-            && wait.is_some_and(|wait| wait != Wait::OtherDomains);
-        let state = if is_idle { "idle" } else { wait.map_or("running", Wait::name) };
+        let is_idle = profile.is_idle_helper(group[0]);
+        let state =
+            if is_idle { "idle" } else { profile.wait_at(stack).map_or("running", Wait::name) };
         writeln!(out, "\n{who} ({}): {state}", printable(&what))?;
         if !is_idle {
             write_stack(profile, &names, &Vec::from_iter(frames(profile, group[0])), out)?;
@@ -75,6 +74,9 @@ fn write_stack(
     let name = |frame: &Frame| printable(&names[frame.function.index()]);
     let width =
         frames.iter().map(|it| name(it).chars().count()).max().unwrap_or(0).min(MAX_NAME_WIDTH);
+    if frames.is_empty() {
+        writeln!(out, "    {}", Marker::NotOwn.name())?;
+    }
     for repeats in frames.chunk_by(Frame::eq) {
         let (frame, function) = (&repeats[0], profile.function(repeats[0].function));
         let mut note = match function.file.is_empty() {
@@ -145,7 +147,11 @@ pub fn write_json(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             name: &thread.command,
             domain: thread.domain,
             runtime_thread: thread.helper.map(Helper::name),
-            state: if wait.is_some() { "waiting" } else { "running" },
+            state: match wait {
+                _ if profile.is_idle_helper(sample) => "idle",
+                Some(_) => "waiting",
+                None => "running",
+            },
             waits_for: wait.map(|wait| wait.name().trim_start_matches("waiting: ")),
             frames: frames(profile, sample).map(frame).collect(),
         }

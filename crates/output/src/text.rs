@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use profile::{Function, MILLION, Profile, Shares, Thread, Unit};
+use profile::{Event, Function, MILLION, Profile, Shares, Thread, Unit};
 
 /// The text with everything escaped that a terminal would obey or XML would refuse.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -48,9 +48,13 @@ pub fn evidence(shares: Shares) -> String {
     parts.into_iter().flatten().map(describe).collect::<Vec<String>>().join(", ")
 }
 
-/// `1,886 samples`, or nothing if the input does not say how many were taken.
-pub fn samples(number: u64, unit: Unit) -> Option<String> {
-    unit.is_known().then(|| amount(number, Unit::Samples))
+/// `1,886 samples` or `1,886 blocks`, or nothing if the input does not say how many were taken.
+pub fn samples(number: u64, event: &Event) -> Option<String> {
+    let counted = amount(number, Unit::Samples);
+    match event.is_snapshot() {
+        true => (*event != Event::resident()).then(|| counted.replace("sample", "block")),
+        false => event.unit.is_known().then_some(counted),
+    }
 }
 
 /// So many millionths as a decimal number, such as `1.5`.

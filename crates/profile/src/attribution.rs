@@ -35,7 +35,9 @@ impl Profile {
         let nearest_own = self.nearest(&is_own);
         let mut caused = vec![Caused::default(); groups];
         let mut last_seen = vec![usize::MAX; groups];
-        for (index, sample) in self.samples().iter().enumerate() {
+        for (index, sample) in
+            self.samples().iter().enumerate().filter(|_| !self.event().is_snapshot())
+        {
             let running = self.running(sample.stack);
             let is_waiting = matches!(categories[sample.stack.index()], Category::Wait(_));
             let charged =

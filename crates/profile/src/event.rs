@@ -82,6 +82,36 @@ impl Event {
         Event { name: "runtime-idle".into(), unit: Unit::Nanoseconds }
     }
 
+    fn in_bytes(name: &str) -> Event {
+        Event { name: name.into(), unit: Unit::Bytes }
+    }
+
+    /// The live blocks of a snapshot.
+    pub fn heap() -> Event {
+        Event::in_bytes("heap")
+    }
+
+    /// Those of them that only one root reaches.
+    pub fn retained() -> Event {
+        Event::in_bytes("retained")
+    }
+
+    /// What those that are Bigarrays hold outside the heap.
+    pub fn bigarrays() -> Event {
+        Event::in_bytes("bigarrays")
+    }
+
+    /// The process's resident memory at the snapshot.
+    pub fn resident() -> Event {
+        Event::in_bytes("resident")
+    }
+
+    /// Whether it is one of a snapshot's, which count everything and take no samples.
+    pub fn is_snapshot(&self) -> bool {
+        self.unit == Unit::Bytes
+            && matches!(self.name.as_str(), "heap" | "retained" | "bigarrays" | "resident")
+    }
+
     /// Whether its weights are processor time.
     pub fn is_processor_clock(&self) -> bool {
         self.unit == Unit::Nanoseconds && matches!(self.kind(), "cpu-clock" | "cpu")
@@ -104,7 +134,7 @@ impl Event {
 
     /// Whether it measures the bytes allocated.
     pub fn is_allocation(&self) -> bool {
-        self.unit == Unit::Bytes && !self.is_growth()
+        self.unit == Unit::Bytes && !self.is_growth() && !self.is_snapshot()
     }
 
     /// The name without perf's modifiers and terms: `cycles` for `cycles:uP` or `cpu/cycles/u`.

@@ -28,6 +28,8 @@ pub enum Language {
     Kernel,
     /// Not code: a [`Marker`].
     Marker,
+    /// Not code either: in a snapshot of a heap, a kind of block or of memory.
+    Data,
 }
 
 /// A frame that is no code. Most stand for frames that we do not have.
@@ -129,6 +131,7 @@ impl Function {
             (Language::Ocaml, length @ 1..) => &self.name[..length - 1],
             (Language::Kernel, _) => "[kernel]",
             (Language::Marker, _) => &self.name,
+            (Language::Data, _) => "[data]",
             _ if self.library.is_empty() => "[runtime and C]",
             _ => &self.library,
         }
@@ -136,7 +139,11 @@ impl Function {
 
     /// The file or library, which tells it apart from another function of the same name.
     fn scope(&self) -> &str {
-        if self.language == Language::Ocaml { &self.file } else { &self.library }
+        if matches!(self.language, Language::Ocaml | Language::Data) {
+            &self.file
+        } else {
+            &self.library
+        }
     }
 
     fn is_in_other_program(&self, other: &Function) -> bool {

@@ -1,7 +1,7 @@
 //! Profiles whose stacks end in a marker for a kind of memory, or of wait.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Category, FunctionId, Language, Memory, NodeId, Profile};
 
@@ -14,6 +14,8 @@ pub struct KindCost {
     pub weight: u64,
     /// That weight by the innermost function of the user's, or else of a library, the largest first.
     pub causes: Vec<(FunctionId, u64)>,
+    /// Those functions that are estimates in some of their samples.
+    pub estimated: BTreeSet<FunctionId>,
 }
 
 impl Profile {
@@ -46,20 +48,26 @@ impl Profile {
             |id| self.function(id).language == Language::Ocaml && !self.function(id).is_standard();
         let nearest_own = self.nearest(&self.own_functions());
         let nearest = self.nearest(&Vec::from_iter(self.function_ids().map(is_programs)));
-        let mut sums: BTreeMap<Category, (u64, BTreeMap<FunctionId, u64>)> = BTreeMap::new();
+        let mut sums: BTreeMap<Category, (u64, BTreeMap<FunctionId, u64>, BTreeSet<FunctionId>)> =
+            BTreeMap::new();
         for sample in self.samples() {
             let Some(kind) = kinds[self.frame_at(sample.stack).function.index()] else { continue };
-            let (weight, causes) = sums.entry(kind).or_default();
+            let (weight, causes, estimated) = sums.entry(kind).or_default();
             *weight += sample.weight;
             if let Some(node) = nearest_own[sample.stack.index()].or(nearest[sample.stack.index()])
             {
                 *causes.entry(self.frame_at(node).function).or_default() += sample.weight;
+                let distance =
+                    || self.tree.ancestry(sample.stack).take_while(|&it| it != node).count();
+                if !sample.estimated.is_empty() && sample.estimated.contains(distance()) {
+                    estimated.insert(self.frame_at(node).function);
+                }
             }
         }
-        let cost = |(kind, (weight, causes))| {
+        let cost = |(kind, (weight, causes, estimated))| {
             let mut causes: Vec<(FunctionId, u64)> = Vec::from_iter::<BTreeMap<_, _>>(causes);
             causes.sort_by_cached_key(|&(id, weight)| (Reverse(weight), self.label(id)));
-            KindCost { kind, weight, causes }
+            KindCost { kind, weight, causes, estimated }
         };
         let mut all: Vec<KindCost> = sums.into_iter().map(cost).collect();
         all.sort_by_key(|cost| Reverse(cost.weight));

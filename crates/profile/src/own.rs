@@ -38,6 +38,7 @@ impl Function {
             Language::Ocaml if !self.is_standard() => "[program]",
             Language::Kernel => "[kernel]",
             Language::Marker => &self.name,
+            Language::Data => "[data]",
             _ if self.is_in_missing_binary() => &self.name,
             _ => "[runtime and C]",
         }

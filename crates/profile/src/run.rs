@@ -23,6 +23,8 @@ pub struct Run {
     pub exit: Option<Exit>,
     /// The version of OCaml that built it, such as `5.3.0`.
     pub compiler: Option<String>,
+    /// Why a snapshot's figures are not exact, if they are not.
+    pub approximate: Option<String>,
 }
 
 /// How a program ended.
@@ -53,6 +55,7 @@ impl Run {
             processor_time: sum(|run| run.processor_time),
             exit: shared(runs, |run| run.exit),
             compiler: shared(runs, |run| run.compiler.clone()),
+            approximate: runs.iter().find_map(|run| run.approximate.clone()),
             ..earliest
         }
     }

@@ -31,18 +31,20 @@ impl Profile {
         (function.language == Language::Marker).then(|| function.wait())?
     }
 
+    /// Whether the sample is of one of the runtime's own threads while that had nothing to do.
+    pub fn is_idle_helper(&self, sample: &Sample) -> bool {
+        self.thread(sample.thread).helper.is_some()
+            && self.wait_at(sample.stack).is_some_and(|wait| wait != Wait::OtherDomains)
+    }
+
     /// Moves the idle time of the runtime's helper threads from `wall` to a measure of its own. It
     /// would otherwise be half of a threaded program's profile, or more.
     pub fn set_idle_helpers_aside(&mut self) {
         let Some(wall) = self.measures.iter().position(|it| it.event == Event::wall()) else {
             return;
         };
-        let is_idle = |sample: &Sample| {
-            self.thread(sample.thread).helper.is_some()
-                && self.wait_at(sample.stack).is_some_and(|wait| wait != Wait::OtherDomains)
-        };
         let (idle, rest): (Vec<Sample>, Vec<Sample>) =
-            self.measures[wall].samples.iter().copied().partition(is_idle);
+            self.measures[wall].samples.iter().copied().partition(|it| self.is_idle_helper(it));
         if !idle.is_empty() && !rest.is_empty() {
             self.measures[wall].samples = rest;
             self.add_measure(Measure { event: Event::runtime_idle(), samples: idle });

@@ -25,7 +25,7 @@ pub(crate) fn find(
     memory: impl Fn(u64) -> Option<u64>,
 ) -> Option<u32> {
     let sp = match pointer {
-        Pointer::Thread(pointer) => return slot.domain(pointer, memory),
+        Pointer::Thread(pointer) => return Some(slot.domain(pointer, memory)?.id),
         Pointer::Stack(sp) => sp,
     };
     // A thread's data lies just above its stack, and begins with its own address.
@@ -35,5 +35,5 @@ pub(crate) fn find(
         (start..start + THREAD_DATA).step_by(8).map_while(&memory).any(|it| it as u32 == thread.tid)
     };
     let candidates = words.filter(|(address, word)| address == word).map(|(address, _)| address);
-    candidates.filter(has_id).find_map(|pointer| slot.domain(pointer, &memory))
+    candidates.filter(has_id).find_map(|pointer| Some(slot.domain(pointer, &memory)?.id))
 }

@@ -21,6 +21,14 @@ pub enum Error {
     /// Nothing was sampled, and why that may be.
     #[error("no samples were taken, so nothing was written; {0}")]
     NoSamples(String),
+    /// The process's heap cannot be read.
+    #[error(transparent)]
+    Heap(#[from] heap::Error),
+    /// There was no moment at which to take a snapshot.
+    #[error(
+        "it ended, or we were told to stop, before the snapshot; for a short program, use `heap -- COMMAND`"
+    )]
+    NoSnapshot,
     /// Any other failure of the system.
     #[error("cannot record: {0}")]
     System(#[from] io::Error),

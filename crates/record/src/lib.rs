@@ -9,6 +9,7 @@ mod code;
 mod command;
 mod domain;
 mod error;
+mod heap;
 mod measure;
 mod memory;
 mod memory_copy;
@@ -23,9 +24,15 @@ mod stack_copy;
 mod supervisor;
 mod warnings;
 
+use std::time::Duration;
+
+use ::heap::Snapshot;
 pub use command::{Running, exit_like};
 pub use error::Error;
+use heap::{Pause, Prepared};
+use measure::meter::Meter;
 pub use progress::InProgress;
+use ptrace::run::Samples;
 use ptrace::tracer::Tracer;
 use ptrace::tracer_thread;
 pub use settings::{Measure, Settings, Target};
@@ -33,18 +40,18 @@ use signals::Signals;
 use stacks::Loaded;
 use supervisor::Role;
 
-/// [`record`] returns in two processes.
-pub enum Outcome {
+/// [`record`] and [`snapshot`] return in two processes.
+pub enum Outcome<T> {
     /// In a child of the caller's process, which made the recording.
-    Recorded(Box<Recording>),
+    Recorded(Box<Recording<T>>),
     /// In the caller's own, once that child has ended like this.
     ChildEnded(std::process::ExitStatus),
 }
 
 /// What a recording left.
-pub struct Recording {
-    /// The profile, or why there is none.
-    pub profile: Result<Loaded, Error>,
+pub struct Recording<T> {
+    /// The profile or the snapshot, or why there is none.
+    pub result: Result<T, Error>,
     /// The command that we started. It may still be running.
     pub command: Option<Running>,
     /// Whether it was the end of the target that ended the recording.
@@ -61,20 +68,60 @@ pub fn record(
     target: &Target,
     settings: Settings,
     meanwhile: impl FnOnce(&InProgress),
-) -> Result<Outcome, Error> {
+) -> Result<Outcome<Loaded>, Error> {
+    trace(
+        target,
+        settings.duration,
+        || measure::new_meter(settings),
+        meanwhile,
+        Samples::into_profile,
+    )
+}
+
+/// Copies the memory of a process now, or of a command as it exits. `announce` is told beforehand how
+/// long a process will pause. As [`record`], it must be called before any thread is started.
+pub fn snapshot(
+    target: &Target,
+    announce: impl FnOnce(Duration),
+) -> Result<Outcome<Snapshot>, Error> {
+    let (sender, taken) = std::sync::mpsc::channel();
+    let new_meter = || {
+        let (prepared, pause) = match target {
+            Target::Process(pid) => Prepared::new(*pid)?,
+            Target::Command(..) => (Prepared::nothing(), Duration::ZERO),
+        };
+        announce(pause);
+        Ok(Box::new(Pause::new(prepared, matches!(target, Target::Command(..)), sender)) as _)
+    };
+    trace(
+        target,
+        None,
+        new_meter,
+        |_| (),
+        |_| Ok(taken.try_recv().map_err(|_| Error::NoSnapshot)??),
+    )
+}
+
+fn trace<T>(
+    target: &Target,
+    duration: Option<Duration>,
+    new_meter: impl FnOnce() -> Result<Box<dyn Meter>, Error>,
+    meanwhile: impl FnOnce(&InProgress),
+    result: impl FnOnce(Samples) -> Result<T, Error>,
+) -> Result<Outcome<T>, Error> {
     let signals = Signals::take_over()?;
     let supervisor = match supervisor::start(&signals)? {
         Role::Supervisor(status) => return Ok(Outcome::ChildEnded(status)),
         Role::Child(supervisor) => supervisor,
     };
-    let meter = measure::new_meter(settings)?;
+    let meter = new_meter()?;
     let (in_progress, requests) = InProgress::new();
     let new_tracer = || Tracer::new(meter, &signals, supervisor);
     let (traced, pid) = match target {
         Target::Process(pid) => {
             let trace = || {
                 let mut tracer = new_tracer();
-                tracer.attach(*pid).map(|()| tracer.run(settings.duration, requests))
+                tracer.attach(*pid).map(|()| tracer.run(duration, requests))
             };
             (tracer_thread::run(trace, || meanwhile(&in_progress)).0?, None)
         }
@@ -86,7 +133,7 @@ pub fn record(
                 let command_line = words.map(|word| word.to_string_lossy().into_owned()).collect();
                 handshake.release_after(|pid| tracer.attach_to_child(pid, command_line))?;
                 tracer.await_exec();
-                Ok::<_, Error>(tracer.run(settings.duration, requests))
+                Ok::<_, Error>(tracer.run(duration, requests))
             };
             let (traced, child) =
                 tracer_thread::run(trace, || launch.spawn().inspect(|_| meanwhile(&in_progress)));
@@ -95,7 +142,7 @@ pub fn record(
     };
     supervisor.end_together()?;
     Ok(Outcome::Recorded(Box::new(Recording {
-        profile: traced.samples.into_profile(),
+        result: result(traced.samples),
         command: pid.map(|pid| Running::new(pid, traced.status, signals, supervisor)),
         has_target_ended: traced.has_root_ended,
         survivors: traced.survivors,

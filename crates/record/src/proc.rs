@@ -54,24 +54,34 @@ impl FileVersion {
 /// One line of `maps`.
 pub(crate) struct Mapping {
     pub(crate) addresses: Range<u64>,
-    is_executable: bool,
+    pub(crate) is_executable: bool,
+    pub(crate) is_private_and_writable: bool,
     offset: u64,
-    inode: u64,
+    pub(crate) inode: u64,
     pub(crate) path: PathBuf,
 }
 
 impl Mapping {
     /// `start-end perms offset device inode   path`
-    fn parse(line: &[u8]) -> Option<Mapping> {
+    pub(crate) fn parse(line: &[u8]) -> Option<Mapping> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
         let hex = |text: &str| u64::from_str_radix(text, 16).ok();
         let (start, end) = text()?.split_once('-')?;
-        let (is_executable, offset) = (text()?.contains('x'), hex(text()?)?);
+        let (rights, offset) = (text()?, hex(text()?)?);
+        let (is_executable, is_private_and_writable) =
+            (rights.contains('x'), rights.starts_with("rw") && rights.ends_with('p'));
         let inode = text().and_then(|_| text())?.parse().ok()?;
         let path = fields.next().unwrap_or_default().trim_ascii_start();
         let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
-        Some(Mapping { addresses: hex(start)?..hex(end)?, is_executable, offset, inode, path })
+        Some(Mapping {
+            addresses: hex(start)?..hex(end)?,
+            is_executable,
+            is_private_and_writable,
+            offset,
+            inode,
+            path,
+        })
     }
 }
 

@@ -48,6 +48,7 @@ pub(crate) fn add_locations(
         let origin = match path.as_str() {
             mapping::OCAML => (Language::Ocaml, ""),
             mapping::NATIVE => (Language::Native, ""),
+            mapping::DATA => (Language::Data, ""),
             mapping::MARKER => (Language::Marker, ""),
             kernel if kernel.starts_with("[kernel") => (Language::Kernel, ""),
             path => (Language::Native, path.rsplit('/').next().unwrap_or(path)),

@@ -11,8 +11,8 @@ pub(crate) const FORMAT_VERSION: u32 = 3;
 pub(crate) const MAX_SAMPLES: usize = 32 << 20;
 
 /// A function's language is stored as its place here, from 1.
-pub(crate) const LANGUAGES: [Language; 4] =
-    [Language::Ocaml, Language::Native, Language::Kernel, Language::Marker];
+pub(crate) const LANGUAGES: [Language; 5] =
+    [Language::Ocaml, Language::Native, Language::Kernel, Language::Marker, Language::Data];
 
 /// A function's owner is its place in this list, from 0.
 pub(crate) const OWNERS: [Owner; 3] = [Owner::Unknown, Owner::User, Owner::Other];
@@ -41,6 +41,7 @@ pub(crate) mod label {
 /// The file names of the mappings that tell kinds of code apart. Any other is a library's.
 pub(crate) mod mapping {
     pub(crate) const OCAML: &str = "[ocaml]";
+    pub(crate) const DATA: &str = "[data]";
     pub(crate) const NATIVE: &str = "[runtime and C]";
     pub(crate) const KERNEL: &str = "[kernel.kallsyms]";
     pub(crate) const MARKER: &str = "[marker]";
@@ -102,6 +103,8 @@ pub(crate) struct Run {
     pub(crate) exit: Option<Exit>,
     #[prost(string, optional, tag = "9")]
     pub(crate) compiler: Option<String>,
+    #[prost(string, optional, tag = "10")]
+    pub(crate) approximate: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Oneof)]

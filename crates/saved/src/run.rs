@@ -20,6 +20,7 @@ pub(crate) fn encode(run: &Run) -> proto::Run {
             Exit::Signal(signal) => proto::Exit::Signal(signal),
         }),
         compiler: run.compiler.clone(),
+        approximate: run.approximate.clone(),
     }
 }
 
@@ -37,5 +38,6 @@ pub(crate) fn decode(run: proto::Run) -> Run {
             proto::Exit::Signal(signal) => Exit::Signal(signal),
         }),
         compiler: run.compiler,
+        approximate: run.approximate,
     }
 }

@@ -230,6 +230,7 @@ fn add_code(
         let file = match function.language {
             Language::Ocaml => mapping::OCAML,
             Language::Kernel => mapping::KERNEL,
+            Language::Data => mapping::DATA,
             Language::Marker => mapping::MARKER,
             Language::Native if function.library.is_empty() => mapping::NATIVE,
             Language::Native => &function.library,

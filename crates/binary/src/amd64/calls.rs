@@ -126,7 +126,7 @@ pub(super) fn next_call(
     }
 }
 
-fn loaded_address(image: &Image, instruction: &Instruction) -> Option<u64> {
+pub(super) fn loaded_address(image: &Image, instruction: &Instruction) -> Option<u64> {
     let is_relative = instruction.memory_base() == Register::RIP;
     match (instruction.mnemonic(), instruction.op1_kind()) {
         (Mnemonic::Lea, _) if is_relative => Some(instruction.ip_rel_memory_address()),

@@ -4,6 +4,7 @@ mod calls;
 pub(crate) mod decode;
 mod frame;
 mod frame_pointer;
+pub(crate) mod initialisers;
 mod references;
 mod without_cfi;
 

@@ -1,5 +1,6 @@
 //! Names and source positions as the programmer wrote them.
 
+pub(crate) mod globals;
 mod oxcaml;
 pub(crate) mod parts;
 pub(crate) mod source;

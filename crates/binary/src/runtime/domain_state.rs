@@ -30,13 +30,27 @@ pub struct StateSlot {
     locals: u64,
 }
 
+/// The runtime's record of a domain.
+#[derive(Clone, Copy, Debug)]
+pub struct DomainRecord {
+    /// What `Domain.self ()` gives.
+    pub id: u32,
+    /// Its place in the runtime's tables, which a later domain may take over.
+    pub(super) index: u32,
+    pub(super) state: u64,
+}
+
 impl StateSlot {
-    /// The id that `Domain.self ()` gives in the thread with this thread pointer.
+    /// The domain of the thread with this thread pointer.
     ///
     /// A blocked thread's `Caml_state` is null, so we use the variable `domain_self`. A stripped
     /// program has no symbol for that, so we know it by what it points to: a small index, and soon
     /// after it the address of the state twice, as the state and as its first field.
-    pub fn domain(self, thread_pointer: u64, memory: impl Fn(u64) -> Option<u64>) -> Option<u32> {
+    pub fn domain(
+        self,
+        thread_pointer: u64,
+        memory: impl Fn(u64) -> Option<u64>,
+    ) -> Option<DomainRecord> {
         const MAX_DOMAINS: u32 = 4096;
         const MAX_LOCALS: u64 = 4096;
         /// From the second of the two addresses, past a mutex, a condition and two flags.
@@ -45,9 +59,14 @@ impl StateSlot {
         distances.filter(|&distance| distance != self.distance).find_map(|distance| {
             let domain = memory(thread_pointer.checked_sub(distance)?).filter(|&at| at >= PAGE)?;
             let word = |offset: u64| memory(domain.checked_add(offset)?);
-            word(0).filter(|&index| (index as u32) < MAX_DOMAINS)?;
+            let index = word(0).map(|index| index as u32).filter(|&index| index < MAX_DOMAINS)?;
             let is_second = |&at: &u64| word(at) > Some(PAGE) && word(at) == word(at - 8);
-            word([16, 24].into_iter().find(is_second)? + UNIQUE_ID)?.try_into().ok()
+            let second = [16, 24].into_iter().find(is_second)?;
+            Some(DomainRecord {
+                id: word(second + UNIQUE_ID)?.try_into().ok()?,
+                index,
+                state: word(second)?,
+            })
         })
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod allocator;
 pub(crate) mod domain_state;
 pub(crate) mod fibers;
 pub(crate) mod find;
+pub mod heap;
 pub(crate) mod landmarks;
 pub mod names;
 pub(crate) mod release;

@@ -71,6 +71,11 @@ impl Descriptor {
         Some(at..at + width * count)
     }
 
+    pub(super) fn live_slots(self, elf: &Elf) -> impl Iterator<Item = u16> {
+        let slots = elf.read(self.address + HEAD..self.after_slots()).unwrap_or_default();
+        slots.as_chunks().0.iter().copied().map(u16::from_le_bytes)
+    }
+
     /// The bytes of each block that the call allocates, with its header.
     pub(super) fn block_sizes(self, elf: &Elf) -> impl Iterator<Item = u32> {
         let listed = if self.has(ALLOCATES) { elf.read_from(self.after_slots()) } else { &[] };

@@ -45,6 +45,23 @@ impl Image {
         )
     }
 
+    /// As [`Image::block_records`], but a block without a record does not take its neighbour's.
+    pub(crate) fn own_block_records(
+        &self,
+        descriptor: Descriptor,
+        block: Option<u8>,
+    ) -> impl Iterator<Item = DebugRecord<'_>> {
+        let has_own = block
+            .is_none_or(|block| descriptor.block_record(&self.elf, Format::Named, block).is_some());
+        self.block_records(descriptor, block).filter(move |_| has_own)
+    }
+
+    /// Where the values are that are live at a call. An even number is an offset from the stack
+    /// pointer, and an odd one is twice a register's number, plus one.
+    pub(crate) fn live_slots(&self, descriptor: Descriptor) -> impl Iterator<Item = u16> {
+        descriptor.live_slots(&self.elf)
+    }
+
     /// The bytes of each block, with its header, if this is the return address of an allocation.
     /// Before OCaml 4.11 the tables have no sizes.
     pub fn block_sizes(&self, return_address: u64) -> Vec<u32> {

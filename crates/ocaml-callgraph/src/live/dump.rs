@@ -18,7 +18,7 @@ pub(super) fn run(arguments: &Dump) -> Result<ExitCode> {
     let destination = Destination::prepare(arguments.output.as_deref(), &[])?;
     let settings = Settings { measure: Measure::Threads, frequency: 1, duration: Some(PATIENCE) };
     let mut loaded = match record::record(&Target::Process(arguments.pid), settings, |_| ())? {
-        Outcome::Recorded(recording) => recording.profile?,
+        Outcome::Recorded(recording) => recording.result?,
         Outcome::ChildEnded(status) => return Ok(record::exit_like(status)),
     };
     let messages = Messages::new(false);

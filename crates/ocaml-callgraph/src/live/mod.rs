@@ -2,14 +2,25 @@
 
 mod dump;
 mod record;
+mod snapshot;
 mod terminal;
 mod top;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
+use ::record::Target;
 use anyhow::Result;
+pub(crate) use snapshot::take_heap;
 
 use crate::arguments::LiveCommand;
+
+fn target(pid: Option<u32>, command: &[OsString]) -> Target {
+    match command.split_first() {
+        Some((program, rest)) => Target::Command(program.clone(), rest.to_vec()),
+        None => Target::Process(pid.unwrap_or_default()),
+    }
+}
 
 pub(crate) fn run(command: &LiveCommand) -> Result<ExitCode> {
     match command {

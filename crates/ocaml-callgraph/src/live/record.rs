@@ -1,20 +1,19 @@
 //! The `record` command. Standard output is the program's, so all that we say goes to standard error.
 
-use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use output::text::percent;
 use profile::Profile;
-use record::{Measure, Outcome, Settings, Target};
+use record::{Measure, Outcome, Settings};
 use stacks::Loaded;
 
-use crate::arguments::{Record, SAVED_PROFILE};
-use crate::destination::{Destination, is_svg, warn_of_ending};
+use crate::arguments::Record;
 use crate::messages::Messages;
+use crate::outputs::Outputs;
 use crate::{closing_line, commands, load};
 
 /// The starts of the names of the programs that dune runs to build, besides `as` and `ld`.
@@ -22,24 +21,10 @@ const BUILD_TOOLS: [&str; 11] =
     ["dune", "ocaml", "menhir", "ppx", "cppo", "gcc", "cc1", "collect2", "clang", "ld.", "x86_64-"];
 
 pub(super) fn run(arguments: &Record) -> Result<ExitCode> {
-    let target = match (arguments.pid, arguments.command.split_first()) {
-        (_, Some((program, rest))) => Target::Command(program.clone(), rest.to_vec()),
-        (pid, None) => Target::Process(pid.unwrap_or_default()),
-    };
+    let target = super::target(arguments.pid, &arguments.command);
     let messages = Messages::new(arguments.quiet);
     let program: Vec<PathBuf> = arguments.command.iter().take(1).map(PathBuf::from).collect();
-    let mut outputs = Vec::new();
-    for path in &arguments.output {
-        let destination = Destination::prepare(Some(path), &program)?;
-        if matches!(destination, Destination::Stdout)
-            && (!program.is_empty() || io::stdout().is_terminal())
-        {
-            bail!(
-                "standard output cannot take the profile here; name a file with -o, such as {SAVED_PROFILE}"
-            );
-        }
-        outputs.push((path.as_path(), destination));
-    }
+    let outputs = Outputs::prepare(&arguments.output, &program, !program.is_empty())?;
     let measure = match (arguments.alloc, arguments.faults) {
         (true, _) => Measure::Allocation,
         (_, true) => Measure::Faults,
@@ -52,7 +37,7 @@ pub(super) fn run(arguments: &Record) -> Result<ExitCode> {
         Outcome::Recorded(recording) => recording,
         Outcome::ChildEnded(status) => return Ok(record::exit_like(status)),
     };
-    let saved = match recording.profile {
+    let saved = match recording.result {
         Ok(loaded) => save(loaded, outputs, arguments, &messages),
         // A command that ends at once keeps its own status.
         Err(error) if recording.command.is_some() => {
@@ -102,40 +87,19 @@ fn build_warning(profile: &Profile, command: &[OsString]) -> Option<String> {
     })
 }
 
-/// Writes every output, even if one fails. A saved profile keeps all code whatever `--only-own` says.
 fn save(
     mut loaded: Loaded,
-    outputs: Vec<(&Path, Destination)>,
+    outputs: Outputs<'_>,
     arguments: &Record,
     messages: &Messages,
 ) -> Result<()> {
-    load::add_libraries(&mut loaded, true);
-    let warn =
-        |result: Result<()>| result.unwrap_or_else(|error| messages.warn(&error.to_string()));
-    warn(arguments.own.apply(&mut loaded.profile, false, messages));
-    let (profile, mut shown) = (&loaded.profile, Cow::Borrowed(&loaded.profile));
-    if arguments.own.only_own {
-        warn(arguments.own.apply(shown.to_mut(), true, messages));
-    }
-    let (mut notes, mut result) = (Vec::new(), Ok(()));
-    for (path, destination) in outputs {
-        let (name, title) = (path.display(), arguments.title.as_deref());
-        let (written, note) = if is_svg(path) {
-            let written =
-                destination.write(|out| output::flamegraph::write(&shown, false, title, out));
-            (written, format!("the flamegraph is in {name}"))
-        } else {
-            warn_of_ending(Some(path), "pprof", messages);
-            let written = destination.write(|out| saved::write(profile, out));
-            (written, format!("saved {name}; draw it with `ocaml-callgraph {name} -o flame.svg`"))
-        };
-        notes.extend(written.is_ok().then_some(note));
-        result = result.and(written);
-    }
+    let narrowed = Outputs::narrow(&mut loaded, &arguments.own, messages);
+    let (profile, shown) = (&loaded.profile, narrowed.as_ref().unwrap_or(&loaded.profile));
+    let (mut notes, result) = outputs.write(profile, shown, arguments.title.as_deref(), messages);
     if !arguments.quiet {
         let style = commands::style(io::stderr().is_terminal());
         // There is nowhere to report a closed standard error.
-        let _ = commands::write_top(&shown, style, &mut io::LineWriter::new(io::stderr()));
+        let _ = commands::write_top(shown, style, &mut io::LineWriter::new(io::stderr()));
     }
     load::warnings(&loaded).for_each(|warning| messages.warn(warning));
     build_warning(profile, &arguments.command).iter().for_each(|warning| messages.warn(warning));

@@ -13,6 +13,7 @@ mod estimates;
 mod firefox;
 mod gate;
 mod harm;
+mod heap;
 mod killed;
 mod measures;
 mod memory;

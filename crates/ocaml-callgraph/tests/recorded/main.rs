@@ -26,21 +26,12 @@ mod times;
 
 use std::path::PathBuf;
 
+use lab::shared;
 use support::Tool;
 
 /// A directory of `testdata/recordings`.
 fn fixture(name: &str) -> PathBuf {
     lab::repository().join("testdata/recordings").join(name)
-}
-
-/// A folder of other people's data beside the checkout. Without it, a test says so and in CI fails.
-fn shared(folder: &str) -> Option<PathBuf> {
-    let path = lab::repository().join("../shared").join(folder);
-    if !path.exists() {
-        assert!(std::env::var_os("CI").is_none(), "{} is missing", path.display());
-        eprintln!("skipped: {} is missing", path.display());
-    }
-    path.exists().then_some(path)
 }
 
 /// The tool in `testdata/inputs`.

@@ -56,7 +56,8 @@ impl Scale {
     pub(crate) fn sentence(self, change: Change) -> String {
         let [before, after, margin] =
             [change.before, change.after, change.margin].map(|cost| self.cost(cost));
-        format!("{before} → {after}, {} ± {margin}, {}", self.delta(change), verdict(change))
+        let margin = if change.margin > 0.0 { format!(" ± {margin}") } else { String::new() };
+        format!("{before} → {after}, {}{margin}, {}", self.delta(change), verdict(change))
     }
 }
 
@@ -87,11 +88,15 @@ pub(super) fn cause(comparison: &Comparison, cause: &Cause<'_>) -> String {
     let (id, change, scale) = (cause.function.id, cause.function.inclusive, Scale::of(comparison));
     let place = Some(origin(comparison.functions.function(id))).filter(|place| !place.is_empty());
     format!(
-        "Cause: {}{}, {} ± {} inclusive, {:.0}% of the change",
+        "Cause: {}{}, {}{} inclusive, {:.0}% of the change",
         comparison.functions.label(id),
         place.map_or(String::new(), |place| format!(" ({place})")),
         scale.delta(change),
-        scale.cost(change.margin),
+        if change.margin > 0.0 {
+            format!(" ± {}", scale.cost(change.margin))
+        } else {
+            String::new()
+        },
         cause.percent
     )
 }
@@ -99,6 +104,9 @@ pub(super) fn cause(comparison: &Comparison, cause: &Cause<'_>) -> String {
 /// Says how many runs there are, and so which kind of noise the intervals cover.
 pub(super) fn basis(comparison: &Comparison) -> String {
     match comparison.sides.map(|side| side.runs) {
+        [1, 1] if comparison.event().is_snapshot() => {
+            "One snapshot a side: every block is counted".into()
+        }
         [1, 1] => {
             "One run a side: the 95% intervals are sampling error, and cannot see a noisy machine"
                 .into()

@@ -20,7 +20,7 @@ pub fn time_warning(profile: &Profile) -> Option<String> {
         (untimed, _) => Some(format!(
             "{} have no time, so their place in the viewer's timeline means nothing; \
              the shares are right. For a timeline, export the perf.data, or record again",
-            samples(profile.sample_count(), profile.event().unit)
+            samples(profile.sample_count(), profile.event())
                 .map_or("the stacks".into(), |all| format!("{} of {all}", count(untimed)))
         )),
     }

@@ -49,9 +49,16 @@ pub fn write(
         if title.is_some() { &what } else { "" },
         if is_inverted { "inverted: callers below" } else { "" },
         if profile.event().is_growth() { "growth, not what is resident now" } else { "" },
-        &samples(profile.sample_count(), unit).filter(|it| !what.ends_with(it)).unwrap_or_default(),
+        &samples(profile.sample_count(), profile.event())
+            .filter(|it| !what.ends_with(it))
+            .unwrap_or_default(),
         &profile.coverage().map_or(String::new(), |it| format!("{} elapsed", duration(it.elapsed))),
-        &callers,
+        if profile.event().is_snapshot() {
+            "each block is under its nearest root"
+        } else {
+            &callers
+        },
+        if profile.runs.iter().any(|run| run.approximate.is_some()) { "approximate" } else { "" },
         &notes.join(", "),
     ]);
     let title = title.map_or(what, String::from);
@@ -85,6 +92,7 @@ pub fn write_difference(
     let subtitle = subtitle([
         if title.is_some() { &headline } else { "" },
         &match comparison.sides.map(|side| side.runs) {
+            [1, 1] if comparison.event().is_snapshot() => String::new(),
             [1, 1] => "one run a side: ± is sampling error only".into(),
             [old, new] => format!("{old} old and {new} new runs"),
         },

@@ -42,6 +42,7 @@ pub(super) enum Hue {
     Kernel,
     Memory,
     Waiting,
+    Data,
     /// The box stands for frames that the input does not have.
     Unknown,
     /// The box is not a function, but the root, a command, or frames that are left out.
@@ -64,6 +65,7 @@ pub(super) fn hues(profile: &Profile) -> Vec<Hue> {
         Language::Native if category.is_gc() || category == Category::WriteBarrier => Hue::Gc,
         Language::Native => Hue::Native,
         Language::Kernel => Hue::Kernel,
+        Language::Data => Hue::Data,
         Language::Marker if matches!(category, Category::Memory(_)) => Hue::Memory,
         Language::Marker if matches!(category, Category::Wait(_)) => Hue::Waiting,
         Language::Marker => Hue::Unknown,
@@ -122,6 +124,7 @@ impl Hue {
             Hue::Kernel => ([176, 140, 226], "kernel"),
             Hue::Memory => ([236, 150, 220], "kind of memory"),
             Hue::Waiting => ([120, 214, 224], "waiting"),
+            Hue::Data => ([150, 200, 160], "data"),
             Hue::Unknown => ([168, 168, 168], "unknown"),
             Hue::Neutral => ([222, 218, 208], ""),
             Hue::Grew => ([240, 96, 80], "grew"),

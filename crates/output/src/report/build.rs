@@ -25,7 +25,9 @@ impl<'a> Report<'a> {
     pub fn new(profile: &'a Profile, request: &Request) -> Report<'a> {
         let mut rows = rows::all(profile, request.by);
         rows.retain(|row| row.cost.inclusive > 0);
-        let is_default = request.by == Grouping::Function && request.functions.is_none();
+        let is_default = request.by == Grouping::Function
+            && request.functions.is_none()
+            && !profile.event().is_snapshot();
         let own = if is_default { own_rows(profile, &rows, request.limit) } else { Vec::new() };
         if let Some(functions) = &request.functions {
             rows.retain(|row| {

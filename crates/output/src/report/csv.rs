@@ -4,11 +4,29 @@ use std::io::{self, Write};
 
 use super::build::Report;
 use super::request::Grouping;
+use super::row::Row;
 use crate::text::{percent, printable};
 
 /// A spreadsheet would run a cell that starts like a formula.
 fn cell(text: &str) -> String {
     format!("{}{}", if text.starts_with(['=', '+', '-', '@']) { "'" } else { "" }, printable(text))
+}
+
+type Column = (&'static str, fn(&Row<'_>) -> u64);
+
+/// Scripts know a report by its columns, so these come only in the reports that need them.
+fn further_columns(report: &Report<'_>) -> Vec<Column> {
+    match report.by {
+        Grouping::Block => vec![
+            ("count", |row| row.blocks.map_or(0, |(count, _)| count)),
+            ("least_size", |row| row.blocks.map_or(0, |(_, [least, _])| least)),
+            ("greatest_size", |row| row.blocks.map_or(0, |(_, [_, most])| most)),
+        ],
+        by if by == Grouping::Domain || report.rows.iter().any(|row| row.caused.waiting > 0) => {
+            vec![("waiting", |row| row.caused.waiting)]
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// Writes the report as CSV. Callers and callees follow their function, with `relation` set.
@@ -22,13 +40,13 @@ pub fn write_csv(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         })
     };
     let heading = "name,file,line,exclusive,inclusive,estimated,gc,runtime,exclusive_percent,inclusive_percent,relation,function";
-    // Scripts know the older reports by their columns, so only a report with waits has this one.
-    let has_waits =
-        report.by == Grouping::Domain || report.rows.iter().any(|row| row.caused.waiting > 0);
-    let mut write = |record: &[String], waiting: String| {
-        write(&[record, &Vec::from_iter(has_waits.then_some(waiting))].concat())
+    let further = further_columns(report);
+    let mut write = |record: &[String], cell: &dyn Fn(&Column) -> String| {
+        write(&[record, &Vec::from_iter(further.iter().map(cell))].concat())
     };
-    write(&heading.split(',').map(String::from).collect::<Vec<String>>(), "waiting".into())?;
+    write(&heading.split(',').map(String::from).collect::<Vec<String>>(), &|(name, _)| {
+        name.to_string()
+    })?;
     for row in &report.rows {
         let (function, file, line) = row
             .place
@@ -44,10 +62,12 @@ pub fn write_csv(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         .map(|n| n.to_string());
         let rest =
             [share(row.cost.exclusive), share(row.cost.inclusive), String::new(), cell(function)];
-        write(
-            &[&[cell(&row.name), cell(file), line][..], &numbers, &rest].concat(),
-            row.caused.waiting.to_string(),
-        )?;
+        write(&[&[cell(&row.name), cell(file), line][..], &numbers, &rest].concat(), &|(
+            _,
+            value,
+        )| {
+            value(row).to_string()
+        })?;
         let calls = row
             .calls
             .iter()
@@ -78,7 +98,7 @@ pub fn write_csv(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
                     relation.into(),
                     cell(&row.name),
                 ],
-                none(),
+                &|_| none(),
             )?;
         }
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profile::{Exit, KindCost, Language, Measure, Run, Shares};
+use profile::{Exit, Function, Held, KindCost, Language, Measure, Run, Shares};
 use serde::Serialize;
 
 use super::build::Report;
@@ -24,7 +24,28 @@ struct Document<'a> {
     by: &'a str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     memory: Vec<Kind>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    resident: Vec<Part<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    roots: Vec<Root<'a>>,
     functions: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Part<'a> {
+    part: &'a str,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct Root<'a> {
+    name: String,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    bytes: u64,
+    blocks: u64,
+    retained: u64,
+    bigarrays: u64,
 }
 
 #[derive(Serialize)]
@@ -37,6 +58,7 @@ struct RunEntry<'a> {
     exit_status: Option<i32>,
     exit_signal: Option<i32>,
     compiler: Option<&'a str>,
+    approximate: Option<&'a str>,
 }
 
 impl<'a> From<&'a Run> for RunEntry<'a> {
@@ -55,6 +77,7 @@ impl<'a> From<&'a Run> for RunEntry<'a> {
             exit_status,
             exit_signal,
             compiler: run.compiler.as_deref(),
+            approximate: run.approximate.as_deref(),
         }
     }
 }
@@ -121,6 +144,7 @@ pub(crate) fn kind(language: Language) -> &'static str {
         Language::Native => "native",
         Language::Kernel => "kernel",
         Language::Marker => "marker",
+        Language::Data => "data",
     }
 }
 
@@ -143,6 +167,10 @@ struct Entry<'a> {
     running: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     collecting: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sizes: Option<[u64; 2]>,
     exclusive_percent: f64,
     inclusive_percent: f64,
     #[serde(skip_serializing_if = "<[u32]>::is_empty")]
@@ -196,6 +224,8 @@ fn entry<'a>(row: &'a Row<'_>, report: &Report<'a>, total: u64) -> Entry<'a> {
         waiting: row.caused.waiting,
         running: activities.map(|[running, ..]| running),
         collecting: activities.map(|[_, collecting, _]| collecting),
+        count: row.blocks.map(|(count, _)| count),
+        sizes: row.blocks.map(|(_, sizes)| sizes),
         exclusive_percent: rounded(row.cost.exclusive),
         inclusive_percent: rounded(row.cost.inclusive),
         blocks: row
@@ -211,10 +241,16 @@ fn entry<'a>(row: &'a Row<'_>, report: &Report<'a>, total: u64) -> Entry<'a> {
 pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (profile, shares) = (report.profile, report.profile.shares());
     let total = profile.total_weight();
-    let kind = |KindCost { kind, weight: bytes, causes }| {
+    let kind = |KindCost { kind, weight: bytes, causes, .. }| {
         let functions =
             causes.into_iter().map(|(id, bytes)| Cause { name: profile.label(id), bytes });
         Kind { kind: kind.name(), bytes, functions: functions.collect() }
+    };
+    let root = |(id, Held { bytes, blocks, retained, bigarrays })| {
+        let Function { file, line, .. } = profile.function(id);
+        let (file, line) =
+            (Some(file.as_str()).filter(|it| !it.is_empty()), Some(*line).filter(|&it| it > 0));
+        Root { name: profile.label(id), file, line, bytes, blocks, retained, bigarrays }
     };
     let document = Document {
         schema: 1,
@@ -234,6 +270,12 @@ pub fn write_json(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
             .flatten()
             .map(kind)
             .collect(),
+        resident: profile
+            .resident_parts()
+            .into_iter()
+            .map(|(part, bytes)| Part { part, bytes })
+            .collect(),
+        roots: profile.held_by_roots().into_iter().map(root).collect(),
         functions: report.rows.iter().map(|row| entry(row, report, total)).collect(),
     };
     serde_json::to_writer_pretty(&mut *out, &document)?;

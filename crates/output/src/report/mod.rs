@@ -4,6 +4,7 @@ mod build;
 mod calls;
 mod csv;
 mod domains;
+mod heap;
 pub(crate) mod json;
 mod request;
 mod row;
@@ -15,6 +16,7 @@ mod tree;
 
 pub use build::Report;
 pub use csv::write_csv;
+pub use heap::write_heap_summary;
 pub use json::write_json;
 pub use request::{Grouping, Order, Request};
 pub use style::Style;

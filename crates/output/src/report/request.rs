@@ -22,6 +22,8 @@ pub enum Grouping {
     Thread,
     /// A domain, with all its threads.
     Domain,
+    /// In a snapshot of a heap, a kind of block and a class of sizes.
+    Block,
 }
 
 /// The column that orders the rows.
@@ -64,6 +66,7 @@ impl Grouping {
             Grouping::Process => "process",
             Grouping::Thread => "thread",
             Grouping::Domain => "domain",
+            Grouping::Block => "block",
         }
     }
 

@@ -2,6 +2,7 @@
 
 use profile::{Caused, Cost, Function, FunctionId};
 
+#[derive(Default)]
 pub(super) struct Row<'a> {
     pub(super) name: String,
     /// The function, and the line that the row is about.
@@ -11,6 +12,8 @@ pub(super) struct Row<'a> {
     pub(super) cost: Cost,
     pub(super) caused: Caused,
     pub(super) calls: Option<Calls>,
+    /// For a kind of block, how many there are, and their least and greatest size.
+    pub(super) blocks: Option<(u64, [u64; 2])>,
 }
 
 /// The calls between one function and another.

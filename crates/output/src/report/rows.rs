@@ -1,9 +1,10 @@
 //! The rows of each grouping.
 
 use std::hash::Hash;
+use std::ops::RangeInclusive;
 
 use indexmap::{IndexMap, IndexSet};
-use profile::{Caused, Cost, Frame, Function, FunctionId, Language, NodeId, Profile, Sample};
+use profile::{Cost, Frame, Function, FunctionId, Language, NodeId, Profile, Sample};
 use rustc_hash::FxBuildHasher;
 
 use super::domains;
@@ -64,6 +65,7 @@ pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {
             |sample| sample.thread,
             |sample| thread_name(profile.thread(sample.thread)),
         ),
+        Grouping::Block => of_blocks(profile),
         Grouping::Domain => domains::rows(profile),
         Grouping::Process => {
             let id = |sample: &Sample| {
@@ -88,7 +90,7 @@ pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {
 pub(super) fn whose(function: &Function) -> Option<&'static str> {
     Some(match function.language {
         _ if function.is_own() => "own",
-        Language::Marker => return None,
+        Language::Marker | Language::Data => return None,
         _ if function.is_in_missing_binary() => return None,
         _ if function.library_name() == "stdlib" => "standard",
         Language::Ocaml if !function.is_standard() => "third-party",
@@ -112,7 +114,7 @@ fn of_frames<'a, K: Copy + Eq + Hash>(
         rayon::join(|| profile.costs(count, group_of), || profile.caused(count, group_of));
     let row = |((key, cost), caused)| {
         let (name, place) = describe(key);
-        Row { name, place, whose: None, cost, caused, calls: None }
+        Row { name, place, cost, caused, ..Row::default() }
     };
     keys.into_iter().zip(costs).zip(caused).map(row).collect()
 }
@@ -130,14 +132,24 @@ fn of_samples<'a, K: Eq + Hash>(
     }
     let row = |(weight, last): (u64, &Sample)| {
         let cost = Cost { exclusive: weight, inclusive: weight, estimated: 0 };
-        Row {
-            name: name(last),
-            place: None,
-            whose: None,
-            cost,
-            caused: Caused::default(),
-            calls: None,
-        }
+        Row { name: name(last), cost, ..Row::default() }
     };
     groups.into_values().map(row).collect()
+}
+
+fn of_blocks(profile: &Profile) -> Vec<Row<'_>> {
+    let mut sums: IndexMap<_, (u64, u64), FxBuildHasher> = IndexMap::default();
+    for sample in profile.samples() {
+        let sum =
+            sums.entry((profile.frame_at(sample.stack).function, sample.size_class())).or_default();
+        *sum = (sum.0 + sample.weight, sum.1 + sample.count);
+    }
+    let row =
+        |((id, sizes), (bytes, count)): ((FunctionId, RangeInclusive<u64>), (u64, u64))| Row {
+            name: profile.label(id),
+            cost: Cost { exclusive: bytes, inclusive: bytes, estimated: 0 },
+            blocks: Some((count, sizes.into_inner().into())),
+            ..Row::default()
+        };
+    sums.into_iter().map(row).collect()
 }

@@ -47,6 +47,7 @@ pub(super) fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
         (if is_several { "total time" } else { "time" }, times.join(", ")),
         ("exit", exit),
         ("OCaml", whole.compiler.clone().unwrap_or_default()),
+        ("approximate", whole.approximate.clone().unwrap_or_default()),
         ("for --event", others.join(", ")),
     ];
     facts.retain(|(_, text)| !text.is_empty());

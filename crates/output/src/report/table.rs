@@ -2,21 +2,21 @@
 
 use std::io::{self, Write};
 
-use profile::Profile;
+use profile::{Event, Profile, Unit};
 use unicode_width::UnicodeWidthStr;
 
 use super::build::Report;
 use super::request::Grouping;
 use super::row::{Neighbour, Row};
-use super::run;
 use super::style::Style;
+use super::{heap, run};
 use crate::text::{amount, blocks, count, measured, origin, printable, samples};
 
 /// The column of names is at most this wide. A longer name moves only its own row's last column.
 const MAX_NAME_WIDTH: usize = 60;
 const MAX_SITES: usize = 3;
 /// The headings of a share and its amount.
-const AMOUNTS: &str = "    share          amount  ";
+pub(super) const AMOUNTS: &str = "    share          amount  ";
 
 /// A column of shares: its heading, its width, whether large shares are coloured, and a row's weight.
 type Column = (&'static str, usize, bool, fn(&Row<'_>) -> u64);
@@ -35,6 +35,9 @@ const COLUMNS: [Column; 6] = [
 pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
     write_run(report.profile, style, out)?;
     write_kinds(report, style, out)?;
+    if *report.profile.event() == Event::heap() && report.by == Grouping::Function {
+        heap::write_holders(report.profile, style, out)?;
+    }
     let table = Table { report, names: report.profile.shown_names(), style };
     table.write(&report.rows, ("exclusive", report.by.name()), out)?;
     if report.omitted > 0 {
@@ -60,7 +63,7 @@ pub(crate) fn table_lines(report: &Report<'_>, style: Style) -> Vec<String> {
 pub(super) fn write_run(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let measured = measured(profile);
     let samples =
-        samples(profile.sample_count(), profile.event().unit).filter(|it| !measured.ends_with(it));
+        samples(profile.sample_count(), profile.event()).filter(|it| !measured.ends_with(it));
     writeln!(out, "{measured}{}", samples.map_or(String::new(), |it| format!(" in {it}")))?;
     let facts = run::facts(profile);
     let indent = facts.iter().map(|(heading, _)| heading.len() + 2).max().unwrap_or(0);
@@ -117,6 +120,7 @@ impl Table<'_> {
         let numbers = match by.has_callees() {
             true => format!("{first:>9} {} ", others.collect::<String>()),
             false if by == Grouping::Domain => format!("{AMOUNTS} running collecting  waiting  "),
+            false if by == Grouping::Block => format!("{AMOUNTS}      count  bytes of each  "),
             false => AMOUNTS.into(),
         };
         let note_heading = match by {
@@ -144,6 +148,14 @@ impl Table<'_> {
                 row.activities().into_iter().zip([9, 10, 8]).filter(|_| by == Grouping::Domain)
             {
                 write!(out, "{} ", plain.share(weight, row.cost.exclusive, width))?;
+            }
+            if let Some((number, [least, most])) = row.blocks {
+                let size = if least == most {
+                    count(most)
+                } else {
+                    format!("up to {}", amount(most, Unit::Bytes))
+                };
+                write!(out, "{:>12} {size:>14} ", count(number))?;
             }
             writeln!(
                 out,
@@ -224,9 +236,17 @@ fn write_kinds(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Re
     };
     for kind in kinds {
         row(kind.weight, kind.kind.name())?;
-        let mut causes =
-            kind.causes.iter().take(CAUSES).filter(|&&(_, weight)| weight >= total.div_ceil(1000));
-        causes.try_for_each(|&(id, weight)| row(weight, &format!("  {}", profile.label(id))))?;
+        let is_notable = |weight: u64| weight >= total.div_ceil(1000);
+        for &(id, weight) in
+            kind.causes.iter().take(CAUSES).filter(|&&(_, weight)| is_notable(weight))
+        {
+            let mark = if kind.estimated.contains(&id) { " (estimated)" } else { "" };
+            row(weight, &format!("  {}{mark}", profile.label(id)))?;
+        }
+        let rest = kind.weight - kind.causes.iter().map(|(_, weight)| weight).sum::<u64>();
+        if is_notable(rest) && !profile.event().is_growth() {
+            row(rest, "  no known OCaml caller")?;
+        }
     }
     writeln!(out)
 }

@@ -1,6 +1,7 @@
 //! Which of the user's functions explain a change.
 
 use super::{Compared, Comparison, Verdict};
+use crate::Language;
 
 /// A function is considered if its inclusive change is at least this part of the whole.
 const LEAST_PART: f64 = 0.1;
@@ -21,8 +22,13 @@ impl Comparison {
     /// whole program's. If that is noise, they explain the largest change of any such function.
     pub fn causes(&self) -> Vec<Cause<'_>> {
         let changed = self.compared.iter().filter(|compared| {
-            self.functions.function(compared.id).is_own()
-                && compared.inclusive.verdict() != Verdict::Noise
+            let function = self.functions.function(compared.id);
+            // In a heap the cause is a root, whoever's that is.
+            (if self.event().is_snapshot() {
+                function.language != Language::Data
+            } else {
+                function.is_own()
+            }) && compared.inclusive.verdict() != Verdict::Noise
                 && self.has_like_evidence()
         });
         let deltas = changed.clone().map(|compared| compared.inclusive.delta());

@@ -164,7 +164,7 @@ impl Comparison {
         let mut categories: Vec<(Category, Change)> = Category::ALL
             .into_iter()
             .zip(changes)
-            .filter(|&(_, change)| is_sampled(change))
+            .filter(|&(_, change)| is_sampled(change) && !union.functions.event().is_snapshot())
             .collect();
         categories.sort_by(|a, b| larger(a.1, b.1));
         let Union { functions, renamed_units, .. } = union;
@@ -184,6 +184,14 @@ impl Comparison {
     /// What was measured.
     pub fn event(&self) -> &Event {
         self.functions.event()
+    }
+
+    /// Why some snapshot's figures are not exact, if that is so.
+    pub fn approximate(&self) -> Option<&str> {
+        self.runs
+            .iter()
+            .flat_map(|(profile, _)| &profile.runs)
+            .find_map(|run| run.approximate.as_deref())
     }
 
     /// A cost, or a change of one, as a percentage of the old total.

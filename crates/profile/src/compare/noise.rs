@@ -227,6 +227,9 @@ fn sample_weight(profile: &Profile) -> f64 {
     const HEAVIEST_TO_MEAN: f64 = 5.0;
     let (total, count) = (profile.total_weight(), profile.sample_count());
     let mean = total as f64 / count.max(1) as f64;
+    if profile.event().is_snapshot() {
+        return 0.0;
+    }
     if profile.event().is_allocation() {
         return match squared(profile) {
             Some((samples, heaviest)) => {

@@ -39,6 +39,19 @@ pub(crate) trait Meter: Send {
         sampler: &mut Sampler,
     );
 
+    /// Takes note of a thread that has been paused, as by Ctrl-Z, or that is about to end.
+    fn on_halt(&mut self, _thread: Thread, _registers: &Registers, _is_exiting: bool) {}
+
+    /// Whether a thread is to stop as it ends, while its process's memory is still there.
+    fn stops_at_exit(&self) -> bool {
+        false
+    }
+
+    /// Whether a stopped thread is to stay stopped. We ask again after each tick.
+    fn holds(&self, _thread: Thread) -> bool {
+        false
+    }
+
     /// While a thread is muted, nothing of ours may stop it in the kernel.
     fn set_muted(&mut self, _thread: Thread, _is_muted: bool) {}
 

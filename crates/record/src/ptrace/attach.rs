@@ -52,7 +52,9 @@ impl Tracer<'_> {
         self.root = RootProcess::new(given.pid, false, given.command_line());
         raise_file_limit();
         // The tables are read now, so that no thread has to wait for that.
-        self.sampler.runtime(given);
+        if self.meter.as_ref().is_some_and(|meter| !meter.events().is_empty()) {
+            self.sampler.runtime(given);
+        }
         given.seize().map_err(|error| attach_error(pid, error, false))?;
         self.attach_to_threads(given.pid);
         Ok(())

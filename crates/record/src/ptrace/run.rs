@@ -80,6 +80,7 @@ impl Tracer<'_> {
         let (run, events) = (self.take_run(&mut start), self.events());
         let has_root_ended = !self.has_process(self.root.pid);
         let measured = self.meter.take().map(|meter| meter.finish(&mut self.sampler));
+        self.release_held();
         self.warn_of_unsampled_time();
         let end = Instant::now() + LAST_STOPS;
         while self.take_changes() && Instant::now() < end {
@@ -134,6 +135,7 @@ impl Tracer<'_> {
                 if meter.is_done() {
                     break;
                 }
+                self.release_held();
             }
             if let Some(request) = requests.try_iter().find(|it| !matches!(it, Request::Nothing)) {
                 return Some(request);

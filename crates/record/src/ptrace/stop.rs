@@ -10,6 +10,16 @@ use crate::measure::meter::Cause;
 /// At one stop in so many, we check that the system still lets us read the thread's memory.
 const STOPS_PER_MEMORY_CHECK: u64 = 8;
 
+/// A stop that has been dealt with.
+#[derive(Clone, Copy)]
+pub(super) struct Stopped {
+    thread: Thread,
+    change: Change,
+    /// What the thread is to get, or 0.
+    signal: i32,
+    has_last_restart: bool,
+}
+
 impl Tracer<'_> {
     /// Deals with a change of any tracee, and says whether one was waiting.
     pub(super) fn take_change(&mut self) -> bool {
@@ -60,8 +70,23 @@ impl Tracer<'_> {
             self.root.on_change(change, if is_from_elsewhere { signal } else { 0 });
         }
         self.trace_syscalls_after(thread, signal);
-        if change == Change::Paused {
-            return thread.stay_paused();
+        if let Some(meter) = &mut self.meter {
+            if meter.stops_at_exit() && thread.pid == self.root.pid && change != Change::Syscall {
+                thread.stop_at_exit();
+            }
+            if let Some(registers) = matches!(change, Change::Paused | Change::Exiting)
+                .then(|| thread.registers())
+                .flatten()
+            {
+                meter.on_halt(thread, &registers, change == Change::Exiting);
+            }
+        }
+        match change {
+            Change::Paused => return thread.stay_paused(),
+            Change::Exiting => {
+                return self.go_on(Stopped { thread, change, signal, has_last_restart: false });
+            }
+            _ => {}
         }
         // Its parent may end before it first reports, and then we would not know that it runs on.
         let spawned = (change == Change::Spawned).then(|| thread.spawned()).flatten();
@@ -83,6 +108,25 @@ impl Tracer<'_> {
             }
         }
         let has_last_restart = self.on_stop(thread, change, is_event, signal, registers);
+        self.go_on(Stopped { thread, change, signal, has_last_restart });
+        if let Some(spin_wait) = self.spin_wait.as_mut().filter(|_| is_event) {
+            spin_wait.note(tid, Instant::now());
+        }
+    }
+
+    /// Lets those threads go on that the meter no longer holds.
+    pub(super) fn release_held(&mut self) {
+        for stopped in std::mem::take(&mut self.held) {
+            self.go_on(stopped);
+        }
+    }
+
+    /// Lets a thread go on from its stop, traced or not, unless the meter holds it.
+    fn go_on(&mut self, stopped: Stopped) {
+        let Stopped { thread, change, signal, has_last_restart } = stopped;
+        if self.meter.as_ref().is_some_and(|meter| meter.holds(thread)) && signal == 0 {
+            return self.held.push(stopped);
+        }
         let must_detach = match has_last_restart {
             true => signal == 0 || thread.ignores(signal),
             false => {
@@ -95,9 +139,6 @@ impl Tracer<'_> {
         self.prevent_signal_race(thread);
         if !(must_detach && self.detach(thread, signal, has_last_restart)) {
             self.continue_traced(thread, signal);
-        }
-        if let Some(spin_wait) = self.spin_wait.as_mut().filter(|_| is_event) {
-            spin_wait.note(tid, Instant::now());
         }
     }
 

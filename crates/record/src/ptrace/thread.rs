@@ -16,6 +16,12 @@ use nix::unistd::Pid;
 /// so one that is still on its way when the recorder is killed does no harm, as perf's own `SIGTRAP` would.
 pub(crate) const EVENT_SIGNAL: i32 = libc::SIGURG;
 
+const OPTIONS: Options = Options::PTRACE_O_TRACECLONE
+    .union(Options::PTRACE_O_TRACEFORK)
+    .union(Options::PTRACE_O_TRACEVFORK)
+    .union(Options::PTRACE_O_TRACEEXEC)
+    .union(Options::PTRACE_O_TRACESYSGOOD);
+
 pub(crate) type Registers = libc::user_regs_struct;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +43,8 @@ pub(crate) enum Change {
     /// It has made a thread or a process.
     Spawned,
     Exec,
+    /// It is about to end, as we asked to be told.
+    Exiting,
     /// It enters or leaves a system call, as we asked to be told.
     Syscall,
 }
@@ -89,6 +97,7 @@ impl Change {
             (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Change::Interrupted,
             (libc::PTRACE_EVENT_STOP, _) => Change::Paused,
             (libc::PTRACE_EVENT_EXEC, _) => Change::Exec,
+            (libc::PTRACE_EVENT_EXIT, _) => Change::Exiting,
             _ => Change::Spawned,
         }
     }
@@ -115,13 +124,12 @@ impl Thread {
 
     /// Starts to trace it, and all that it makes, without stopping it.
     pub(crate) fn seize(self) -> nix::Result<()> {
-        let children = Options::PTRACE_O_TRACECLONE
-            | Options::PTRACE_O_TRACEFORK
-            | Options::PTRACE_O_TRACEVFORK;
-        ptrace::seize(
-            self.id(),
-            children | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACESYSGOOD,
-        )
+        ptrace::seize(self.id(), OPTIONS)
+    }
+
+    /// Makes a stopped thread, and all that it makes from now on, stop as it ends.
+    pub(crate) fn stop_at_exit(self) {
+        let _ = ptrace::setoptions(self.id(), OPTIONS | Options::PTRACE_O_TRACEEXIT);
     }
 
     pub(crate) fn interrupt(self) {

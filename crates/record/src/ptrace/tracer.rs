@@ -8,6 +8,7 @@ use super::detached::Detached;
 use super::restart_syscall::Followed;
 use super::root_process::RootProcess;
 use super::spin_wait::SpinWait;
+use super::stop::Stopped;
 use super::thread::Thread;
 use crate::measure::meter::Meter;
 use crate::sampler::Sampler;
@@ -26,6 +27,8 @@ pub(crate) struct Tracer<'a> {
     /// The key of these two maps is the thread's id.
     pub(super) threads: FxHashMap<u32, Traced>,
     pub(super) detached: FxHashMap<u32, Detached>,
+    /// The threads that the meter keeps stopped.
+    pub(super) held: Vec<Stopped>,
     /// A thread to detach from at its next stop.
     pub(super) to_detach: Option<Thread>,
     /// Every thread is to be detached from at its next stop.
@@ -82,6 +85,7 @@ impl<'a> Tracer<'a> {
             signals,
             supervisor,
             is_leaving: false,
+            held: Vec::new(),
             sampler,
             threads,
             detached,

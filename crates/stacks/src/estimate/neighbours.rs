@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use profile::NodeId;
+use profile::{Marker, NodeId};
 
 use super::closures::Closures;
 use super::graph::FunctionId;
@@ -165,6 +165,14 @@ impl Neighbours<'_> {
         let place = |sample: usize| self.timeline.partition_point(|&index| index < sample);
         let gap =
             nearest[0].zip(nearest[1]).map_or(0, |(before, after)| place(after) - place(before));
+        // A wait lasts for long enough that the frames around it may well have returned meanwhile.
+        let is_wait = matches!(
+            self.collector.samples[anchor.fragment.first].tag.marker,
+            Some(Marker::Wait(_))
+        );
+        let found = found.filter(|graft| {
+            !is_wait || matches!(graft.place, Place::Instead(..)) && is_reliable(graft)
+        });
         found.filter(|graft| gap <= MAX_GAP || !self.has_rival(anchor, graft.place))
     }
 
