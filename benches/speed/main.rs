@@ -4,6 +4,7 @@
 //! builds first. Recordings are kept in `target/bench`; remove that for fresh ones.
 
 mod freezer;
+mod heap;
 mod inputs;
 mod reading;
 mod recorder;
@@ -21,5 +22,6 @@ fn main() {
         ("size", &recorder::print_size),
         ("idle", &recorder::print_idle),
         ("allocation", &recorder::print_allocation),
+        ("heap", &heap::print),
     ]);
 }

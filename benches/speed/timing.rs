@@ -58,7 +58,7 @@ impl Race {
     }
 
     /// Seconds, and the peak resident megabytes of the largest process.
-    fn measure(&self, command: &str) -> (f64, f64) {
+    pub(crate) fn measure(&self, command: &str) -> (f64, f64) {
         let mut time = lab::tool("time");
         time.current_dir(&self.directory).env("PERF_BUILDID_DIR", self.directory.join("cache"));
         let seconds = seconds(time.args(["-f", "%M", "-o", "peak", "sh", "-c", command]));

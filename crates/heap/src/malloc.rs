@@ -71,7 +71,7 @@ fn arena(
         let size = size_at(chunk).filter(|size| size & IS_MAPPED == 0)? & !FLAGS;
         let next = chunk
             .checked_add(size)
-            .filter(|&next| size >= CHUNK_HEADER && size % 16 == 0 && next <= end)?;
+            .filter(|&next| size >= CHUNK_HEADER && size.is_multiple_of(16) && next <= end)?;
         let is_used = next < end && size_at(next)? & PREVIOUS_IN_USE != 0;
         match runs.last_mut() {
             Some((run, was_used)) if *was_used == is_used => run.end = next,

@@ -48,8 +48,7 @@ impl Profile {
             |id| self.function(id).language == Language::Ocaml && !self.function(id).is_standard();
         let nearest_own = self.nearest(&self.own_functions());
         let nearest = self.nearest(&Vec::from_iter(self.function_ids().map(is_programs)));
-        let mut sums: BTreeMap<Category, (u64, BTreeMap<FunctionId, u64>, BTreeSet<FunctionId>)> =
-            BTreeMap::new();
+        let mut sums: BTreeMap<Category, (u64, BTreeMap<_, u64>, BTreeSet<_>)> = BTreeMap::new();
         for sample in self.samples() {
             let Some(kind) = kinds[self.frame_at(sample.stack).function.index()] else { continue };
             let (weight, causes, estimated) = sums.entry(kind).or_default();

@@ -25,6 +25,7 @@ fn random_run(rng: &mut Rng) -> Run {
         processor_time,
         exit: [None, Some(Exit::Status(0)), Some(Exit::Signal(9))][rng.usize(..3)],
         compiler: rng.bool().then(|| "5.3.0".into()),
+        approximate: rng.bool().then(|| "no safe point".into()),
     }
 }
 

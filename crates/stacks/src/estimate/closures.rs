@@ -82,8 +82,8 @@ impl Closures {
 
     /// Takes a closure that no sample shows to run only below the code that makes it.
     pub(super) fn assume_passed_down(&mut self, closure: FunctionId, graph: &Graph<'_>) {
-        if !self.sightings.contains_key(&closure) {
-            self.sightings.insert(closure, Vec::new());
+        if let std::collections::hash_map::Entry::Vacant(entry) = self.sightings.entry(closure) {
+            entry.insert(Vec::new());
             let loose = |origin| (closure, Origin { calls: Vec::new(), ..origin });
             self.origins.extend(Origin::of(closure, graph).map(loose));
         }
