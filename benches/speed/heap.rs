@@ -20,7 +20,8 @@ pub(crate) fn print() {
         let snapshot = format!("{} heap -q --pid {}", lab::release_build().display(), program.id());
         let (seconds, peak) = Race::new(&workload.directory).measure(&snapshot);
         lab::run(Command::new("kill").arg(program.id().to_string()));
-        let pause: f64 = lines.map_while(Result::ok).find_map(|line| line.parse().ok()).expect("it prints");
+        let pause: f64 =
+            lines.map_while(Result::ok).find_map(|line| line.parse().ok()).expect("it prints");
         program.wait().expect("it is our child");
         let arguments = "report heap.pb.gz --format json".split(' ');
         let report = lab::run(lab::ours(&workload.directory).args(arguments));

@@ -93,6 +93,14 @@ impl Blocks {
         (bits & bit != 0).then_some(Block { value, number })
     }
 
+    /// Brings into the processor's cache what it takes to look at the blocks with these values.
+    pub(crate) fn prefetch(&self, process: &Process<'_>, values: impl Iterator<Item = u64>) {
+        let indices =
+            Vec::from_iter(values.filter_map(|it| process.memory.index(it.wrapping_sub(8))));
+        let read = |&index: &usize| process.memory.word_at(index) | self.headers[index / 64].0;
+        std::hint::black_box(indices.iter().map(read).fold(0, |all, word| all | word));
+    }
+
     /// The block that a word points to, if it points to one or to a function inside a closure.
     #[inline]
     pub(crate) fn at(&self, process: &Process<'_>, word: u64) -> Option<Block> {

@@ -74,7 +74,7 @@ fn read_headers(file: &File) -> Result<(Vec<Segment>, Notes), Error> {
     let header = FileHeader64::parse(data)
         .ok()
         .filter(is_ours)
-        .ok_or(Error::Core("it is no such core file", 0))?;
+        .ok_or(Error::Core("there is no core file's header", 0))?;
     let segments = header.program_headers(LittleEndian, data);
     let segments = segments.map_err(|_| {
         Error::Core("its list of segments is damaged", header.e_phoff(LittleEndian))

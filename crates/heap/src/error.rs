@@ -17,7 +17,7 @@ pub enum Error {
     #[error("{}: {}", .0.display(), .1)]
     Unknown(PathBuf, UnknownRuntime),
     /// The program that a core is of is not at hand.
-    #[error("the program {} {}; pass the build that made the core with --binary", .0.display(), .1)]
+    #[error("the program {} {}; pass the very build that made the core with --binary", .0.display(), .1)]
     NoProgram(PathBuf, &'static str),
     /// The runtime's data makes no sense.
     #[error(

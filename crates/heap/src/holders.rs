@@ -4,6 +4,7 @@
 //! share, which in a real program are most of them.
 
 use std::collections::VecDeque;
+use std::hint::black_box;
 use std::ops::Range;
 
 use binary::heap::{Header, Tag};
@@ -14,6 +15,9 @@ use crate::labels::Label;
 use crate::paths::{PathId, Paths, UNREACHED};
 use crate::process::Process;
 use crate::roots::Roots;
+
+/// Nearly every step misses the processor's cache. Taking so many at once lets the misses overlap.
+const BATCH: usize = 64;
 
 pub(crate) struct Holders {
     pub(crate) paths: Paths,
@@ -28,6 +32,8 @@ struct Search<'a> {
     graph: Graph<'a>,
     found: Holders,
     queue: VecDeque<(u64, PathId)>,
+    /// The words that are about to be followed, each with the path of the block that holds it.
+    words: Vec<(u64, PathId)>,
     /// The blocks that a second root has reached, and whose own fields are still to be marked so.
     newly_shared: Vec<u64>,
     /// For a block that has not been reached, the ephemerons that have it as a key.
@@ -46,8 +52,8 @@ impl Holders {
         let graph = Graph { process, blocks, ephemerons: ephemerons.into_iter().collect() };
         let (path_of, is_shared) = (vec![UNREACHED; blocks.count], vec![false; blocks.count]);
         let found = Holders { paths: Paths::new(), path_of, is_shared, fibers: Vec::new() };
-        let (queue, newly_shared, waiting) = Default::default();
-        let mut search = Search { graph, found, queue, newly_shared, waiting };
+        let (queue, words, newly_shared, waiting) = Default::default();
+        let mut search = Search { graph, found, queue, words, newly_shared, waiting };
         let mut modules = FxHashSet::default();
         // Roots that hold the very same block count as one.
         for &(holder, block) in &roots.held {
@@ -58,9 +64,15 @@ impl Holders {
             }
         }
         let directly_held: FxHashSet<u64> = search.queue.iter().map(|&(value, _)| value).collect();
-        while let Some((value, path)) = search.queue.pop_front() {
-            let is_module = search.found.paths.get(path).is_at_root() && modules.contains(&value);
-            search.follow(value, path, |block| is_module && directly_held.contains(&block.value));
+        while !search.queue.is_empty() {
+            let batch = Vec::from_iter(search.queue.drain(..search.queue.len().min(BATCH)));
+            blocks.prefetch(process, batch.iter().map(|&(value, _)| value));
+            for (value, path) in batch {
+                let is_module =
+                    search.found.paths.get(path).is_at_root() && modules.contains(&value);
+                search.follow(value, path, |word| is_module && directly_held.contains(&word));
+            }
+            search.follow_words();
         }
         search.spread_sharing();
         search.found
@@ -88,20 +100,32 @@ impl Search<'_> {
         }
     }
 
-    fn follow(&mut self, value: u64, path: PathId, is_ignored: impl Fn(Block) -> bool) {
+    fn follow(&mut self, value: u64, path: PathId, is_ignored: impl Fn(u64) -> bool) {
         let header = header_of(self.graph.process, value);
         if let Some(key) = self.graph.missing_key(value, header, &self.found.path_of) {
             return self.waiting.entry(key.value).or_default().push((value, path));
         }
         let (process, blocks) = (self.graph.process, self.graph.blocks);
         let has_data = self.graph.is_ephemeron(value, header);
-        let fibers = edges(process, blocks, value, header, has_data, |through, block| {
-            if !is_ignored(block) {
+        let fibers = edges(process, blocks, value, header, has_data, |through, word| {
+            if word & 7 == 0 && !is_ignored(word) {
                 let from = through.map_or(path, |label| self.found.paths.step(path, label));
-                self.reach(block, from);
+                self.words.push((word, from));
+            }
+            if self.words.len() == BATCH {
+                self.follow_words();
             }
         });
         self.found.fibers.extend(fibers);
+    }
+
+    fn follow_words(&mut self) {
+        let Graph { process, blocks, .. } = self.graph;
+        blocks.prefetch(process, self.words.iter().map(|&(word, _)| word));
+        let found = |(word, from)| Some((blocks.at(process, word)?, from));
+        let found: Vec<(Block, PathId)> = self.words.drain(..).filter_map(found).collect();
+        black_box(found.iter().fold(0, |all, (block, _)| all | self.found.path_of[block.number]));
+        found.into_iter().for_each(|(block, from)| self.reach(block, from));
     }
 
     /// All that a shared block leads to is shared too.
@@ -112,8 +136,10 @@ impl Search<'_> {
             let header = header_of(process, value);
             let has_data = self.graph.is_ephemeron(value, header)
                 && self.graph.missing_key(value, header, path_of).is_none();
-            edges(process, blocks, value, header, has_data, |_, block| {
-                if !std::mem::replace(&mut is_shared[block.number], true) {
+            edges(process, blocks, value, header, has_data, |_, word| {
+                if let Some(block) = blocks.at(process, word)
+                    && !std::mem::replace(&mut is_shared[block.number], true)
+                {
                     self.newly_shared.push(block.value);
                 }
             });
@@ -140,7 +166,7 @@ impl Graph<'_> {
     }
 }
 
-/// Passes each block that this one keeps alive to `visit`, with any frame that lies between. Gives
+/// Passes each word that this block keeps alive to `follow`, with any frame that lies between. Gives
 /// the fibers that it holds. `has_data` is for an ephemeron all of whose keys are alive.
 fn edges(
     process: &Process<'_>,
@@ -148,11 +174,9 @@ fn edges(
     value: u64,
     header: Header,
     has_data: bool,
-    mut visit: impl FnMut(Option<Label>, Block),
+    mut follow: impl FnMut(Option<Label>, u64),
 ) -> Vec<Range<u64>> {
     let (runtime, words) = (&process.runtime, process.words());
-    let mut follow =
-        |through, word: u64| blocks.at(process, word).into_iter().for_each(|it| visit(through, it));
     if !blocks.moved.is_empty() {
         blocks.moved.get(&value).into_iter().for_each(|&copy| follow(None, copy));
     }

@@ -30,6 +30,19 @@ use process::Process;
 use profile::{Profile, Run};
 use roots::Roots;
 
+/// Says for each of these values whether a root reaches it, and gives the bytes of all that one does.
+pub fn reachable(snapshot: &Snapshot, values: &[u64]) -> Result<(Vec<bool>, u64), Error> {
+    let process = Process::new(snapshot)?;
+    let blocks = Blocks::find(&process)?;
+    let holders = Holders::find(&process, &blocks, &Roots::find(&process, &blocks)?);
+    let is_reached = |value: u64| {
+        blocks.at(&process, value).is_some_and(|it| holders.path_of[it.number] != paths::UNREACHED)
+    };
+    let mut bytes = 0;
+    blocks.visit(&process, |at, header, _| bytes += u64::from(is_reached(at + 8)) * header.bytes());
+    Ok((values.iter().map(|&value| is_reached(value)).collect(), bytes))
+}
+
 /// Finds what is alive and who holds it. `progress` is told each step as it begins.
 pub fn analyse(snapshot: &Snapshot, progress: &dyn Fn(&str)) -> Result<Profile, Error> {
     let process = Process::new(snapshot)?;

@@ -91,9 +91,14 @@ impl Memory {
     }
 
     #[inline]
+    pub(crate) fn word_at(&self, index: usize) -> u64 {
+        u64::from_le_bytes(self.pages.as_chunks().0[index])
+    }
+
+    #[inline]
     pub(crate) fn word(&self, address: u64) -> Option<u64> {
         match self.index(address) {
-            Some(index) => Some(u64::from_le_bytes(self.pages.as_chunks().0[index])),
+            Some(index) => Some(self.word_at(index)),
             None => (address.is_multiple_of(8) && self.readable.contains(&address)).then_some(0),
         }
     }

@@ -107,8 +107,11 @@ impl Unread {
 }
 
 fn read_text(head: &[u8], stream: Stream) -> Result<Input, Error> {
+    const ELF_CORE: u8 = 4;
     let foreign = |what: &str| Err(Error::Foreign { what: format!("it is {what}") });
-    if head.starts_with(b"\x7fELF") {
+    if head.starts_with(b"\x7fELF") && head.get(16) == Some(&ELF_CORE) {
+        return foreign("a core file, not a recording (`ocaml-callgraph heap --core` reads those)");
+    } else if head.starts_with(b"\x7fELF") {
         return foreign("a program, not a recording (`ocaml-callgraph inspect` reads programs)");
     } else if head.iter().take(1024).any(|&byte| byte == 0) {
         return foreign("binary data in no format that we know");

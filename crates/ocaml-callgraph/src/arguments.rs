@@ -5,13 +5,15 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, value_parser};
 use profile::NamePattern;
 
 use crate::filters::{Filters, OwnCode};
 
 /// Where `record` saves its profile, unless it is told otherwise.
 pub(crate) const SAVED_PROFILE: &str = "profile.pb.gz";
+/// The same for `heap`.
+pub(crate) const SAVED_HEAP: &str = "heap.pb.gz";
 
 /// Call graphs and flamegraphs for native OCaml programs built without frame pointers.
 ///
@@ -95,7 +97,7 @@ pub(crate) enum LiveCommand {
 #[derive(Debug, Args)]
 pub(crate) struct Job {
     /// Recordings, or folders of them, to read and merge; `-` is standard input [default: what is piped
-    /// in, else ./perf.data, else ./profile.pb.gz]
+    /// in, else ./perf.data, else ./profile.pb.gz, else ./heap.pb.gz]
     #[arg(value_name = "INPUT")]
     pub(crate) inputs: Vec<PathBuf>,
     /// Write to FILE instead of standard output
@@ -311,9 +313,10 @@ pub(crate) struct Record {
 }
 
 #[derive(Debug, Args)]
+#[command(group(ArgGroup::new("target").required(true).args(["command", "pid", "core"])))]
 pub(crate) struct Heap {
     /// The program to run, and its arguments; its heap is taken as it exits
-    #[arg(trailing_var_arg = true, required_unless_present_any = ["pid", "core"])]
+    #[arg(trailing_var_arg = true)]
     pub(crate) command: Vec<OsString>,
     /// Take the heap of a running process instead, which pauses meanwhile
     #[arg(short, long, conflicts_with_all = ["command", "core"], value_parser = value_parser!(u32).range(1..1 << 31))]
@@ -322,10 +325,10 @@ pub(crate) struct Heap {
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     pub(crate) core: Option<PathBuf>,
     /// The core's program or a plugin, if that is no longer at its path; may be repeated
-    #[arg(long, value_name = "PATH", requires = "core")]
+    #[arg(long, value_name = "PATH", requires = "core", conflicts_with_all = ["pid", "command"])]
     pub(crate) binary: Vec<PathBuf>,
     /// The profile to save; FILE.svg gets the flamegraph. May be repeated
-    #[arg(short, long, value_name = "FILE", default_value = "heap.pb.gz")]
+    #[arg(short, long, value_name = "FILE", default_value = SAVED_HEAP)]
     pub(crate) output: Vec<PathBuf>,
     /// The picture's title
     #[arg(long, value_name = "TEXT")]

@@ -130,6 +130,8 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
             profile.event().is_snapshot() && *profile.event() != profile::Event::resident();
         if by == Grouping::Block && !has_blocks {
             bail!("--by block needs a snapshot of a heap; take one with `ocaml-callgraph heap`");
+        } else if by == Grouping::Block && arguments.job.filters.own.only_own {
+            bail!("--only-own takes the blocks out; leave it out, or choose roots with --focus");
         } else if by == Grouping::Category && profile.event().is_snapshot() {
             bail!("a heap has no categories of work; use --by block, or --event resident");
         } else if by == Grouping::Line {

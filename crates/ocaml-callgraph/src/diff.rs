@@ -8,9 +8,9 @@ use std::slice;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use binary::BinaryFile;
 use output::diff::{Gate, Order};
-use output::text::{evidence, samples};
+use output::text::{amount, evidence, samples};
 use profile::compare::Comparison;
-use profile::{Event, Exit, Language, MAX_TOTAL, Profile, Unit};
+use profile::{Event, Exit, Language, MAX_TOTAL, Measure, Profile, Unit};
 use stacks::{Loaded, Options};
 
 use crate::arguments::{Diff, DiffFormat, DiffSort};
@@ -53,6 +53,7 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
         .collect();
     let sides = read(arguments, &runs, [old.programs, new.programs], &messages)?;
     messages.progress.finish();
+    let outside = growth_outside_heap(&sides);
     let comparison = Comparison::new(sides, arguments.normalize);
     let endings = unlike_endings(&comparison);
     let are_known = comparison.exits().iter().all(|exits| !exits.is_empty());
@@ -76,7 +77,7 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
         },
         limit: arguments.limit.or(default_limit).filter(|&limit| limit > 0),
         gate: arguments.fail_above.map(|limit| Gate::new(&comparison, limit)),
-        caveats: endings.into_iter().chain(caveats(&comparison)).collect(),
+        caveats: endings.into_iter().chain(outside).chain(caveats(&comparison)).collect(),
     };
     let has_failed = diff.gate.as_ref().is_some_and(Gate::has_failed);
     let table = if is_picture {
@@ -126,6 +127,28 @@ fn caveats(comparison: &Comparison) -> Vec<String> {
     let approximate =
         comparison.approximate().map(|why| format!("the figures are approximate: {why}"));
     failed.into_iter().chain(approximate).chain(waits).chain(unlike).chain(renamed).collect()
+}
+
+/// Says so if a snapshot's leak is not in the heap that is compared.
+fn growth_outside_heap(sides: &[Vec<Profile>; 2]) -> Option<String> {
+    const NOTABLE_BYTES: u64 = 1 << 20;
+    let growth = |event: &Event| {
+        let [old, new] = sides.each_ref().map(|runs| {
+            let measures = runs.iter().flat_map(Profile::measures).filter(|it| it.event == *event);
+            measures.map(Measure::total_weight).sum::<u64>() / runs.len() as u64
+        });
+        new.saturating_sub(old)
+    };
+    let shown = Some(sides[0][0].event()).filter(|&event| *event == Event::heap())?;
+    // The collector's own room grows with the heap.
+    let (event, _) = [(Event::bigarrays(), 1), (Event::resident(), 4)]
+        .into_iter()
+        .find(|(event, factor)| growth(event) > factor * growth(shown) + NOTABLE_BYTES)?;
+    Some(format!(
+        "memory outside the heap grew by {}; `--event {}` compares that",
+        amount(growth(&event), Unit::Bytes),
+        event.name
+    ))
 }
 
 /// Says so if runs failed on one side in a way in which the other side's did not.

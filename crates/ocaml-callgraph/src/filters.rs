@@ -25,7 +25,7 @@ pub(crate) struct Filters {
     #[arg(long, value_name = "REGEX")]
     hide: Option<NamePattern>,
     #[command(flatten)]
-    own: OwnCode,
+    pub(crate) own: OwnCode,
     /// Take the repeated cycles out of each recursion, direct or mutual
     #[arg(long)]
     fold_recursion: bool,

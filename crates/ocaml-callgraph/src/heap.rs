@@ -61,7 +61,7 @@ fn save(
     if !arguments.quiet {
         // The profile is saved whether or not anyone reads on.
         let _ = output::report::write_heap_summary(
-            shown,
+            &loaded.profile,
             commands::style(is_terminal),
             &mut io::LineWriter::new(out),
         );

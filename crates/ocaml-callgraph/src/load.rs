@@ -16,7 +16,7 @@ use profile::Event;
 use project::Project;
 use stacks::{Loaded, Options};
 
-use crate::arguments::{Reading, SAVED_PROFILE};
+use crate::arguments::{Reading, SAVED_HEAP, SAVED_PROFILE};
 use crate::folder::{self, Listed};
 use crate::messages::Messages;
 
@@ -172,7 +172,8 @@ pub(crate) fn default_input(reading: &Reading, messages: &Messages) -> Result<Pa
             "reading {DEFAULT_RECORDING}; name {SAVED_PROFILE}, which is newer, to read that"
         ));
     }
-    [recording.clone()].into_iter().chain(saved).find(|path| path.exists()).with_context(|| {
+    let heap = saved.is_some().then(|| PathBuf::from(SAVED_HEAP));
+    [recording.clone()].into_iter().chain(saved).chain(heap).find(|path| path.exists()).with_context(|| {
         format!(
             "nothing is piped in and there is no {} or {SAVED_PROFILE} here; record with `ocaml-callgraph record -- \
              ./program` or `perf record --call-graph dwarf ./program`, or name an input (see --help)",

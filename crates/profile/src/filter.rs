@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{FunctionId, Language, NamePattern, Owner, Profile, Thread};
+use crate::{Event, FunctionId, Language, NamePattern, Owner, Profile, Thread};
 
 /// With coarse times, each end of a span is only known to within the resolution. That matters for
 /// a span shorter than this many times the resolution.
@@ -209,6 +209,11 @@ impl Profile {
             Pattern::Focus => self.retain_samples(|sample| has_match[sample.stack.index()]),
             Pattern::Ignore => self.retain_samples(|sample| !has_match[sample.stack.index()]),
             Pattern::Hide => self.hide(|id| matches[id.index()]),
+        }
+        // The resident parts are of the whole process, and have no roots to be chosen by.
+        if matches!(pattern, Pattern::Focus | Pattern::Ignore) && *self.event() != Event::resident()
+        {
+            self.measures.retain(|measure| measure.event != Event::resident());
         }
         if self.samples().is_empty() {
             return Err(Problem::NothingLeft(pattern, regex.to_string()));

@@ -117,3 +117,8 @@ pub fn exit_like(status: ExitStatus) -> ExitCode {
     }
     ExitCode::from(status.code().or(status.signal().map(|number| 128 + number)).unwrap_or(2) as u8)
 }
+
+/// The status as a run states it.
+pub fn exit_of(status: ExitStatus) -> Option<profile::Exit> {
+    status.code().map(profile::Exit::Status).or(status.signal().map(profile::Exit::Signal))
+}

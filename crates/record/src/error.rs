@@ -7,7 +7,7 @@ use std::io;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The command did not start.
-    #[error("cannot run {}: {}; check its path and that it is executable", .0.display(), .1.kind())]
+    #[error("cannot run {}: {}; check its path and that it is executable", .0.display(), .1.to_string().split(" (").next().unwrap_or_default())]
     Start(OsString, io::Error),
     /// The process is not there.
     #[error("there is no process {0}; give --pid the id of a running one")]

@@ -27,7 +27,7 @@ mod warnings;
 use std::time::Duration;
 
 use ::heap::Snapshot;
-pub use command::{Running, exit_like};
+pub use command::{Running, exit_like, exit_of};
 pub use error::Error;
 use heap::{Pause, Prepared};
 use measure::meter::Meter;

@@ -37,6 +37,8 @@ pub(crate) fn take_heap(
         Err(error) => return Err(error.into()),
     };
     let status = taken.command.map(record::Running::wait).transpose()?;
-    finish(taken.result.context(what)?)?;
+    let mut snapshot = taken.result.context(what)?;
+    snapshot.run.exit = status.and_then(record::exit_of);
+    finish(snapshot)?;
     Ok(status.map_or(ExitCode::SUCCESS, record::exit_like))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profile::compare::{Change, Verdict};
+use profile::compare::{Change, Compared, Verdict};
 
 use super::summary::{Diff, status};
 use super::wording::{Scale, basis, cause, elapsed, headline, verdict};
@@ -28,9 +28,13 @@ struct Table {
     omitted: usize,
 }
 
-fn tables(diff: &Diff<'_>) -> [Table; 2] {
+fn tables(diff: &Diff<'_>) -> Vec<Table> {
     let comparison = diff.comparison;
-    let functions = diff.functions().map(|function| Row {
+    // A snapshot's figures are exact, so there is nothing to say of a row that has not changed.
+    let is_snapshot = comparison.event().is_snapshot();
+    let is_listed =
+        |it: &&Compared| !is_snapshot || it.inclusive.delta() != 0.0 || it.exclusive.delta() != 0.0;
+    let functions = diff.functions().filter(is_listed).map(|function| Row {
         name: comparison.functions.label(function.id),
         status: status(function),
         changes: vec![function.exclusive, function.inclusive],
@@ -41,10 +45,10 @@ fn tables(diff: &Diff<'_>) -> [Table; 2] {
         status: None,
         changes: vec![change],
     });
-    let omitted = comparison.compared.len() - functions.len();
-    [
+    let omitted = comparison.compared.iter().filter(is_listed).count() - functions.len();
+    let mut tables = vec![
         Table {
-            subject: "function",
+            subject: if is_snapshot { "root or block" } else { "function" },
             measures: &["exclusive", "inclusive"],
             rows: functions,
             omitted,
@@ -55,7 +59,9 @@ fn tables(diff: &Diff<'_>) -> [Table; 2] {
             rows: categories.collect(),
             omitted: 0,
         },
-    ]
+    ];
+    tables.truncate(if is_snapshot { 1 } else { 2 });
+    tables
 }
 
 fn cells(scale: Scale, change: Change, status: Option<&str>) -> [String; 5] {

@@ -67,9 +67,10 @@ pub(crate) fn headline(comparison: &Comparison) -> String {
     let unnamed = if event.unit.is_known() { event.unit.name() } else { "weight" };
     let measure = if event.name.is_empty() { unnamed } else { event.plain_name() };
     format!(
-        "Whole program {:+.1}%: {} ({measure} a run)",
+        "Whole program {:+.1}%: {} ({measure}{})",
         100.0 * whole.delta() / whole.before,
-        Scale::Absolute(event.unit).sentence(whole)
+        Scale::Absolute(event.unit).sentence(whole),
+        if event.is_snapshot() { "" } else { " a run" }
     )
 }
 

@@ -12,6 +12,9 @@ pub(super) fn estimate_suffix(language: Language, is_estimated: bool) -> &'stati
 /// For a format whose viewer has a timeline: why that timeline cannot be taken as it stands.
 pub fn time_warning(profile: &Profile) -> Option<String> {
     match (profile.untimed_count(), profile.time_resolution) {
+        _ if profile.event().is_snapshot() => {
+            Some("a heap is of one moment, so the viewer's timeline means nothing".into())
+        }
         (0, 0) => None,
         (0, resolution) => Some(format!(
             "times are only kept to within {}, so the viewer's timeline says nothing finer than that",

@@ -1,12 +1,11 @@
 //! The tracer's main loop, and what it leaves when the recording is over.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime};
 
 use events::Summary;
-use profile::{Event, Exit, Run};
+use profile::{Event, Run};
 use stacks::{Loaded, ProfileBuilder};
 
 use super::detach;
@@ -14,6 +13,7 @@ use super::root_process::DUPLICATE_WINDOW;
 use super::thread::Thread;
 use super::tracer::Tracer;
 use crate::clock;
+use crate::command::exit_of;
 use crate::error::Error;
 use crate::measure::meter::Measured;
 use crate::progress::Request;
@@ -89,9 +89,7 @@ impl Tracer<'_> {
         let survivors = if has_root_ended { self.running_processes() } else { Vec::new() };
         // Nothing slow may follow this, since nobody restarts a call that is interrupted from now on.
         self.leave();
-        let exit = self.root.status.and_then(|status| {
-            status.code().map(Exit::Status).or(status.signal().map(Exit::Signal))
-        });
+        let exit = self.root.status.and_then(exit_of);
         let Measured { warnings, if_empty } = measured.unwrap_or_default();
         let (run, warnings) = (Run { exit, ..run }, [self.warnings.0, warnings.0].concat());
         let samples = Samples { profile: self.sampler.take(), events, run, warnings, if_empty };
