@@ -171,6 +171,7 @@ pub(crate) enum Sort {
     Inclusive,
     Gc,
     Runtime,
+    Promoted,
     Name,
 }
 
@@ -298,6 +299,9 @@ pub(crate) struct Record {
     /// Measure the bytes allocated in OCaml's heaps, and not time
     #[arg(long)]
     pub(crate) alloc: bool,
+    /// Measure the bytes that stay alive, by the code that allocated them, and how long the others lived
+    #[arg(long, conflicts_with_all = ["wall", "alloc", "faults"])]
+    pub(crate) live: bool,
     /// Measure the bytes first touched, by kind of memory, and not time
     #[arg(long, conflicts_with_all = ["alloc", "frequency"])]
     pub(crate) faults: bool,

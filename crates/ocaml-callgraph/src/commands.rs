@@ -109,6 +109,7 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
         Sort::Inclusive => Order::Inclusive,
         Sort::Gc => Order::Gc,
         Sort::Runtime => Order::Runtime,
+        Sort::Promoted => Order::Promoted,
         Sort::Name => Order::Name,
     };
     let is_shown =
@@ -134,6 +135,10 @@ pub(crate) fn report(arguments: &Report) -> Result<()> {
             bail!("--only-own takes the blocks out; leave it out, or choose roots with --focus");
         } else if by == Grouping::Category && profile.event().is_snapshot() {
             bail!("a heap has no categories of work; use --by block, or --event resident");
+        } else if order == Order::Promoted && !profile.has_fates() {
+            bail!(
+                "--sort promoted needs blocks that were followed; record with `ocaml-callgraph record --live`"
+            );
         } else if by == Grouping::Line {
             messages.warn_of_missing_lines(profile);
         }

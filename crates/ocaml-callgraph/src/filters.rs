@@ -171,6 +171,9 @@ fn describe(problem: Problem) -> String {
             format!("{option} matches no sample; the input has {present}")
         }
         Problem::NoFunction(pattern, text) => no_function(option(pattern), &text),
+        Problem::NoSuchBlocks(measure) => format!(
+            "none of the blocks that the filters leave is in `{measure}`; --event allocation shows them"
+        ),
         Problem::NothingOwn => {
             "--only-own finds no sampled function of yours; say which are with --own REGEX".into()
         }

@@ -4,13 +4,26 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use indexmap::IndexSet;
-use profile::{Cost, Function, FunctionId, NodeId, Profile};
+use profile::{Cost, Fates, Function, FunctionId, NodeId, Profile};
 
-use crate::report::Style;
+use crate::report::{Style, fates};
 use crate::text::{blocks, origin, percent, printable};
 
 /// This many lines are shown on either side of a line that has a cost.
 const CONTEXT: u32 = 3;
+
+#[derive(Clone, Copy, Default)]
+struct Line {
+    cost: Cost,
+    gc: u64,
+    fates: Fates,
+}
+
+impl Line {
+    fn is_empty(&self) -> bool {
+        self.cost.inclusive == 0 && self.fates.allocated == 0
+    }
+}
 
 /// Writes each function's lines, the costliest function first. `source` gives a function's text, or
 /// else what to say of it.
@@ -29,12 +42,19 @@ pub fn write(
         || profile.costs(keys.len(), group_of),
         || profile.caused(keys.len(), group_of),
     );
-    let with_gc = costs.into_iter().zip(caused.into_iter().map(|caused| caused.gc));
-    let lines: BTreeMap<(FunctionId, u32), (Cost, u64)> =
-        keys.into_iter().zip(with_gc).filter(|(_, (cost, _))| cost.inclusive > 0).collect();
+    let has_fates = profile.has_fates();
+    let fates = profile.fates(keys.len(), |stack| Some(group_of(stack)).filter(|_| has_fates));
+    let all = costs.into_iter().zip(caused).zip(fates).map(|((cost, caused), fates)| Line {
+        cost,
+        gc: caused.gc,
+        fates,
+    });
+    let lines: BTreeMap<(FunctionId, u32), Line> =
+        keys.into_iter().zip(all).filter(|(_, line)| !line.is_empty()).collect();
     let (totals, total) = (profile.function_costs(), profile.total_weight());
+    let lines_of = |id: FunctionId| lines.range((id, 0)..=(id, u32::MAX));
     let mut functions: Vec<FunctionId> =
-        functions.iter().copied().filter(|id| totals[id.index()].inclusive > 0).collect();
+        functions.iter().copied().filter(|&id| lines_of(id).next().is_some()).collect();
     functions.sort_by_cached_key(|&id| {
         (std::cmp::Reverse(totals[id.index()].inclusive), profile.label(id))
     });
@@ -56,8 +76,8 @@ pub fn write(
         )?;
         let text = text.unwrap_or_default();
         let text: Vec<&str> = text.lines().collect();
-        let mut shown: BTreeMap<u32, (Cost, u64)> =
-            lines.range((id, 0)..=(id, u32::MAX)).map(|(&(_, line), &cost)| (line, cost)).collect();
+        let mut shown: BTreeMap<u32, Line> =
+            lines_of(id).map(|(&(_, line), &cost)| (line, cost)).collect();
         for line in shown
             .keys()
             .copied()
@@ -73,16 +93,17 @@ pub fn write(
         let is_used = [
             true,
             true,
-            shown.values().any(|(cost, _)| cost.estimated > 0),
-            shown.values().any(|&(_, gc)| gc > 0),
+            shown.values().any(|line| line.cost.estimated > 0),
+            shown.values().any(|line| line.gc > 0),
         ];
         let used = |cells: [String; 4]| -> String {
             cells.into_iter().zip(is_used).filter(|it| it.1).map(|(cell, _)| cell + " ").collect()
         };
-        let headings = used(["exclusive", "inclusive", "estimated", "       gc"].map(String::from));
+        let headings = used(["exclusive", "inclusive", "estimated", "       gc"].map(String::from))
+            + if has_fates { fates::HEADINGS } else { "" };
         writeln!(out, "{headings}  line")?;
         let mut previous = None;
-        for (line, (cost, gc)) in shown {
+        for (line, Line { cost, gc, fates }) in shown {
             if previous.replace(line).is_some_and(|previous| previous > 0 && previous + 1 < line)
                 && !text.is_empty()
             {
@@ -90,7 +111,7 @@ pub fn write(
             }
             let shares = used([cost.exclusive, cost.inclusive, cost.estimated, gc].map(|part| {
                 if cost.inclusive == 0 { " ".repeat(9) } else { style.share(part, total, 9) }
-            }));
+            })) + &if has_fates { fates::cells(&fates) } else { String::new() };
             let (number, code) = match line.checked_sub(1) {
                 Some(index) => {
                     (line.to_string(), text.get(index as usize).copied().unwrap_or_default())

@@ -65,7 +65,7 @@ impl Event {
         if has_periods {
             event.unit = match event.kind() {
                 "cpu-clock" | "wall" | "offcpu-time" => Unit::Nanoseconds,
-                "allocation" => Unit::Bytes,
+                "allocation" | "live" | "live-peak" | "died-young" | "promoted" => Unit::Bytes,
                 _ => Unit::Events,
             };
         }
@@ -82,7 +82,7 @@ impl Event {
         Event { name: "runtime-idle".into(), unit: Unit::Nanoseconds }
     }
 
-    fn in_bytes(name: &str) -> Event {
+    pub(crate) fn in_bytes(name: &str) -> Event {
         Event { name: name.into(), unit: Unit::Bytes }
     }
 

@@ -76,6 +76,8 @@ pub enum Problem {
     NothingLeft(Pattern, String),
     /// No sampled function is the user's.
     NothingOwn,
+    /// Blocks that were allocated are left, but none of them is in the shown measure, which has this name.
+    NoSuchBlocks(String),
 }
 
 impl ThreadField {
@@ -92,6 +94,19 @@ impl ThreadField {
 impl Profile {
     /// Applies the filter. A problem is an error if no sample is left, and else goes to `warn`.
     pub fn filter(
+        &mut self,
+        filter: &Filter<'_>,
+        warn: impl FnMut(Problem),
+    ) -> Result<(), Problem> {
+        self.narrow(filter, warn).map_err(|problem| {
+            match self.samples().is_empty() && !self.all_sampled().is_empty() {
+                true => Problem::NoSuchBlocks(self.event().name.clone()),
+                false => problem,
+            }
+        })
+    }
+
+    fn narrow(
         &mut self,
         filter: &Filter<'_>,
         mut warn: impl FnMut(Problem),
@@ -135,7 +150,7 @@ impl Profile {
     }
 
     fn has_sample_in(&self, stacks: &[bool]) -> bool {
-        self.samples().iter().any(|sample| stacks[sample.stack.index()])
+        self.all_sampled().iter().any(|sample| stacks[sample.stack.index()])
     }
 
     fn keep_span(

@@ -35,7 +35,7 @@ impl Sample {
 }
 
 impl Profile {
-    fn samples_of(&self, event: &Event) -> &[Sample] {
+    pub(crate) fn samples_of(&self, event: &Event) -> &[Sample] {
         let measure = self.measures.iter().find(|measure| measure.event == *event);
         measure.map_or(&[], |Measure { samples, .. }| samples)
     }

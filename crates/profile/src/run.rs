@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
+use crate::Following;
+
 /// One run of a program. An input may leave any part unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Run {
@@ -25,6 +27,8 @@ pub struct Run {
     pub compiler: Option<String>,
     /// Why a snapshot's figures are not exact, if they are not.
     pub approximate: Option<String>,
+    /// What else is known, if the recording followed its blocks.
+    pub following: Option<Following>,
 }
 
 /// How a program ended.
@@ -71,7 +75,9 @@ impl Run {
     pub(crate) fn within(self, span: &RangeInclusive<u64>) -> Option<Run> {
         let (from, to) = (Duration::from_nanos(*span.start()), Duration::from_nanos(*span.end()));
         let (command_line, compiler) = (self.command_line.clone(), self.compiler.clone());
-        let part = Run { command_line, compiler, ..Run::default() };
+        let mut following = self.following.clone();
+        following.iter_mut().for_each(|it| it.live_bytes.retain(|(time, _)| span.contains(time)));
+        let part = Run { command_line, compiler, following, ..Run::default() };
         let Some((clock, elapsed)) = self.clock_at_start.zip(self.elapsed) else {
             return Some(part);
         };

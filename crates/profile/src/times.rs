@@ -31,9 +31,10 @@ fn add_up(samples: &[Sample], interval: impl Fn(u64) -> Option<u64>) -> Vec<Samp
 }
 
 impl Profile {
-    /// The first and the last time of the shown measure's samples, if any of them has a time.
+    /// The first and the last time of the shown measure's samples, if any of them has a time. For
+    /// followed blocks it is that of all allocations.
     pub fn time_span(&self) -> Option<(u64, u64)> {
-        let times = self.samples().iter().map(|sample| sample.time).filter(|&time| time > 0);
+        let times = self.all_sampled().iter().map(|sample| sample.time).filter(|&time| time > 0);
         times.clone().min().zip(times.max())
     }
 

@@ -72,7 +72,7 @@ pub fn record(
     trace(
         target,
         settings.duration,
-        || measure::new_meter(settings),
+        || measure::new_meter(target, settings),
         meanwhile,
         Samples::into_profile,
     )

@@ -62,6 +62,19 @@ pub(crate) enum Entry<'a> {
     Lost(u64),
 }
 
+fn builder(thread: Thread, trigger: Trigger, scope: Scope, period: u64) -> Builder<'static> {
+    let mut builder = match trigger {
+        Trigger::Clock => Builder::new(Software::CPU_CLOCK),
+        Trigger::Execute(address) => Builder::new(Breakpoint::execute(address)),
+        Trigger::Write(address) => Builder::new(Breakpoint::write(address, 8)),
+        Trigger::MinorFault => Builder::new(Software::PAGE_FAULTS_MIN),
+        Trigger::MajorFault => Builder::new(Software::PAGE_FAULTS_MAJ),
+    };
+    builder.observe_pid(thread.tid as i32).exclude_kernel(scope == Scope::User);
+    builder.sample_period(period).read_format(ReadFormat::empty()).enabled(true);
+    builder
+}
+
 impl Event {
     /// Opens an event that fires once in `period` occurrences of its trigger.
     pub(crate) fn open(
@@ -70,15 +83,7 @@ impl Event {
         scope: Scope,
         period: u64,
     ) -> io::Result<Event> {
-        let mut builder = match trigger {
-            Trigger::Clock => Builder::new(Software::CPU_CLOCK),
-            Trigger::Execute(address) => Builder::new(Breakpoint::execute(address)),
-            Trigger::Write(address) => Builder::new(Breakpoint::write(address, 8)),
-            Trigger::MinorFault => Builder::new(Software::PAGE_FAULTS_MIN),
-            Trigger::MajorFault => Builder::new(Software::PAGE_FAULTS_MAJ),
-        };
-        builder.observe_pid(thread.tid as i32).exclude_kernel(scope == Scope::User);
-        builder.sample_period(period).read_format(ReadFormat::empty()).enabled(true);
+        let mut builder = builder(thread, trigger, scope, period);
         if matches!(trigger, Trigger::MinorFault) {
             builder.mmap(true).mmap_data(true);
         }
@@ -103,6 +108,16 @@ impl Event {
     /// A disabled event costs the thread nothing.
     pub(crate) fn set_enabled(&mut self, is_enabled: bool) {
         let _ = if is_enabled { self.counter.enable() } else { self.counter.disable() };
+    }
+
+    /// Moves a breakpoint in user space to another instruction, which is far faster than to open one.
+    pub(crate) fn move_to(&mut self, address: u64, is_enabled: bool) {
+        // The kernel wants all other attributes as they are. The thread is not one of them.
+        let trigger = Trigger::Execute(address);
+        let mut builder = builder(Thread::first(0), trigger, Scope::User, self.period.get());
+        let attributes = builder.enabled(is_enabled).attrs_mut();
+        // SAFETY: the kernel reads the attributes through the pointer, which outlives the call.
+        unsafe { ioctls::MODIFY_ATTRIBUTES(self.counter.as_raw_fd(), attributes) };
     }
 
     /// Returns how often the trigger has occurred.

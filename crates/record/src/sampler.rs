@@ -5,13 +5,14 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use binary::{DomainState, Image};
 use events::{Detail, Event, KernelStack, ThreadRef};
 use profile::Wait;
 use rustc_hash::FxHashMap;
-use stacks::{ProfileBuilder, Unwound};
+use stacks::{Added, ProfileBuilder, Unwound};
 
 use crate::clock;
 use crate::code::LoadedCode;
@@ -86,7 +87,11 @@ pub(crate) struct Sample {
     factor: u64,
     /// Each charge comes with its measure, its weight and its count of samples.
     charges: Vec<(Charge, u32, u64, u64)>,
+    kept: Option<Kept>,
 }
+
+/// A sample that is to be charged again. It is filled in once that has been added to the profile.
+pub(crate) type Kept = Arc<OnceLock<Added>>;
 
 enum Taken {
     Copied(Registers, MemoryCopy),
@@ -94,6 +99,11 @@ enum Taken {
 }
 
 impl Sample {
+    /// Keeps the sample, and says how many stacks it stands for.
+    pub(crate) fn keep(&mut self) -> (Kept, u64) {
+        (Arc::clone(self.kept.get_or_insert_default()), self.factor)
+    }
+
     pub(crate) fn charge(&mut self, charge: Charge, weight: u64, count: u64) {
         self.charge_to(0, charge, weight, count);
     }
@@ -210,7 +220,7 @@ impl Sampler {
             events::Sample { measure, thread, time, weight, count: 1, kernel: None, detail };
         match stack {
             _ if weight == 0 => {}
-            Some(stack) => self.profile.add(sample, stack),
+            Some(stack) => _ = self.profile.add(sample, stack),
             None => {
                 let none = events::Registers { mask: 0, values: &[] };
                 let unknown = self.profile.unwind(pid, none, |_| None, 1);
@@ -241,7 +251,14 @@ impl Sampler {
             return None;
         }
         self.has_new_sample = true;
-        self.pending.push_back(Sample { thread, time, stack, factor, charges: Vec::new() });
+        self.pending.push_back(Sample {
+            thread,
+            time,
+            stack,
+            factor,
+            charges: Vec::new(),
+            kept: None,
+        });
         self.pending.back_mut()
     }
 
@@ -293,8 +310,9 @@ impl Sampler {
     }
 
     fn flush(&mut self) {
-        while let Some(Sample { thread, time, stack, charges, .. }) = self.pending.pop_front() {
-            let (stack, falls_short) = match stack {
+        while let Some(Sample { thread, time, stack, charges, kept, .. }) = self.pending.pop_front()
+        {
+            let (mut stack, falls_short) = match stack {
                 Taken::Unwound(stack) => (stack, false),
                 Taken::Copied(registers, copy) => {
                     let stack = self.unwind(thread, &registers, Some(&copy), MAX_DEPTH);
@@ -303,6 +321,9 @@ impl Sampler {
                     (stack, falls_short)
                 }
             };
+            if kept.is_some() {
+                stack.add_tail_callers();
+            }
             for (charge, measure, weight, count) in charges {
                 let (kernel, detail) = match charge {
                     Charge::Own => (None, Detail::None),
@@ -312,10 +333,11 @@ impl Sampler {
                     Charge::Fault(address) => (None, Detail::Fault { address, may_repeat: false }),
                 };
                 let thread = ThreadRef::Running { pid: thread.pid, tid: thread.tid };
-                self.profile.add(
-                    events::Sample { measure, thread, time, weight, count, kernel, detail },
-                    &stack,
-                );
+                let sample =
+                    events::Sample { measure, thread, time, weight, count, kernel, detail };
+                if let Some((added, kept)) = self.profile.add(sample, &stack).zip(kept.as_ref()) {
+                    kept.get_or_init(|| added);
+                }
             }
             let Some(sampled) = self.threads.get_mut(&thread.tid) else { continue };
             if falls_short {
@@ -342,9 +364,14 @@ impl Sampler {
         self.profile.apply(Event::ExecOrExit { pid });
     }
 
+    /// The profile, with all the stacks so far.
+    pub(crate) fn flushed(&mut self) -> &mut ProfileBuilder {
+        self.flush();
+        &mut self.profile
+    }
+
     /// Takes the samples so far.
     pub(crate) fn take(&mut self) -> ProfileBuilder {
-        self.flush();
-        self.profile.take()
+        self.flushed().take()
     }
 }

@@ -23,6 +23,8 @@ pub enum Measure {
     Threads,
     /// Bytes allocated in OCaml's heaps.
     Allocation,
+    /// The same, and what becomes of them.
+    Live,
     /// Bytes first touched.
     Faults,
 }

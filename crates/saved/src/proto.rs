@@ -105,6 +105,24 @@ pub(crate) struct Run {
     pub(crate) compiler: Option<String>,
     #[prost(string, optional, tag = "10")]
     pub(crate) approximate: Option<String>,
+    #[prost(message, optional, tag = "11")]
+    pub(crate) following: Option<Following>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Following {
+    #[prost(uint64, repeated, tag = "1")]
+    pub(crate) time: Vec<u64>,
+    #[prost(uint64, repeated, tag = "2")]
+    pub(crate) live_bytes: Vec<u64>,
+    #[prost(uint64, optional, tag = "3")]
+    pub(crate) heap_at_end: Option<u64>,
+    #[prost(uint64, tag = "4")]
+    pub(crate) lost: u64,
+    #[prost(bool, tag = "5")]
+    pub(crate) is_attached: bool,
+    #[prost(bool, tag = "6")]
+    pub(crate) may_have_garbage: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Oneof)]

@@ -26,6 +26,13 @@ fn random_run(rng: &mut Rng) -> Run {
         exit: [None, Some(Exit::Status(0)), Some(Exit::Signal(9))][rng.usize(..3)],
         compiler: rng.bool().then(|| "5.3.0".into()),
         approximate: rng.bool().then(|| "no safe point".into()),
+        following: rng.bool().then(|| profile::Following {
+            live_bytes: vec![(rng.u64(..), rng.u64(..)); rng.usize(..3)],
+            heap_at_end: rng.bool().then(|| rng.u64(..)),
+            lost: rng.u64(..),
+            is_attached: rng.bool(),
+            may_have_garbage: rng.bool(),
+        }),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use profile::{Exit, Run};
+use profile::{Exit, Following, Run};
 
 use crate::proto;
 
@@ -21,6 +21,11 @@ pub(crate) fn encode(run: &Run) -> proto::Run {
         }),
         compiler: run.compiler.clone(),
         approximate: run.approximate.clone(),
+        following: run.following.as_ref().map(|it| {
+            let (time, live_bytes) = it.live_bytes.iter().copied().unzip();
+            let Following { heap_at_end, lost, is_attached, may_have_garbage, .. } = *it;
+            proto::Following { time, live_bytes, heap_at_end, lost, is_attached, may_have_garbage }
+        }),
     }
 }
 
@@ -39,5 +44,10 @@ pub(crate) fn decode(run: proto::Run) -> Run {
         }),
         compiler: run.compiler,
         approximate: run.approximate,
+        following: run.following.map(|it| {
+            let proto::Following { heap_at_end, lost, is_attached, may_have_garbage, .. } = it;
+            let live_bytes = it.time.into_iter().zip(it.live_bytes).collect();
+            Following { live_bytes, heap_at_end, lost, is_attached, may_have_garbage }
+        }),
     }
 }

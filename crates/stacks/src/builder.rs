@@ -7,8 +7,8 @@ use binary::Image;
 use events::{Detail, Event, Registers, Sample, Source, Summary};
 use profile::{Estimated, Marker, Run};
 
-use crate::estimate::collect::{Collector, Tag};
-use crate::naming::allocation::allocating_site;
+use crate::estimate::collect::{Collected, Collector, Tag};
+use crate::naming::allocation::{allocating_site, with_tail_callers};
 use crate::naming::named::Named;
 use crate::naming::sites::Sources;
 use crate::naming::{symbolize, threads};
@@ -96,7 +96,15 @@ pub struct Unwound {
     space: Arc<AddressSpace>,
 }
 
+/// A sample that has been added, and whose stack and time can be charged again.
+pub struct Added(Collected);
+
 impl Unwound {
+    /// Puts back each function that was called by name, and has left the stack by a tail call.
+    pub fn add_tail_callers(&mut self) {
+        self.trace.frames = with_tail_callers(&self.trace.frames, &*self.space);
+    }
+
     /// The number of its frames.
     pub fn depth(&self) -> usize {
         self.trace.frames.len()
@@ -161,8 +169,8 @@ impl ProfileBuilder {
     }
 
     /// Adds a sample that has this stack in user space.
-    pub fn add(&mut self, sample: Sample<'_>, stack: &Unwound) {
-        let Some((tag, touch)) = self.replay.accept(&sample) else { return };
+    pub fn add(&mut self, sample: Sample<'_>, stack: &Unwound) -> Option<Added> {
+        let (tag, touch) = self.replay.accept(&sample)?;
         let mut frames = Cow::Borrowed(&stack.trace.frames[..]);
         if let Detail::Allocation(offset) = sample.detail {
             let (inner, site) = allocating_site(&frames, offset, &*stack.space);
@@ -172,7 +180,13 @@ impl ProfileBuilder {
             frames.to_mut().splice(..0, kernel_sites(kernel).map(Frame::from));
         }
         let fault = touch.map(|touch| Box::new((touch, stack.registers, Arc::clone(&stack.space))));
-        self.sink.add(tag, &fault, &frames, stack.trace.end, Estimated::NONE);
+        Some(Added(self.sink.add(tag, &fault, &frames, stack.trace.end, Estimated::NONE)))
+    }
+
+    /// Adds a sample that is like an earlier one, but for its measure and weight.
+    pub fn add_again(&mut self, Added(sample): &Added, measure: u32, weight: u64) {
+        let tag = Tag { event: measure, weight, count: 1, ..sample.tag };
+        self.sink.collector.push(Collected { tag, ..*sample });
     }
 
     /// Takes the samples so far, as a builder that is only good for finishing.
@@ -202,11 +216,18 @@ impl Sink {
         Sink { collector, owners: Owners::default() }
     }
 
-    fn add(&mut self, tag: Tag, fault: &Fault, frames: &[Frame], end: End, estimated: Estimated) {
+    fn add(
+        &mut self,
+        tag: Tag,
+        fault: &Fault,
+        frames: &[Frame],
+        end: End,
+        estimated: Estimated,
+    ) -> Collected {
         let memory = fault.as_deref().map(|(touch, registers, space)| {
             Marker::Memory(self.owners.kind(touch, frames, registers.as_ref(), space))
         });
-        self.collector.add(Tag { marker: memory.or(tag.marker), ..tag }, frames, end, estimated);
+        self.collector.add(Tag { marker: memory.or(tag.marker), ..tag }, frames, end, estimated)
     }
 }
 

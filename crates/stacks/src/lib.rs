@@ -14,7 +14,7 @@ mod replay;
 mod shortfall;
 mod unwind;
 
-pub use builder::{ProfileBuilder, Unwound, load};
+pub use builder::{Added, ProfileBuilder, Unwound, load};
 pub use loaded::{Error, Loaded};
 pub use options::Options;
 pub use replay::locate::with_debug_file;

@@ -1,6 +1,6 @@
 //! Which of a source's events become the profile's measures. Only events that cannot overlap are added up.
 
-use profile::{Event, Profile};
+use profile::{Event, Outcome, Profile};
 
 use crate::estimate::collect::Collector;
 use crate::{Error, Options};
@@ -39,11 +39,17 @@ pub(crate) fn choose(
         sample.tag.event = measure_of[sample.tag.event as usize] as u32;
         counts[sample.tag.event as usize] += sample.tag.count;
     }
-    let mut kept: Vec<usize> = (0..events.len()).filter(|&event| counts[event] > 0).collect();
+    // That no block had an outcome is a result too, and must not drop that measure from a merge.
+    let is_outcome = |event: usize| events.len() > 1 && Outcome::of(&events[event]).is_some();
+    let mut kept = Vec::from_iter((0..events.len()).filter(|&it| counts[it] > 0 || is_outcome(it)));
     let is_wall = |event: &Event| *event == Event::wall();
     let rank = |event: &Event| (!is_named(event), !is_chosen(event, options), !is_wall(event));
-    kept.sort_by_key(|&event| rank(&events[event]));
-    let shown = kept.first().map(|&event| &events[event]).filter(|event| is_chosen(event, options));
+    kept.sort_by_key(|&event| (counts[event] == 0, rank(&events[event])));
+    let shown = kept
+        .first()
+        .filter(|&&event| counts[event] > 0)
+        .map(|&event| &events[event])
+        .filter(|event| is_chosen(event, options));
     let shown = shown.ok_or_else(|| match options.event.clone() {
         Some(wanted) => Error::Event { wanted, present },
         None => Error::NoSamples,
@@ -53,8 +59,9 @@ pub(crate) fn choose(
     }
     let describe = |&event: &usize| format!("{} ({} samples)", events[event].name, counts[event]);
     let others: Vec<String> = kept[1..].iter().map(describe).collect();
-    // `wall` is made of the other events, so it leaves none out.
-    let warning = (!others.is_empty() && !options.keeps_all_events && !is_wall(shown)).then(|| {
+    // `wall` is made of the other events, and a report gives all outcomes, so these leave none out.
+    let is_whole = is_wall(shown) || is_outcome(kept[0]);
+    let warning = (!others.is_empty() && !options.keeps_all_events && !is_whole).then(|| {
         format!("showing {}; left out {}. Choose with --event", shown.name, others.join(", "))
     });
     Ok((kept.into_iter().map(|event| event as u32).collect(), warning))

@@ -87,6 +87,16 @@ impl MajorEntry {
 }
 
 impl Image {
+    /// As [`Image::allocator`], with the one function that tells the major heap's new blocks by their addresses.
+    pub fn allocator_with_addresses(&self) -> Option<Allocator> {
+        let Allocator::Exact(minor, _) = self.allocator()? else { return None };
+        let major = match minor.globals {
+            Some(_) => MajorEntry::Block(self.elf.address_of("caml_memprof_track_alloc_shr")?),
+            None => MajorEntry::Sourced(self.elf.address_of("caml_memprof_sample_block")?),
+        };
+        Some(Allocator::Exact(minor, vec![major]))
+    }
+
     /// Where the runtime allocates, unless the symbols that tell are missing.
     pub fn allocator(&self) -> Option<Allocator> {
         let find = |name: &str| self.elf.address_of(name);

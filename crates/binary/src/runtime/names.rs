@@ -63,7 +63,7 @@ pub fn switches_to_c_stack(name: &str) -> bool {
 }
 
 /// Whether it is the helper through which OCaml code calls a closure with several arguments.
-pub(crate) fn is_apply(name: &str) -> bool {
+pub fn is_apply(name: &str) -> bool {
     name.starts_with("caml_apply")
 }
 

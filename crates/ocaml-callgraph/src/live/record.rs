@@ -28,6 +28,7 @@ pub(super) fn run(arguments: &Record) -> Result<ExitCode> {
     let measure = match (arguments.alloc, arguments.faults) {
         (true, _) => Measure::Allocation,
         (_, true) => Measure::Faults,
+        _ if arguments.live => Measure::Live,
         _ if arguments.wall => Measure::Wall,
         _ => Measure::Time,
     };

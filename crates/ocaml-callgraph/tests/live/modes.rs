@@ -13,7 +13,7 @@ use crate::TOOL;
 use crate::control::{Owned, wait_until};
 use crate::support::{Folded, Tool, scratch};
 
-const MODES: [&[&str]; 4] = [&[], &["--wall"], &["--alloc"], &["--faults"]];
+const MODES: [&[&str]; 5] = [&[], &["--wall"], &["--alloc"], &["--live"], &["--faults"]];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Setup<'a> {

@@ -24,23 +24,17 @@ impl<'a> Report<'a> {
     /// Works out the rows.
     pub fn new(profile: &'a Profile, request: &Request) -> Report<'a> {
         let mut rows = rows::all(profile, request.by);
-        rows.retain(|row| row.cost.inclusive > 0);
+        rows.retain(|row| row.cost.inclusive > 0 || allocated(row) > 0);
         let is_default = request.by == Grouping::Function
             && request.functions.is_none()
             && !profile.event().is_snapshot();
-        let own = if is_default { own_rows(profile, &rows, request.limit) } else { Vec::new() };
+        let own = if is_default { own_rows(profile, &rows, request) } else { Vec::new() };
         if let Some(functions) = &request.functions {
             rows.retain(|row| {
                 row.place.is_some_and(|(id, ..)| functions.binary_search(&id).is_ok())
             });
         }
-        let key = |row: &Row<'_>| match request.order {
-            Order::Exclusive => (row.cost.exclusive, row.cost.inclusive),
-            Order::Inclusive => (row.cost.inclusive, row.cost.exclusive),
-            Order::Gc => (row.caused.gc, row.cost.exclusive),
-            Order::Runtime => (row.caused.runtime, row.cost.exclusive),
-            Order::Name => (0, 0),
-        };
+        let key = |row: &Row<'_>| key(row, request.order);
         let line =
             |row: &Row<'_>| row.place.map(|(_, function, line)| (line, function.name.clone()));
         rows.sort_by(|a, b| {
@@ -58,12 +52,31 @@ impl<'a> Report<'a> {
     }
 }
 
-fn own_rows<'a>(profile: &Profile, rows: &[Row<'a>], limit: Option<usize>) -> Vec<Row<'a>> {
+fn allocated(row: &Row<'_>) -> u64 {
+    row.fates.map_or(0, |fates| fates.allocated)
+}
+
+fn key(row: &Row<'_>, order: Order) -> (u64, u64, u64) {
+    let Cost { exclusive, inclusive, .. } = row.cost;
+    match order {
+        Order::Exclusive => (exclusive, allocated(row), inclusive),
+        Order::Inclusive => (inclusive, exclusive, allocated(row)),
+        Order::Gc => (row.caused.gc, exclusive, 0),
+        Order::Runtime => (row.caused.runtime, exclusive, 0),
+        Order::Promoted => (row.fates.map_or(0, |fates| fates.promoted), allocated(row), 0),
+        Order::Name => (0, 0, 0),
+    }
+}
+
+fn own_rows<'a>(profile: &Profile, rows: &[Row<'a>], request: &Request) -> Vec<Row<'a>> {
     let weights = profile.weights_of_nearest(&profile.own_functions());
+    let fates = profile.has_fates().then(|| profile.fates_of_own());
     let charged = |row: &Row<'a>| {
-        let exclusive = Some(weights[row.place?.0.index()]).filter(|&weight| weight > 0)?;
-        let cost = Cost { exclusive, ..row.cost };
-        Some(Row { name: row.name.clone(), cost, calls: None, ..*row })
+        let index = row.place?.0.index();
+        let cost = Cost { exclusive: weights[index], ..row.cost };
+        let fates = fates.as_ref().map(|fates| fates[index]);
+        let row = Row { name: row.name.clone(), cost, fates, calls: None, ..*row };
+        (cost.exclusive > 0 || allocated(&row) > 0).then_some(row)
     };
     let mut own: Vec<Row<'a>> = rows.iter().filter_map(charged).collect();
     // With no other code in the profile, they would repeat the main table.
@@ -74,7 +87,9 @@ fn own_rows<'a>(profile: &Profile, rows: &[Row<'a>], limit: Option<usize>) -> Ve
     {
         own.clear();
     }
-    own.sort_by(|a, b| b.cost.exclusive.cmp(&a.cost.exclusive).then_with(|| a.name.cmp(&b.name)));
-    own.truncate(OWN_ROWS.min(limit.unwrap_or(OWN_ROWS)));
+    let order = if request.order == Order::Promoted { Order::Promoted } else { Order::Exclusive };
+    let key = |row: &Row<'_>| (key(row, order).0, allocated(row));
+    own.sort_by(|a, b| key(b).cmp(&key(a)).then_with(|| a.name.cmp(&b.name)));
+    own.truncate(OWN_ROWS.min(request.limit.unwrap_or(OWN_ROWS)));
     own
 }

@@ -22,6 +22,12 @@ fn further_columns(report: &Report<'_>) -> Vec<Column> {
             ("least_size", |row| row.blocks.map_or(0, |(_, [least, _])| least)),
             ("greatest_size", |row| row.blocks.map_or(0, |(_, [_, most])| most)),
         ],
+        by if by.has_callees() && report.profile.has_fates() => vec![
+            ("allocated", |row| row.fates.map_or(0, |fates| fates.allocated)),
+            ("died_young", |row| row.fates.map_or(0, |fates| fates.died_young)),
+            ("promoted", |row| row.fates.map_or(0, |fates| fates.promoted)),
+            ("alive", |row| row.fates.map_or(0, |fates| fates.alive)),
+        ],
         by if by == Grouping::Domain || report.rows.iter().any(|row| row.caused.waiting > 0) => {
             vec![("waiting", |row| row.caused.waiting)]
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::build::Report;
 use super::request::Grouping;
 use super::row::{Neighbour, Row};
-use super::run;
+use super::{fates, run};
 use crate::text::percent;
 
 #[derive(Serialize)]
@@ -59,6 +59,27 @@ struct RunEntry<'a> {
     exit_signal: Option<i32>,
     compiler: Option<&'a str>,
     approximate: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    following: Option<FollowingEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct FollowingEntry<'a> {
+    live_bytes: &'a [(u64, u64)],
+    heap_at_end: Option<u64>,
+    lost_samples: u64,
+    is_attached: bool,
+    may_have_garbage: bool,
+}
+
+#[derive(Serialize)]
+struct FatesEntry {
+    allocated: u64,
+    died_young: u64,
+    promoted: u64,
+    alive: u64,
+    lifetime: Option<String>,
+    standard_error_percent: f64,
 }
 
 impl<'a> From<&'a Run> for RunEntry<'a> {
@@ -78,6 +99,13 @@ impl<'a> From<&'a Run> for RunEntry<'a> {
             exit_signal,
             compiler: run.compiler.as_deref(),
             approximate: run.approximate.as_deref(),
+            following: run.following.as_ref().map(|it| FollowingEntry {
+                live_bytes: &it.live_bytes,
+                heap_at_end: it.heap_at_end,
+                lost_samples: it.lost,
+                is_attached: it.is_attached,
+                may_have_garbage: it.may_have_garbage,
+            }),
         }
     }
 }
@@ -171,6 +199,8 @@ struct Entry<'a> {
     count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sizes: Option<[u64; 2]>,
+    #[serde(flatten)]
+    fates: Option<FatesEntry>,
     exclusive_percent: f64,
     inclusive_percent: f64,
     #[serde(skip_serializing_if = "<[u32]>::is_empty")]
@@ -226,6 +256,14 @@ fn entry<'a>(row: &'a Row<'_>, report: &Report<'a>, total: u64) -> Entry<'a> {
         collecting: activities.map(|[_, collecting, _]| collecting),
         count: row.blocks.map(|(count, _)| count),
         sizes: row.blocks.map(|(_, sizes)| sizes),
+        fates: row.fates.map(|it| FatesEntry {
+            allocated: it.allocated,
+            died_young: it.died_young,
+            promoted: it.promoted,
+            alive: it.alive,
+            lifetime: fates::lifetime(&it),
+            standard_error_percent: (it.error * 1e4).round() / 1e4,
+        }),
         exclusive_percent: rounded(row.cost.exclusive),
         inclusive_percent: rounded(row.cost.inclusive),
         blocks: row

@@ -4,6 +4,7 @@ mod build;
 mod calls;
 mod csv;
 mod domains;
+pub(crate) mod fates;
 mod heap;
 pub(crate) mod json;
 mod request;

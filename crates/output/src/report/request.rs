@@ -38,6 +38,8 @@ pub enum Order {
     Gc,
     /// The other time outside OCaml code that it caused.
     Runtime,
+    /// The bytes that it allocated and that were promoted.
+    Promoted,
     /// The name.
     Name,
 }

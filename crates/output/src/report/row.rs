@@ -1,6 +1,6 @@
 //! One row of a report.
 
-use profile::{Caused, Cost, Function, FunctionId};
+use profile::{Caused, Cost, Fates, Function, FunctionId};
 
 #[derive(Default)]
 pub(super) struct Row<'a> {
@@ -11,6 +11,8 @@ pub(super) struct Row<'a> {
     pub(super) whose: Option<&'static str>,
     pub(super) cost: Cost,
     pub(super) caused: Caused,
+    /// What became of the blocks that it allocated, if they were followed.
+    pub(super) fates: Option<Fates>,
     pub(super) calls: Option<Calls>,
     /// For a kind of block, how many there are, and their least and greatest size.
     pub(super) blocks: Option<(u64, [u64; 2])>,

@@ -112,9 +112,11 @@ fn of_frames<'a, K: Copy + Eq + Hash>(
     let count = keys.len();
     let (costs, caused) =
         rayon::join(|| profile.costs(count, group_of), || profile.caused(count, group_of));
+    let fates = profile.has_fates().then(|| profile.fates(count, |stack| Some(group_of(stack))));
+    let mut fates = fates.into_iter().flatten();
     let row = |((key, cost), caused)| {
         let (name, place) = describe(key);
-        Row { name, place, cost, caused, ..Row::default() }
+        Row { name, place, cost, caused, fates: fates.next(), ..Row::default() }
     };
     keys.into_iter().zip(costs).zip(caused).map(row).collect()
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
-use profile::{Exit, Profile, Run, Unit};
+use profile::{Exit, Measure, Outcome, Profile, Run, Unit};
 
 use crate::text::{amount, count};
 
@@ -36,7 +36,8 @@ pub(super) fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
         (None, 0) => String::new(),
         (None, failed) => format!("{} of the runs failed", count(failed)),
     };
-    let others = profile.measures()[1..].iter().map(|measure| {
+    let is_listed = |it: &&Measure| !matches!(Outcome::of(&it.event), Some(Outcome::Lived(_)));
+    let others = profile.measures()[1..].iter().filter(is_listed).map(|measure| {
         format!("{} ({})", measure.event.name, amount(measure.total_weight(), measure.event.unit))
     });
     let others: Vec<String> = others.collect();

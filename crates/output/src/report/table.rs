@@ -9,7 +9,7 @@ use super::build::Report;
 use super::request::Grouping;
 use super::row::{Neighbour, Row};
 use super::style::Style;
-use super::{heap, run};
+use super::{fates, heap, run};
 use crate::text::{amount, blocks, count, measured, origin, printable, samples};
 
 /// The column of names is at most this wide. A longer name moves only its own row's last column.
@@ -35,18 +35,28 @@ const COLUMNS: [Column; 6] = [
 pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
     write_run(report.profile, style, out)?;
     write_kinds(report, style, out)?;
+    fates::write_overview(report.profile, style, out)?;
     if *report.profile.event() == Event::heap() && report.by == Grouping::Function {
         heap::write_holders(report.profile, style, out)?;
     }
     let table = Table { report, names: report.profile.shown_names(), style };
+    let write_own = |before: &str, after: &str, out: &mut dyn Write| {
+        let heading = "Your own code, charged with all other code that it calls (--only-own):";
+        writeln!(out, "{before}{}", style.shorten(0, heading))?;
+        table.write(&report.own, ("charged", "function"), out)?;
+        write!(out, "{after}")
+    };
+    // What stays alive is mostly allocated by a library, on the user's behalf.
+    let is_own_first = report.profile.has_fates();
+    if is_own_first && !report.own.is_empty() {
+        write_own("", "\nAll code:\n", out)?;
+    }
     table.write(&report.rows, ("exclusive", report.by.name()), out)?;
     if report.omitted > 0 {
         writeln!(out, "… and {} more; --limit 0 shows all", count(report.omitted as u64))?;
     }
-    if !report.own.is_empty() {
-        let heading = "Your own code, charged with all other code that it calls (--only-own):";
-        writeln!(out, "\n{}", style.shorten(0, heading))?;
-        table.write(&report.own, ("charged", "function"), out)?;
+    if !is_own_first && !report.own.is_empty() {
+        write_own("\n", "", out)?;
     }
     Ok(())
 }
@@ -118,6 +128,9 @@ impl Table<'_> {
         let columns: Vec<&Column> = COLUMNS[..2].iter().chain(optional).collect();
         let others = columns[1..].iter().map(|(heading, width, ..)| format!("{heading:>width$} "));
         let numbers = match by.has_callees() {
+            true if profile.has_fates() => {
+                format!("{first:>9}      ± {}{} ", others.collect::<String>(), fates::HEADINGS)
+            }
             true => format!("{first:>9} {} ", others.collect::<String>()),
             false if by == Grouping::Domain => format!("{AMOUNTS} running collecting  waiting  "),
             false if by == Grouping::Block => format!("{AMOUNTS}      count  bytes of each  "),
@@ -132,15 +145,20 @@ impl Table<'_> {
         let heading = plain.tail(numbers.len(), subject, width, note_heading);
         writeln!(out, "{}", style.paint("1", &format!("{numbers}{heading}")))?;
         for row in rows {
-            for &&(_, width, is_hot, weight) in
-                columns.iter().take(if by.has_callees() { COLUMNS.len() } else { 1 })
-            {
+            let shown = columns.iter().take(if by.has_callees() { COLUMNS.len() } else { 1 });
+            for (index, &&(_, width, is_hot, weight)) in shown.enumerate() {
                 write!(
                     out,
                     "{} ",
                     if is_hot { style } else { plain }.share(weight(row), total, width)
                 )?;
+                match row.fates.filter(|_| index == 0) {
+                    Some(fates) if row.cost.exclusive > 0 => write!(out, "{:>6.2} ", fates.error)?,
+                    Some(_) => write!(out, "{:7}", "")?,
+                    None => {}
+                }
             }
+            write!(out, "{}", row.fates.as_ref().map(fates::cells).unwrap_or_default())?;
             if !by.has_callees() {
                 write!(out, "{:>15} ", amount(row.cost.exclusive, profile.event().unit))?;
             }

@@ -122,6 +122,7 @@ impl Meter for Faults {
         Measured {
             warnings: self.warnings,
             if_empty: "the process touched no new page; record it while it grows",
+            conclude: None,
         }
     }
 }

@@ -3,6 +3,9 @@
 
 use std::time::Duration;
 
+use profile::Run;
+use stacks::ProfileBuilder;
+
 use crate::ptrace::thread::{Registers, Thread};
 use crate::sampler::Sampler;
 use crate::warnings::Warnings;
@@ -63,6 +66,11 @@ pub(crate) trait Meter: Send {
     /// Does the periodic work between stops, and returns the time until the next call.
     fn tick(&mut self, sampler: &mut Sampler) -> Duration;
 
+    /// The recording is to end, while the program runs on. Says whether to go on until it is done.
+    fn wind_down(&mut self, _sampler: &mut Sampler) -> bool {
+        false
+    }
+
     /// Whether it wants no more samples.
     fn is_done(&self) -> bool {
         false
@@ -77,4 +85,8 @@ pub(crate) struct Measured {
     pub(crate) warnings: Warnings,
     /// What to say if there are no samples and no warnings.
     pub(crate) if_empty: &'static str,
+    pub(crate) conclude: Option<Conclusion>,
 }
+
+/// The part of a meter's work that is left until the program no longer waits for us.
+pub(crate) type Conclusion = Box<dyn FnOnce(&mut ProfileBuilder, &mut Run) + Send>;

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod faults;
+mod live;
 pub(crate) mod meter;
 mod snapshot;
 mod time;
@@ -13,7 +14,7 @@ use crate::error::Error;
 use crate::perf_event::{Event, Scope, Trigger};
 use crate::proc;
 use crate::ptrace::thread::Thread;
-use crate::settings::{Measure, Settings};
+use crate::settings::{Measure, Settings, Target};
 
 fn perf_event_error(error: std::io::Error) -> Error {
     let remedy = match error.raw_os_error() {
@@ -31,7 +32,7 @@ fn perf_event_error(error: std::io::Error) -> Error {
     Error::PerfEvent(error, remedy)
 }
 
-pub(crate) fn new_meter(settings: Settings) -> Result<Box<dyn Meter>, Error> {
+pub(crate) fn new_meter(target: &Target, settings: Settings) -> Result<Box<dyn Meter>, Error> {
     // What is denied for our own thread is denied for the program's.
     let ours = Thread::first(std::process::id());
     let try_event = |trigger| {
@@ -43,6 +44,9 @@ pub(crate) fn new_meter(settings: Settings) -> Result<Box<dyn Meter>, Error> {
         Measure::Threads => Box::<snapshot::Snapshot>::default(),
         Measure::Allocation => try_event(Trigger::Execute(8))
             .map(|_| Box::new(allocation::Allocation::new(settings.frequency)))?,
+        Measure::Live => try_event(Trigger::Execute(8)).map(|_| {
+            Box::new(live::Live::new(settings.frequency, matches!(target, Target::Process(_))))
+        })?,
         Measure::Faults => {
             try_event(Trigger::MinorFault).map(|_| Box::<faults::Faults>::default())?
         }

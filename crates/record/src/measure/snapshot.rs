@@ -84,6 +84,6 @@ impl Meter for Snapshot {
                 "a running thread did not stop in time, so its stack is unknown; try again".into(),
             );
         }
-        Measured { warnings: self.warnings, if_empty: "the process has ended" }
+        Measured { warnings: self.warnings, if_empty: "the process has ended", conclude: None }
     }
 }

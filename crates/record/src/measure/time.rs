@@ -246,6 +246,7 @@ impl Meter for Time {
         Measured {
             warnings: self.warnings,
             if_empty: "let the program work for longer, or raise the rate with -F",
+            conclude: None,
         }
     }
 }

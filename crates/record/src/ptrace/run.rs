@@ -15,11 +15,13 @@ use super::tracer::Tracer;
 use crate::clock;
 use crate::command::exit_of;
 use crate::error::Error;
-use crate::measure::meter::Measured;
+use crate::measure::meter::{Conclusion, Measured};
 use crate::progress::Request;
 
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
+
+const MAX_WIND_DOWN: Duration = Duration::from_secs(4);
 
 /// A run that gives no sample is not called idle unless it is longer than this.
 const SHORT_RUN: Duration = Duration::from_millis(20);
@@ -43,11 +45,15 @@ pub(crate) struct Samples {
     warnings: Vec<String>,
     /// What to say if there are no samples and no warnings.
     if_empty: &'static str,
+    conclude: Option<Conclusion>,
 }
 
 impl Samples {
     pub(crate) fn into_profile(self) -> Result<Loaded, Error> {
-        let Samples { profile, events, run, warnings, if_empty } = self;
+        let Samples { mut profile, events, mut run, warnings, if_empty, conclude } = self;
+        if let Some(conclude) = conclude {
+            conclude(&mut profile, &mut run);
+        }
         let is_idle = events.iter().all(Event::is_processor_clock)
             && run.elapsed > Some(SHORT_RUN)
             && run.processor_time.map(|used| 2 * used) < run.elapsed;
@@ -74,10 +80,23 @@ impl Tracer<'_> {
         while let Some(Request::Take(reply)) = self.sample(end, &requests) {
             let (run, events) = (self.take_run(&mut start), self.events());
             let (profile, warnings) = (self.sampler.take(), std::mem::take(&mut self.warnings.0));
-            let _if_gone = reply.send(Samples { profile, events, run, warnings, if_empty: "" });
+            let _if_gone = reply.send(Samples {
+                profile,
+                events,
+                run,
+                warnings,
+                if_empty: "",
+                conclude: None,
+            });
+        }
+        let (run, events) = (self.take_run(&mut start), self.events());
+        if self.has_process(self.root.pid)
+            && !self.supervisor.has_ended()
+            && self.meter.as_mut().is_some_and(|meter| meter.wind_down(&mut self.sampler))
+        {
+            self.sample(Some(Instant::now() + MAX_WIND_DOWN), &requests);
         }
         drop(requests);
-        let (run, events) = (self.take_run(&mut start), self.events());
         let has_root_ended = !self.has_process(self.root.pid);
         let measured = self.meter.take().map(|meter| meter.finish(&mut self.sampler));
         self.release_held();
@@ -90,9 +109,10 @@ impl Tracer<'_> {
         // Nothing slow may follow this, since nobody restarts a call that is interrupted from now on.
         self.leave();
         let exit = self.root.status.and_then(exit_of);
-        let Measured { warnings, if_empty } = measured.unwrap_or_default();
+        let Measured { warnings, if_empty, conclude } = measured.unwrap_or_default();
         let (run, warnings) = (Run { exit, ..run }, [self.warnings.0, warnings.0].concat());
-        let samples = Samples { profile: self.sampler.take(), events, run, warnings, if_empty };
+        let samples =
+            Samples { profile: self.sampler.take(), events, run, warnings, if_empty, conclude };
         Finished { status: self.root.status, has_root_ended, survivors, samples }
     }
 

@@ -100,8 +100,8 @@ impl Collector {
 
     /// Adds up the samples of each stack within ever longer spans of time, until half of the room is free.
     fn coarsen(&mut self) {
-        let (start, end) =
-            (self.samples[0].tag.time, self.samples[self.samples.len() - 1].tag.time);
+        let times = self.samples.iter().map(|sample| sample.tag.time);
+        let (start, end) = (times.clone().min().unwrap_or(0), times.max().unwrap_or(0));
         self.time_resolution = self.time_resolution.max(FINEST_RESOLUTION);
         loop {
             let mut sums: IndexMap<_, Collected, FxBuildHasher> = IndexMap::default();
@@ -132,7 +132,13 @@ impl Collector {
     ///
     /// A cut stack that continues the thread's last one is joined to it here and now. Left for
     /// later, each would take nodes of its own, and memory would grow with the stack bytes read.
-    pub(crate) fn add(&mut self, tag: Tag, frames: &[Frame], end: End, estimated: Estimated) {
+    pub(crate) fn add(
+        &mut self,
+        tag: Tag,
+        frames: &[Frame],
+        end: End,
+        estimated: Estimated,
+    ) -> Collected {
         let last =
             self.last_stacks.entry((tag.thread, tag.event, end == End::OnCStack)).or_default();
         let is_past_any_copy = last.length_with(frames, end) > LARGEST_COPY;
@@ -207,7 +213,7 @@ impl Collector {
             true => [NodeId::ROOT; 2],
             false => [node(estimated.start.saturating_sub(1)), node(estimated.end)],
         };
-        self.samples.push(Collected {
+        let sample = Collected {
             tag,
             leaf,
             end,
@@ -216,7 +222,13 @@ impl Collector {
             is_leaf_estimated: estimated.contains(0),
             is_past_any_copy,
             fragment: last.fragment,
-        });
+        };
+        self.push(sample);
+        sample
+    }
+
+    pub(crate) fn push(&mut self, sample: Collected) {
+        self.samples.push(sample);
         if self.samples.len() >= self.coarsen_at {
             self.coarsen();
         }

@@ -1,6 +1,7 @@
 //! Which frame an allocation is charged to.
 
-use binary::runtime_names::{is_c_call, is_runtime};
+use binary::Callee;
+use binary::runtime_names::{is_apply, is_c_call, is_runtime};
 
 use crate::replay::modules::Binaries;
 use crate::unwind::trace::{Frame, Site};
@@ -32,4 +33,22 @@ pub(crate) fn allocating_site(
     let block =
         ends.position(|end| offset < end).map(|block| Site::Block(module, address, block as u8));
     (at + 1, block.or(Some(Site::Return(module, address))))
+}
+
+/// The frames, and between two of OCaml code, the function that the outer one called if that is not the
+/// inner one. A leak is often made by a library's function that the user's own ends with.
+pub(crate) fn with_tail_callers(frames: &[Frame], binaries: &impl Binaries) -> Vec<Frame> {
+    let between = |inner: Site, outer: Site| {
+        let Site::Return(module, address) = outer else { return None };
+        let (its_module, its_image, function) = binaries.function_at(inner)?;
+        let image = binaries.image(module).filter(|_| its_image.is_ocaml(function))?;
+        let Callee::Direct(target) = image.call_before(address)?.callee else { return None };
+        let called = image.function_at(target).filter(|&it| image.is_ocaml(it))?;
+        let is_other = its_module != module || !function.contains(target);
+        let is_stub = || image.symbol(called).is_some_and(|symbol| is_apply(&symbol));
+        (is_other && !is_stub()).then_some(Frame::from(Site::Instruction(module, target)))
+    };
+    let with_next =
+        |pair: &[Frame]| between(pair[0].site, pair[1].site).into_iter().chain([pair[1]]);
+    frames.iter().copied().take(1).chain(frames.windows(2).flat_map(with_next)).collect()
 }

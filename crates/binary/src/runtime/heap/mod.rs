@@ -3,12 +3,15 @@
 
 mod areas;
 mod blocks;
+mod collector;
+mod compaction;
 mod layouts;
 mod roots;
 mod stacks;
 
 pub use areas::{Area, MinorArea};
 pub use blocks::{Bigarray, Header, Tag};
+pub use collector::{Collection, Collector, Fate, Followed};
 use layouts::Layout;
 pub use roots::Root;
 use rustc_hash::FxHashSet;
@@ -32,6 +35,9 @@ pub enum UnknownRuntime {
     /// We have no layout for this release.
     #[error("it is OCaml {0}, and we know the heaps of {known}; build it with one of those", known = layouts::RELEASES)]
     Release(String),
+    /// We cannot follow this release's collector.
+    #[error("it is OCaml {0}, and we can follow the collectors of {known}; build it with one of those", known = collector::RELEASES)]
+    Collector(String),
     /// The program does not link `Sys`, which holds the release.
     #[error(
         "it does not say which OCaml it is; mention `Sys.ocaml_version` in it, and build it again"

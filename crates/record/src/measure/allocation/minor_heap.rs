@@ -35,6 +35,8 @@ pub(super) struct Domain {
     /// How many stretches the present one stands for, or `None` if it is not sampled.
     stretches: Option<u64>,
     stretch_sampler: StretchSampler,
+    /// The last write was the one with which a minor collection begins.
+    pub(super) is_collecting: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +82,7 @@ impl Domain {
             byte_sampler: ByteSampler::default(),
             stretches: Some(1),
             stretch_sampler: StretchSampler::new(),
+            is_collecting: false,
         }
     }
 
@@ -165,6 +168,7 @@ impl Domain {
                 let (start, end) = (state.field(fields.start), state.field(fields.end));
                 // OCaml 4 sets the trigger before it empties the heap, or moves into a new one.
                 let is_collected = was_trigger && self.runtime_value != start;
+                self.is_collecting = is_collected;
                 if is_collected || !(start..=end).contains(&pointer) {
                     pointer = end;
                 }

@@ -4,14 +4,18 @@ mod byte_sampler;
 mod collections;
 mod major_heap;
 mod minor_heap;
+mod new_block;
 mod sample_rate;
 mod stretch_sampler;
 
 use std::time::{Duration, Instant};
 
+use binary::heap::{Followed, Header};
 use binary::{Allocator, MAX_SMALL_BYTES};
 use major_heap::MajorBreakpoint;
 use minor_heap::Domain;
+pub(super) use new_block::NewBlock;
+use new_block::Returning;
 use profile::Unit;
 use rustc_hash::FxHashMap;
 use sample_rate::SampleRate;
@@ -35,7 +39,22 @@ pub(super) struct Allocation {
     domains: FxHashMap<(u32, u64), Domain>,
     warnings: Warnings,
     has_found_runtime: bool,
+    /// If the sampled blocks are to be followed, the measure that their allocation goes into.
+    following: Option<u32>,
 }
+
+/// What a stop showed that matters for following blocks.
+pub(super) enum Seen {
+    Nothing,
+    /// The minor heap is about to be emptied.
+    MinorCollection,
+    Block(NewBlock),
+    /// A block was sampled, but its address is unknown.
+    Lost,
+}
+
+/// The bytes that a sample stands for, and the offset of the sampled byte.
+type Sampled = (u64, u64);
 
 struct Watched {
     allocator: Allocator,
@@ -53,6 +72,8 @@ struct Watched {
     /// runtime.
     is_sharing: bool,
     major: Vec<MajorBreakpoint>,
+    /// Meanwhile `entry` is on its return address.
+    returning: Option<Returning>,
     activity: Activity,
 }
 
@@ -96,13 +117,16 @@ impl Watched {
             wants_entry: true,
             is_sharing: false,
             major,
+            returning: None,
             activity: Activity::Unknown,
         })
     }
 
     fn want_entry(&mut self, is_wanted: bool) {
         let is_wanted = is_wanted || self.is_sharing;
-        if std::mem::replace(&mut self.wants_entry, is_wanted) != is_wanted {
+        if std::mem::replace(&mut self.wants_entry, is_wanted) != is_wanted
+            && self.returning.is_none()
+        {
             self.entry.set_enabled(is_wanted);
         }
     }
@@ -119,12 +143,81 @@ impl Allocation {
             domains,
             warnings,
             has_found_runtime,
+            following: None,
         }
     }
 
-    /// If this stop is a sample, returns the bytes that it stands for and the offset of the sampled
-    /// byte.
-    fn measure(&mut self, thread: Thread, registers: &Registers) -> Option<(u64, u64)> {
+    /// One that finds each sampled block's address, and leaves one of the four breakpoints free.
+    pub(super) fn following(frequency: u32, measure: u32) -> Allocation {
+        let new = Allocation::new(frequency);
+        Allocation { rate: new.rate.steady(), following: Some(measure), ..new }
+    }
+
+    /// Closes all events.
+    pub(super) fn forget_all(&mut self) {
+        self.threads.clear();
+    }
+
+    /// Handles a stop at one of our events.
+    pub(super) fn on_event(
+        &mut self,
+        thread: Thread,
+        at: &Registers,
+        sampler: &mut Sampler,
+    ) -> Seen {
+        if let Some(seen) = self.on_return(thread, at) {
+            return seen;
+        }
+        self.rate.count_stop();
+        let Some((bytes @ 1.., offset)) = self.measure(thread, at) else {
+            let state = self.threads.get(&thread).and_then(|watched| watched.state);
+            let domain = state.and_then(|state| self.domains.get_mut(&(thread.pid, state)));
+            let is_collecting =
+                domain.is_some_and(|domain| std::mem::take(&mut domain.is_collecting));
+            return if is_collecting { Seen::MinorCollection } else { Seen::Nothing };
+        };
+        self.rate.count_sample(bytes, Instant::now());
+        let Some(stack) = sampler.stack(thread, at) else { return Seen::Nothing };
+        stack.charge_to(self.following.unwrap_or(0), Charge::Allocation(offset), bytes, 1);
+        let Some(watched) = self.threads.get_mut(&thread).filter(|_| self.following.is_some())
+        else {
+            return Seen::Nothing;
+        };
+        let ((stack, factor), domain) = (stack.keep(), watched.state);
+        let new = |block| NewBlock { block, domain, weight: bytes * factor, stack };
+        let arguments = match watched.allocator {
+            Allocator::Exact(minor, _) if at.rip == minor.dispatch.wrapping_add(watched.bias) => {
+                match minor.globals {
+                    Some(_) => [at.rdi, at.rsi, at.rdx, at.rcx],
+                    None => [at.rsi, at.rdx, at.rcx, at.r8],
+                }
+            }
+            _ => {
+                let bytes =
+                    memory::word(thread, at.rdi.wrapping_sub(8)).map(|it| Header(it).bytes());
+                return Seen::Block(NewBlock {
+                    domain: None,
+                    ..new(Followed { value: at.rdi, bytes })
+                });
+            }
+        };
+        watched.returning = Returning::new(thread, at, arguments, offset, new);
+        let Some(returning) = &watched.returning else { return Seen::Lost };
+        watched.entry.move_to(returning.address, true);
+        Seen::Nothing
+    }
+
+    /// Handles a stop, if it is at the return of a sampled allocation.
+    fn on_return(&mut self, thread: Thread, at: &Registers) -> Option<Seen> {
+        let watched = self.threads.get_mut(&thread)?;
+        let Allocator::Exact(minor, _) = watched.allocator else { return None };
+        let returning = watched.returning.take_if(|returning| returning.address == at.rip)?;
+        watched.entry.move_to(minor.dispatch.wrapping_add(watched.bias), watched.wants_entry);
+        let pointer = watched.state.and_then(|state| memory::word(thread, state + minor.pointer));
+        Some(pointer.and_then(|it| returning.finish(at, it)).map_or(Seen::Lost, Seen::Block))
+    }
+
+    fn measure(&mut self, thread: Thread, registers: &Registers) -> Option<Sampled> {
         let watched = self.threads.get_mut(&thread)?;
         watched.activity = Activity::Stopped;
         let (bias, at) = (watched.bias, registers.rip.wrapping_sub(watched.bias));
@@ -163,7 +256,10 @@ impl Allocation {
                 let entered = domain.on_entry(thread, 8 * (fields + 1), mean)?;
                 (entered.sample, entered.needs_next)
             }
-            None => (None, domain.on_write(thread, mean, !watched.is_sharing)?),
+            None => {
+                let may_skip = !watched.is_sharing && self.following.is_none();
+                (None, domain.on_write(thread, mean, may_skip)?)
+            }
         };
         watched.want_entry(wants_entry);
         if watched.watching != Some(domain.watched_address()) {
@@ -212,7 +308,10 @@ impl Meter for Allocation {
         let name = || thread.name().unwrap_or_default();
         let known = self.threads.iter().find(|(other, _)| other.pid == thread.pid);
         let Some(allocator) =
-            known.map(|(_, other)| other.allocator.clone()).or_else(|| image.allocator())
+            known.map(|(_, other)| other.allocator.clone()).or_else(|| match self.following {
+                Some(_) => image.allocator_with_addresses(),
+                None => image.allocator(),
+            })
         else {
             return self.warnings.note(format!("{} lacks the runtime's symbols, so it was not measured; do not strip a static build", name()));
         };
@@ -245,16 +344,8 @@ impl Meter for Allocation {
         registers: &Registers,
         sampler: &mut Sampler,
     ) {
-        if cause != Cause::Event {
-            return;
-        }
-        self.rate.count_stop();
-        let sample = self.measure(thread, registers);
-        if let Some((bytes @ 1.., offset)) = sample {
-            self.rate.count_sample(bytes, Instant::now());
-            if let Some(stack) = sampler.stack(thread, registers) {
-                stack.charge(Charge::Allocation(offset), bytes, 1);
-            }
+        if cause == Cause::Event {
+            self.on_event(thread, registers, sampler);
         }
     }
 
@@ -302,6 +393,7 @@ impl Meter for Allocation {
                     "no native OCaml code ran; record a program built by ocamlopt (with dune, its .exe target)"
                 }
             },
+            conclude: None,
         }
     }
 }

@@ -37,6 +37,7 @@ pub(super) struct SampleRate {
     /// those sizes.
     major: (f64, f64),
     major_stops: f64,
+    is_steady: bool,
 }
 
 impl SampleRate {
@@ -50,7 +51,13 @@ impl SampleRate {
             stops: 0.0,
             major: (0.0, 0.0),
             major_stops: 0.0,
+            is_steady: false,
         }
+    }
+
+    /// A rate that does not fall as the run goes on, since what is alive at the end may all be new.
+    pub(super) fn steady(self) -> SampleRate {
+        SampleRate { is_steady: true, ..self }
     }
 
     /// Leaves out a time in which the recorder itself was stopped, as by Ctrl-Z.
@@ -77,7 +84,8 @@ impl SampleRate {
     /// costs ever less, and a run of any length is three quarters as exact as if its samples had
     /// been spread evenly.
     fn samples_due(&self, seconds: f64) -> f64 {
-        self.frequency * seconds.sqrt()
+        self.frequency
+            * (seconds.sqrt() + if self.is_steady { seconds.sqrt() + seconds } else { 0.0 })
     }
 
     /// The bytes that a sample should stand for.
