@@ -22,6 +22,7 @@ fn main() {
         ("size", &recorder::print_size),
         ("idle", &recorder::print_idle),
         ("allocation", &recorder::print_allocation),
+        ("faults", &recorder::print_faults),
         ("heap", &heap::print),
     ]);
 }

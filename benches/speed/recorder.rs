@@ -175,18 +175,34 @@ fn paced(compiler: lab::Compiler, name: &str, size: &str) -> Workload {
 }
 
 pub(crate) fn print_allocation() {
-    println!("| Program | GB a second | Seconds | Alone again | With `record --alloc` | Stolen |");
-    println!("|---|--:|--:|--:|--:|--:|");
+    println!(
+        "| Program | GB a second | Seconds | Alone again | With `record --alloc` | With `--live` | Stolen |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|");
     let programs = [("steady", "5000"), ("allocating", "600")];
     for workload in
         programs.into_iter().flat_map(|(name, size)| [V4_14, V5_3].map(|c| paced(c, name, size)))
     {
-        let recorded = |workload: &Workload| recording(Rights::User, &["--alloc"], workload);
-        let (cells, alone) = slowdowns(&workload, FEW_ROUNDS, &[&recorded]);
+        let [allocation, live] = ["--alloc", "--live"]
+            .map(|mode| move |workload: &Workload| recording(Rights::User, &[mode], workload));
+        let (cells, alone) = slowdowns(&workload, FEW_ROUNDS, &[&allocation, &live]);
         println!(
             "| {} | {:.2} | {cells} |",
             workload.name,
             allocated_bytes(&workload) / alone / 1e9
         );
+    }
+}
+
+pub(crate) fn print_faults() {
+    println!("| Program | Seconds alone | Seconds more for each GB |\n|---|--:|--:|");
+    for workload in [V4_14, V5_3].map(|compiler| own(compiler, "resident", &["100"])) {
+        let recorded = |workload: &Workload| recording(Rights::User, &["--faults"], workload);
+        let rounds =
+            Vec::from_iter((0..FEW_ROUNDS).map(|_| round(&workload, &[&plain, &recorded])));
+        let alone = median(rounds.iter().map(|round| round[0]));
+        // The program touches 0.55 GB.
+        let more = median(rounds.iter().map(|round| round[1] - round[0])) / 0.55;
+        println!("| {} | {alone:.2} | {more:.2} |", workload.name);
     }
 }

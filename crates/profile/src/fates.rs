@@ -125,6 +125,11 @@ impl Fates {
     }
 }
 
+/// The sum of the squared weights of the samples that this one stands for.
+fn square(sample: &Sample) -> f64 {
+    (sample.weight as f64).powi(2) / sample.count.max(1) as f64
+}
+
 impl Profile {
     /// Whether the recording followed its blocks.
     pub fn has_fates(&self) -> bool {
@@ -153,7 +158,6 @@ impl Profile {
                 } += sample.weight;
             }
         }
-        let square = |it: &Sample| (it.weight as f64).powi(2) / it.count.max(1) as f64;
         let mut sums = vec![(0.0, 0.0); groups];
         for sample in self.samples() {
             if let Some((weight, squares)) = group_of(sample.stack).map(|it| &mut sums[it]) {
@@ -161,7 +165,7 @@ impl Profile {
             }
         }
         let total = self.total_weight().max(1) as f64;
-        let all_squares: f64 = self.samples().iter().map(square).sum();
+        let all_squares = self.error_of_total().powi(2);
         for (fates, (weight, squares)) in all.iter_mut().zip(sums) {
             let (share, others) = (weight / total, (all_squares - squares).max(0.0));
             let variance = squares * (1.0 - share).powi(2) + others * share.powi(2);
@@ -170,7 +174,12 @@ impl Profile {
         all
     }
 
-    /// The same for each function, when a block is charged to the innermost one of the user's.
+    /// The standard error of the shown measure's total, if each sample was drawn by itself.
+    pub fn error_of_total(&self) -> f64 {
+        self.samples().iter().map(square).sum::<f64>().sqrt()
+    }
+
+    /// The fates of each function, when a block is charged to the innermost one of the user's.
     pub fn fates_of_own(&self) -> Vec<Fates> {
         let nearest = self.nearest(&self.own_functions());
         let function =

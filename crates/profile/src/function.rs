@@ -43,6 +43,9 @@ pub enum Marker {
     Gap,
     /// With `--only-own`, a stack that has no function of the user's.
     NotOwn,
+    /// The whole stack of a page that a minor collection touched first. Whoever set that off did
+    /// not make the blocks that survived.
+    Promotion,
     /// The innermost frame of a page fault: what the page is for.
     Memory(Memory),
     /// The innermost frame of a waiting thread: what it waits for.
@@ -52,7 +55,8 @@ pub enum Marker {
 impl Marker {
     /// The marker with this [`name`](Marker::name).
     pub fn named(name: &str) -> Option<Marker> {
-        let gaps = [Marker::UnknownCaller, Marker::Fiber, Marker::Gap, Marker::NotOwn].into_iter();
+        use Marker::{Fiber, Gap, NotOwn, Promotion, UnknownCaller};
+        let gaps = [UnknownCaller, Fiber, Gap, NotOwn, Promotion].into_iter();
         let all = gaps.chain(Memory::ALL.map(Marker::Memory)).chain(Wait::ALL.map(Marker::Wait));
         { all }.find(|marker| marker.name() == name)
     }
@@ -64,6 +68,7 @@ impl Marker {
             Marker::Fiber => "[fiber]",
             Marker::Gap => "[missing frames]",
             Marker::NotOwn => "[not your code]",
+            Marker::Promotion => "[promotion]",
             Marker::Memory(kind) => kind.marker_name(),
             Marker::Wait(kind) => kind.marker_name(),
         }

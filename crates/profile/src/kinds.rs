@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Category, FunctionId, Language, Memory, NodeId, Profile};
+use crate::{Category, FunctionId, Language, Marker, Memory, NodeId, Profile};
 
 /// The weight of one kind of memory or of wait.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,8 +44,11 @@ impl Profile {
         if kinds.iter().all(Option::is_none) {
             return Vec::new();
         }
-        let is_programs =
-            |id| self.function(id).language == Language::Ocaml && !self.function(id).is_standard();
+        let is_programs = |id| {
+            let function = self.function(id);
+            function.language == Language::Ocaml && !function.is_standard()
+                || function.is(Marker::Promotion)
+        };
         let nearest_own = self.nearest(&self.own_functions());
         let nearest = self.nearest(&Vec::from_iter(self.function_ids().map(is_programs)));
         let mut sums: BTreeMap<Category, (u64, BTreeMap<_, u64>, BTreeSet<_>)> = BTreeMap::new();

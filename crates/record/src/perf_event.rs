@@ -29,8 +29,10 @@ pub(crate) enum Trigger {
     Execute(u64),
     /// The word at this address has been written.
     Write(u64),
-    /// A page has been mapped in without reading from disk. This event also logs each new mapping.
+    /// A page has been mapped in without reading from disk.
     MinorFault,
+    /// Memory has been mapped, or its rights have changed. This event fires only with a ring buffer.
+    Mapping,
     /// A page has been read in from disk.
     MajorFault,
 }
@@ -68,6 +70,7 @@ fn builder(thread: Thread, trigger: Trigger, scope: Scope, period: u64) -> Build
         Trigger::Execute(address) => Builder::new(Breakpoint::execute(address)),
         Trigger::Write(address) => Builder::new(Breakpoint::write(address, 8)),
         Trigger::MinorFault => Builder::new(Software::PAGE_FAULTS_MIN),
+        Trigger::Mapping => Builder::new(Software::DUMMY),
         Trigger::MajorFault => Builder::new(Software::PAGE_FAULTS_MAJ),
     };
     builder.observe_pid(thread.tid as i32).exclude_kernel(scope == Scope::User);
@@ -84,8 +87,8 @@ impl Event {
         period: u64,
     ) -> io::Result<Event> {
         let mut builder = builder(thread, trigger, scope, period);
-        if matches!(trigger, Trigger::MinorFault) {
-            builder.mmap(true).mmap_data(true);
+        if matches!(trigger, Trigger::Mapping) {
+            builder.mmap(true).mmap_data(true).wakeup_watermark(1);
         }
         let counter = if matches!(trigger, Trigger::MinorFault | Trigger::MajorFault) {
             // Linux before 5.11 refuses to log page sizes.

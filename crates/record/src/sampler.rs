@@ -72,7 +72,7 @@ pub(crate) enum Charge {
     /// The stack allocated a block. Where the compiler merged several allocations, it is the block
     /// that has the byte at this offset.
     Allocation(u64),
-    /// The stack caused a page fault at this address.
+    /// The stack was the first to touch this address.
     Fault(u64),
     /// The stack waited.
     Wait(Wait),
@@ -152,8 +152,8 @@ impl Sampler {
         self.profile.apply(Event::MapMemory { pid, addresses, name, is_new: true });
     }
 
-    /// Reads the process's mappings if none that we know holds the address of a page fault.
-    pub(crate) fn find_mapping(&mut self, thread: Thread, address: u64) {
+    /// Notes a page fault, and says whether it is the page's first.
+    pub(crate) fn touch(&mut self, thread: Thread, address: u64) -> bool {
         if !self.profile.has_memory_at(thread.pid, address) {
             self.flush();
             for mapping in thread.mappings() {
@@ -167,6 +167,7 @@ impl Sampler {
                 });
             }
         }
+        self.profile.touch(thread.pid, address)
     }
 
     /// Reads what we have yet to know of a thread that is at this instruction.
@@ -330,7 +331,7 @@ impl Sampler {
                     Charge::Kernel => (Some(KernelStack::default()), Detail::None),
                     Charge::Allocation(offset) => (None, Detail::Allocation(offset)),
                     Charge::Wait(wait) => (None, Detail::Wait(wait)),
-                    Charge::Fault(address) => (None, Detail::Fault { address, may_repeat: false }),
+                    Charge::Fault(address) => (None, Detail::Fault { address, may_repeat: true }),
                 };
                 let thread = ThreadRef::Running { pid: thread.pid, tid: thread.tid };
                 let sample =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use binary::Image;
 use events::{Detail, Event, Registers, Sample, Source, Summary};
-use profile::{Estimated, Marker, Run};
+use profile::{Estimated, Marker, Memory, Run};
 
 use crate::estimate::collect::{Collected, Collector, Tag};
 use crate::naming::allocation::{allocating_site, with_tail_callers};
@@ -148,6 +148,11 @@ impl ProfileBuilder {
         self.replay.pages.is_mapped(pid, address)
     }
 
+    /// Notes a page fault, and says whether it is the page's first.
+    pub fn touch(&mut self, pid: u32, address: u64) -> bool {
+        self.replay.pages.touch(pid, address, false).is_some()
+    }
+
     /// Follows a stack for at most `max_depth` frames. `memory` reads a word of the process.
     pub fn unwind(
         &mut self,
@@ -225,9 +230,14 @@ impl Sink {
         estimated: Estimated,
     ) -> Collected {
         let memory = fault.as_deref().map(|(touch, registers, space)| {
-            Marker::Memory(self.owners.kind(touch, frames, registers.as_ref(), space))
+            self.owners.kind(touch, frames, registers.as_ref(), space)
         });
-        self.collector.add(Tag { marker: memory.or(tag.marker), ..tag }, frames, end, estimated)
+        let tag = Tag { marker: memory.map(Marker::Memory).or(tag.marker), ..tag };
+        if memory == Some(Memory::MajorHeap) && self.owners.is_promoting(frames) {
+            let frames = [Site::Marker(Marker::Promotion).into()];
+            return self.collector.add(tag, &frames, End::Whole, Estimated::NONE);
+        }
+        self.collector.add(tag, frames, end, estimated)
     }
 }
 

@@ -171,6 +171,8 @@ pub enum MemoryUse {
     Stacks,
     /// It makes the minor heap.
     MinorHeap,
+    /// It moves the survivors of a minor collection into the major heap.
+    Promotion,
     /// It grows or manages the major heap.
     MajorHeap,
     /// It fills in a block, which may be in either heap.
@@ -178,16 +180,17 @@ pub enum MemoryUse {
 }
 
 /// How the names start. Those that a stripped runtime still exports are enough.
-const MEMORY_USES: [(MemoryUse, &str); 4] = [
+const MEMORY_USES: [(MemoryUse, &str); 5] = [
     (
         MemoryUse::Stacks,
         "caml_try_realloc_stack caml_alloc_stack caml_alloc_main_stack alloc_size_class_stack",
     ),
     (MemoryUse::MinorHeap, "caml_set_minor_heap_wsz caml_reallocate_minor_heap"),
+    (MemoryUse::Promotion, "caml_oldify caml_empty_minor_heap"),
     (
         MemoryUse::MajorHeap,
         "caml_alloc_shr caml_shared_try_alloc caml_alloc_for_heap caml_add_to_heap \
-        caml_init_major_heap caml_oldify caml_empty_minor_heap caml_major_collection_slice \
+        caml_init_major_heap caml_major_collection_slice \
         caml_compact_heap caml_finish_major_cycle",
     ),
     (

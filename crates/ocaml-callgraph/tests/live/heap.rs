@@ -331,7 +331,7 @@ fn a_core_gives_the_same_heap_and_a_damaged_one_an_error_at_worst() {
         heap("").fails_with(&["core: ", "at byte"]);
         Tool::at(directory.path())
             .run("heap --core moved")
-            .fails_with(&["moved: ", "no such core"]);
+            .fails_with(&["moved: ", "no core file's header"]);
     }
 }
 

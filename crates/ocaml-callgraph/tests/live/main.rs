@@ -28,6 +28,7 @@ mod sandboxes;
 #[allow(dead_code, reason = "shared with the tests on recordings, which use all of it")]
 #[path = "../support/mod.rs"]
 mod support;
+mod survivors;
 mod terminal;
 mod timeouts;
 mod versions;

@@ -167,7 +167,7 @@ fn assert_growth_is_as_built(directory: &Path, input: &str) {
         (entry["bytes"].as_f64().unwrap() / 1e6 - megabytes).abs() < slack
     };
     for (kind, causes) in [
-        ("major heap", [("Resident.build_index", 24.0), ("Resident.load_text", 16.0)]),
+        ("major heap", [("[promotion]", 24.0), ("Resident.load_text", 16.0)]),
         ("malloc: C and Bigarray", [("Resident.load_matrix", 50.0), ("Resident.warm_cache", 20.0)]),
     ] {
         let (entry, total) = (named(&report["memory"], "kind", kind), causes[0].1 + causes[1].1);
@@ -201,6 +201,20 @@ fn growth_is_sorted_by_kind_and_cause() {
             ["-e", "page-faults", "-c", "1", "-d", "-m", "128M", "--call-graph", "dwarf,2048"];
         perf::record(&workload, "perf.data", &flags);
         assert_growth_is_as_built(directory.path(), "perf.data");
+    }
+}
+
+#[test]
+fn promoted_pages_are_not_blamed_on_whoever_set_off_the_collection() {
+    for compiler in [V4_14, V5_3] {
+        let directory = scratch();
+        let workload = Workload::own(compiler, directory.path(), "survivors", &["60"]);
+        run_recorder(Rights::User, &["--faults"], &workload);
+        let folded = Tool::at(directory.path()).folded(PROFILE);
+        // Seven tenths of what it keeps are promoted, and `die_young` sets off most collections.
+        assert!(folded.share_with("[promotion];[major heap]") > 45.0, "{:?}", folded.stacks);
+        assert!(folded.share(|it| it.contains("die_young") && it.contains("[major heap]")) < 2.0);
+        assert!(Tool::at(directory.path()).run("report").text().contains("record --live"));
     }
 }
 

@@ -24,11 +24,11 @@ impl<'a> Report<'a> {
     /// Works out the rows.
     pub fn new(profile: &'a Profile, request: &Request) -> Report<'a> {
         let mut rows = rows::all(profile, request.by);
-        rows.retain(|row| row.cost.inclusive > 0 || allocated(row) > 0);
         let is_default = request.by == Grouping::Function
             && request.functions.is_none()
             && !profile.event().is_snapshot();
         let own = if is_default { own_rows(profile, &rows, request) } else { Vec::new() };
+        rows.retain(|row| row.cost.inclusive > 0 || allocated(row) > 0);
         if let Some(functions) = &request.functions {
             rows.retain(|row| {
                 row.place.is_some_and(|(id, ..)| functions.binary_search(&id).is_ok())
@@ -80,11 +80,12 @@ fn own_rows<'a>(profile: &Profile, rows: &[Row<'a>], request: &Request) -> Vec<R
     };
     let mut own: Vec<Row<'a>> = rows.iter().filter_map(charged).collect();
     // With no other code in the profile, they would repeat the main table.
-    if rows
-        .iter()
-        .filter_map(|row| row.place)
-        .all(|(_, it, _)| it.is_own() || it.language == Language::Marker)
-    {
+    let has_cost = |row: &&Row<'_>| match row.fates {
+        Some(fates) => fates.allocated > 0,
+        None => row.cost.inclusive > 0,
+    };
+    let mut places = rows.iter().filter(has_cost).filter_map(|row| row.place);
+    if places.all(|(_, it, _)| it.is_own() || it.language == Language::Marker) {
         own.clear();
     }
     let order = if request.order == Order::Promoted { Order::Promoted } else { Order::Exclusive };

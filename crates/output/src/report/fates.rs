@@ -80,10 +80,9 @@ pub(super) fn write_overview(
     }
     caveats(profile).iter().try_for_each(|caveat| writeln!(out, "{caveat}"))?;
     if matches!(Outcome::of(profile.event()), Some(Outcome::Alive | Outcome::AliveAtPeak)) {
-        writeln!(
-            out,
-            "± is a share's standard error. The columns after `allocated` are shares of that."
-        )?;
+        let error = amount(profile.error_of_total() as u64, Unit::Bytes);
+        writeln!(out, "± is a share's standard error, and the total's is about {error}.")?;
+        writeln!(out, "The columns after `allocated` are shares of that.")?;
     }
     writeln!(out)
 }

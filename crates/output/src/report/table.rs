@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profile::{Event, Profile, Unit};
+use profile::{Event, Marker, Profile, Unit};
 use unicode_width::UnicodeWidthStr;
 
 use super::build::Report;
@@ -247,6 +247,8 @@ fn write_kinds(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Re
         return Ok(());
     }
     writeln!(out, "{}", style.paint("1", &format!("{AMOUNTS}{heading}")))?;
+    let mut causes = kinds.iter().flat_map(|kind| &kind.causes);
+    let has_promotion = causes.any(|&(id, _)| profile.function(id).is(Marker::Promotion));
     let mut row = |weight: u64, name: &str| {
         let (name, amount) =
             (style.tail(AMOUNTS.len(), name, usize::MAX, ""), amount(weight, profile.event().unit));
@@ -265,6 +267,12 @@ fn write_kinds(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Re
         if is_notable(rest) && !profile.event().is_growth() {
             row(rest, "  no known OCaml caller")?;
         }
+    }
+    if has_promotion {
+        writeln!(
+            out,
+            "\n[promotion] is what survived minor collections; `record --live` shows who made it."
+        )?;
     }
     writeln!(out)
 }

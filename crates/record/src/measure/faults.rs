@@ -1,4 +1,8 @@
-//! Taking the stack of each page fault.
+//! Taking the stacks of page faults.
+//!
+//! The kernel logs every fault. While they are few, each also stops its thread. Otherwise they are cut
+//! into runs of random length, and the last of a run stands for it. The first fault after a new mapping
+//! always has its own stack, since that is where `malloc` writes the header that says whose the block is.
 
 use std::time::Duration;
 
@@ -17,27 +21,67 @@ const LOG_PAGES: usize = 4;
 /// A thread that blocks signals only for a moment has fewer faults than this without a stop.
 const MAX_UNSEEN: usize = 1000;
 
+const MAX_RUN: usize = 32;
+/// So many faults can each have a stop before runs begin, and so many more after each tick.
+const SINGLE_STOPS: usize = 4096;
+const SINGLE_STOPS_A_TICK: usize = 50;
+
 #[derive(Default)]
 pub(super) struct Faults {
     threads: FxHashMap<Thread, Watched>,
+    single_stops: usize,
     warnings: Warnings,
 }
 
 struct Watched {
-    /// Both events log into the ring buffer of the first.
-    minor: LoggedEvent,
+    /// It is always muted. The major faults go into its ring buffer too, and are slow enough for each to stop.
+    log: LoggedEvent,
     major: Event,
+    /// This stops the thread at the minor fault that is to be sampled.
+    trigger: Event,
+    mappings: LoggedEvent,
     /// The address and bytes of each fault since its last stop.
     faults: Vec<(u64, u64)>,
+    /// How many faults the present run has yet to get, and the bytes that it has so far.
+    run: (usize, u64),
+    is_after_mapping: bool,
 }
 
 impl Watched {
     fn open(thread: Thread, scope: Scope) -> std::io::Result<Watched> {
         let open = |trigger| Event::open(thread, trigger, scope, 1);
-        let (minor, major) = (open(Trigger::MinorFault)?, open(Trigger::MajorFault)?);
-        let minor = minor.logged(LOG_PAGES)?;
-        major.log_into(&minor)?;
-        Ok(Watched { minor, major, faults: Vec::new() })
+        let (log, major) = (open(Trigger::MinorFault)?, open(Trigger::MajorFault)?);
+        log.set_muted(true);
+        let log = log.logged(LOG_PAGES)?;
+        major.log_into(&log)?;
+        Ok(Watched {
+            log,
+            major,
+            trigger: open(Trigger::MinorFault)?,
+            mappings: open(Trigger::Mapping)?.logged(2)?,
+            faults: Vec::new(),
+            run: (1, 0),
+            is_after_mapping: false,
+        })
+    }
+
+    /// Takes the faults since the last stop, and gives the addresses and bytes to charge to this one.
+    /// `is_first` says whether a fault is its page's first.
+    fn take_due(&mut self, mut is_first: impl FnMut(u64) -> bool) -> Vec<(u64, u64)> {
+        let (mut due, (left, carried)) = (Vec::new(), &mut self.run);
+        for (address, bytes) in self.faults.drain(..) {
+            let bytes = if is_first(address) { bytes } else { 0 };
+            if std::mem::take(&mut self.is_after_mapping) {
+                due.push((address, bytes));
+            } else if *left > 1 {
+                (*left, *carried) = (*left - 1, *carried + bytes);
+            } else {
+                *left = 0;
+                due.push((address, bytes + std::mem::take(carried)));
+            }
+        }
+        due.retain(|&(_, bytes)| bytes > 0);
+        due
     }
 }
 
@@ -72,40 +116,51 @@ impl Meter for Faults {
         registers: &Registers,
         sampler: &mut Sampler,
     ) {
+        let mut has_mapped = false;
         // One thread can touch what another has mapped.
-        for (_, Watched { minor, faults, .. }) in
-            self.threads.iter_mut().filter(|(other, _)| other.pid == thread.pid)
-        {
-            minor.drain(|entry| match entry {
-                Entry::Fault { address, bytes } => faults.push((address, bytes)),
-                Entry::Mapped(addresses, name) => sampler.mapped(thread.pid, addresses, name),
-                // Only one long system call can fill the ring buffer, and its faults are all in one
-                // mapping, so the lost ones join the last that we saw.
-                Entry::Lost(count) => {
-                    if let Some((_, bytes)) = faults.last_mut() {
-                        *bytes += count * PAGE;
-                    }
+        for (&other, watched) in self.threads.iter_mut().filter(|(it, _)| it.pid == thread.pid) {
+            watched.mappings.drain(|entry| {
+                if let Entry::Mapped(addresses, name) = entry {
+                    sampler.mapped(thread.pid, addresses, name);
+                    has_mapped |= other == thread;
                 }
-                Entry::Fired { .. } => {}
             });
         }
-        let Some(watched) = self.threads.get_mut(&thread).filter(|_| cause != Cause::Interrupt)
-        else {
+        let Some(watched) = self.threads.get_mut(&thread) else { return };
+        let Watched { log, faults, .. } = watched;
+        log.drain(|entry| match (entry, faults.last_mut()) {
+            (Entry::Fault { address, bytes }, _) => faults.push((address, bytes)),
+            // Only one long system call can fill the ring buffer, and its faults are all in one
+            // mapping, so the lost ones join the last that we saw.
+            (Entry::Lost(count), Some((_, bytes))) => *bytes += count * PAGE,
+            _ => {}
+        });
+        if cause == Cause::Interrupt {
             return;
-        };
-        watched.faults.iter().for_each(|&(address, _)| sampler.find_mapping(thread, address));
-        let faults = std::mem::take(&mut watched.faults);
-        if let Some(stack) = sampler.stack(thread, registers) {
-            for (address, bytes) in faults {
-                stack.charge(Charge::Fault(address), bytes, 1);
-            }
         }
+        // A huge page weighs too much to be charged to another fault's stack.
+        if faults.iter().any(|&(_, bytes)| bytes > PAGE) {
+            self.single_stops = 0;
+        }
+        let due = watched.take_due(|address| sampler.touch(thread, address));
+        if let Some(stack) = (!due.is_empty()).then(|| sampler.stack(thread, registers)).flatten() {
+            due.into_iter()
+                .for_each(|(address, bytes)| stack.charge(Charge::Fault(address), bytes, 1));
+        }
+        if watched.run.0 == 0 {
+            let is_single = self.single_stops < SINGLE_STOPS;
+            self.single_stops += usize::from(is_single);
+            watched.run.0 = if is_single { 1 } else { fastrand::usize(1..=MAX_RUN) };
+        }
+        watched.is_after_mapping |= has_mapped;
+        watched.trigger.set_period(if watched.is_after_mapping { 1 } else { watched.run.0 as u64 });
     }
 
     fn set_muted(&mut self, thread: Thread, is_muted: bool) {
         if let Some(watched) = self.threads.get(&thread) {
-            watched.minor.set_muted(is_muted);
+            watched.trigger.set_muted(is_muted);
             watched.major.set_muted(is_muted);
+            watched.mappings.set_muted(is_muted);
         }
     }
 
@@ -115,6 +170,7 @@ impl Meter for Faults {
         {
             self.warnings.check_signal(thread);
         }
+        self.single_stops = self.single_stops.saturating_sub(SINGLE_STOPS_A_TICK);
         TICK
     }
 

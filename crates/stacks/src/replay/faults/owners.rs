@@ -18,6 +18,8 @@ use crate::unwind::trace::{Frame, Site};
 
 /// A fault this far below the stack pointer can still be in the stack.
 const BELOW_STACK_POINTER: u64 = STACK_PROBE_BYTES + 1024;
+/// Two sampled faults of a run of pages are at most this far apart.
+const MAX_GAP: u64 = 33 * PAGE;
 /// glibc sets this bit in the size of a block that has a mapping of its own.
 const IS_MAPPED: u64 = 2;
 
@@ -28,6 +30,8 @@ enum Hint {
     Malloc,
     /// It makes or manages this kind.
     Owner(Memory),
+    /// It promotes blocks.
+    Promotes,
     /// It fills in a block of one of OCaml's heaps.
     Fills,
     None,
@@ -52,6 +56,7 @@ fn hint(site: Site, space: &AddressSpace) -> Hint {
         Some(MemoryUse::Stacks) => Hint::Owner(Memory::Stacks),
         Some(MemoryUse::MinorHeap) => Hint::Owner(Memory::MinorHeap),
         Some(MemoryUse::MajorHeap) => Hint::Owner(Memory::MajorHeap),
+        Some(MemoryUse::Promotion) => Hint::Promotes,
         Some(MemoryUse::FillsBlock) => Hint::Fills,
         None if MALLOC.split_whitespace().any(|start| name.starts_with(start)) => Hint::Malloc,
         None => Hint::None,
@@ -61,6 +66,12 @@ fn hint(site: Site, space: &AddressSpace) -> Hint {
 impl Owners {
     pub(crate) fn forget(&mut self, pid: u32) {
         self.owned.remove(&pid);
+    }
+
+    /// Whether a stack that [`Owners::kind`] has seen is in a minor collection.
+    pub(crate) fn is_promoting(&self, frames: &[Frame]) -> bool {
+        let hints = frames.iter().filter_map(|frame| self.hints.get(&frame.site));
+        hints.take_while(|&&hint| hint != Hint::Ocaml).any(|&hint| hint == Hint::Promotes)
     }
 
     /// What the page is for. Touches must come in the order of their times.
@@ -89,6 +100,7 @@ impl Owners {
         let hints: Vec<Hint> = hints.take_while(|&hint| hint != Hint::Ocaml).collect();
         let owner = hints.iter().find_map(|hint| match hint {
             Hint::Owner(kind) => Some(*kind),
+            Hint::Promotes => Some(Memory::MajorHeap),
             _ => None,
         });
         let owned = self.owned.entry(touch.pid).or_default();
@@ -103,8 +115,9 @@ impl Owners {
         let young = registers.and_then(Registers::allocation_pointer).filter(|_| is_in_ocaml);
         let is_young = young.is_some_and(|young| address.wrapping_sub(young) < MAX_SMALL_BYTES);
         let kind_at = |address: u64| owned.get(&address).copied();
-        // A minor heap fills from the top.
-        let follows_young = kind_at(address.saturating_add(PAGE)) == Some(Memory::MinorHeap);
+        // A minor heap fills from the top, and only some of its faults may have been sampled.
+        let above = owned.overlapping(address..address.saturating_add(MAX_GAP)).next();
+        let follows_young = above.is_some_and(|(_, &kind)| kind == Memory::MinorHeap);
         match owner.or(kind_at(address)) {
             Some(kind) if !is_young => kind,
             _ if is_young || follows_young => {
