@@ -64,7 +64,9 @@ impl Setup<'_> {
     }
 
     pub(crate) fn folded(&self) -> Folded {
-        Tool::at(self.directory).folded("profile.pb.gz")
+        // These programs keep next to nothing.
+        let event = if self.mode == ["--live"] { "--event allocation" } else { "" };
+        Tool::at(self.directory).folded(&format!("profile.pb.gz {event}"))
     }
 
     /// The command prints `expected` and exits with 0, both when it is recorded to its end, and when the

@@ -97,7 +97,7 @@ fn the_diff_names_the_function_that_changed_and_annotate_notices_the_edit() {
         tool().run(&format!("annotate old.pb.gz --source-dir . --function {pattern}"))
     };
     let library = annotate(r"^Re\.Core\.").text();
-    assert!(library.contains("let rec loop") && !library.contains("Yojson"), "{library}");
+    assert!(library.contains("loop2 info s") && !library.contains("Yojson"), "{library}");
     edit(root, "Re.exec compiled", "\n  Re.exec (pattern ())");
     // dune still has its copy of the old text.
     assert!(annotate("Core.kind").text().contains("Re.exec compiled"));

@@ -76,7 +76,7 @@ fn a_profile_of_format_2_opens_whole() {
     let run = json!({
         "command_line": ["./tour", "a b"], "start": "2026-01-02T03:04:05.000Z", "start_is_estimated": true,
         "elapsed_nanoseconds": 1_500_000_000, "processor_nanoseconds": 1_250_000_000,
-        "exit_status": 3, "exit_signal": null, "compiler": "5.3.0",
+        "exit_status": 3, "exit_signal": null, "compiler": "5.3.0", "approximate": null,
     });
     assert_eq!(tool().report("").0["runs"], json!([run]));
     let text = tool().run("report").text();

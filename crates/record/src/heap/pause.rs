@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::Prepared;
 use crate::measure::meter::{Cause, Measured, Meter};
 use crate::perf_event::{Event, Scope, Trigger};
+use crate::proc;
 use crate::ptrace::thread::{Registers, Thread, general, syscall};
 use crate::sampler::Sampler;
 
@@ -100,6 +101,11 @@ impl Pause {
         }
     }
 
+    fn release_all(&mut self) {
+        self.threads.values_mut().for_each(|watched| watched.held = None);
+        self.holding_since = None;
+    }
+
     fn take_snapshot(&mut self) {
         let held = self.threads.iter().filter_map(|(&thread, it)| Some((thread, it.held.clone()?)));
         let (threads, mut states): (Vec<Thread>, Vec<heap::Thread>) = held.unzip();
@@ -131,6 +137,11 @@ impl Pause {
     }
 }
 
+fn is_in_exec(pid: u32) -> bool {
+    let mut calls = proc::threads_of(pid).into_iter().filter_map(Thread::sleeping_call);
+    calls.any(|call| [libc::SYS_execve, libc::SYS_execveat].contains(&call.number))
+}
+
 impl Meter for Pause {
     fn events(&self) -> Vec<profile::Event> {
         Vec::new()
@@ -157,6 +168,7 @@ impl Meter for Pause {
 
     fn forget_process(&mut self, pid: u32, _: &mut Sampler) {
         self.threads.retain(|thread, _| thread.pid != pid);
+        self.holding_since.take_if(|_| self.pid == Some(pid));
     }
 
     fn on_stop(&mut self, thread: Thread, _: Cause, registers: &Registers, _: &mut Sampler) {
@@ -208,7 +220,10 @@ impl Meter for Pause {
     fn tick(&mut self, _: &mut Sampler) -> Duration {
         let held_for = self.holding_since.map(|since| since.elapsed());
         if self.is_at_exit {
-            if held_for.is_some() && self.threads.values().all(|it| it.held.is_some())
+            // An exec ends all other threads too, but the process goes on.
+            if held_for.is_some() && self.pid.is_some_and(is_in_exec) {
+                self.release_all();
+            } else if held_for.is_some() && self.threads.values().all(|it| it.held.is_some())
                 || held_for > Some(LAST_THREADS)
             {
                 self.take_snapshot();
@@ -220,8 +235,7 @@ impl Meter for Pause {
         if self.threads.values().all(|watched| watched.held.is_some()) || self.stage() > 2 {
             self.take_snapshot();
         } else if held_for > Some(ATTEMPT) && self.stage() == 0 && !self.has_stopped_sleepers {
-            self.threads.values_mut().for_each(|watched| watched.held = None);
-            self.holding_since = None;
+            self.release_all();
         } else {
             // A thread that woke just as we stopped the sleepers must not prolong their pause.
             if held_for > Some(ATTEMPT) && self.has_stopped_sleepers && self.stage() == 0 {

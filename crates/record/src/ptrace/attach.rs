@@ -7,7 +7,9 @@ use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::attach_error::attach_error;
+use super::exit_releaser::ExitReleaser;
 use super::root_process::RootProcess;
+use super::stop::Stopped;
 use super::thread::{self, Change, Thread};
 use super::tracer::{Traced, Tracer};
 use crate::error::Error;
@@ -85,17 +87,24 @@ impl Tracer<'_> {
 
     /// Runs `seize`, which attaches to a thread of the process, without a deadlock. Attaching waits
     /// while the process is in an exec, and the exec waits until we reap the process's other
-    /// threads, so a second thread of ours reaps them meanwhile.
+    /// threads, so a second thread of ours reaps them meanwhile, and has those let go that stop as they end.
     pub(super) fn seize_without_deadlock(
         &mut self,
         pid: u32,
         seize: impl FnOnce() -> nix::Result<()>,
     ) -> nix::Result<()> {
         let (finish, finished) = mpsc::channel::<()>();
+        let tracer = ExitReleaser::for_this_thread();
+        let held: Vec<u32> = self.held.iter().filter_map(Stopped::exiting).collect();
         let take_ends = move || {
             let mut ended = Vec::new();
             while finished.recv_timeout(SLOW_SEIZE) == Err(RecvTimeoutError::Timeout) {
-                let others = proc::threads_of(pid).into_iter().map(|other| other.tid);
+                let threads = proc::threads_of(pid);
+                let others = threads.iter().map(|other| other.tid);
+                let is_exiting = |tid: &u32| {
+                    held.contains(tid) || thread::peek_change_of(*tid) == Some(Change::Exiting)
+                };
+                others.clone().filter(is_exiting).for_each(|tid| tracer.release(tid));
                 ended.extend(others.filter(|&tid| tid != pid && thread::take_if_ended(tid)));
             }
             ended

@@ -4,6 +4,7 @@ mod attach;
 mod attach_error;
 mod detach;
 mod detached;
+mod exit_releaser;
 mod leave;
 mod restart_syscall;
 mod root_process;

@@ -20,6 +20,13 @@ pub(super) struct Stopped {
     has_last_restart: bool,
 }
 
+impl Stopped {
+    /// The thread's id, if it has stopped as it ends.
+    pub(super) fn exiting(&self) -> Option<u32> {
+        (self.change == Change::Exiting).then_some(self.thread.tid)
+    }
+}
+
 impl Tracer<'_> {
     /// Deals with a change of any tracee, and says whether one was waiting.
     pub(super) fn take_change(&mut self) -> bool {
