@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, value_parser};
 use profile::NamePattern;
 
+use crate::explorer::Embedding;
 use crate::filters::{Filters, OwnCode};
 
 /// Where `record` saves its profile, unless it is told otherwise.
@@ -17,7 +18,7 @@ pub(crate) const SAVED_HEAP: &str = "heap.pb.gz";
 
 /// Call graphs and flamegraphs for native OCaml programs built without frame pointers.
 ///
-/// Without a command, draws a flamegraph.
+/// Without a command, draws a flamegraph, or with `-o FILE.html` writes the explorer.
 #[derive(Debug, Parser)]
 #[command(
     name = "ocaml-callgraph",
@@ -119,6 +120,8 @@ pub(crate) struct Flamegraph {
     pub(crate) title: Option<String>,
     #[command(flatten)]
     pub(crate) job: Job,
+    #[command(flatten)]
+    pub(crate) embedding: Embedding,
 }
 
 #[derive(Debug, Args)]
@@ -194,6 +197,8 @@ pub(crate) struct Export {
     pub(crate) format: ExportFormat,
     #[command(flatten)]
     pub(crate) job: Job,
+    #[command(flatten)]
+    pub(crate) embedding: Embedding,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -212,6 +217,8 @@ pub(crate) enum ExportFormat {
     PerfScript,
     /// For the Firefox Profiler
     Firefox,
+    /// The explorer: one page with the timeline, flamegraph, functions and source
+    Html,
 }
 
 #[derive(Debug, Args)]
@@ -220,7 +227,7 @@ pub(crate) struct Diff {
     pub(crate) old: PathBuf,
     /// The same of the new build
     pub(crate) new: PathBuf,
-    /// Draw the difference in FILE.svg; any other FILE gets the table
+    /// Draw the difference in FILE.svg, or write the explorer to FILE.html; any other FILE gets the table
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
     /// The form of the table
@@ -251,6 +258,8 @@ pub(crate) struct Diff {
     pub(crate) reading: Reading,
     #[command(flatten)]
     pub(crate) filters: Filters,
+    #[command(flatten)]
+    pub(crate) embedding: Embedding,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -282,7 +291,7 @@ pub(crate) struct Record {
     /// Attach to a running process instead
     #[arg(short, long, conflicts_with = "command", value_parser = value_parser!(u32).range(1..1 << 31))]
     pub(crate) pid: Option<u32>,
-    /// The profile to save; FILE.svg gets the flamegraph. May be repeated
+    /// The profile to save; FILE.svg gets the flamegraph, and FILE.html the explorer. May be repeated
     #[arg(short, long, value_name = "FILE", default_value = SAVED_PROFILE)]
     pub(crate) output: Vec<PathBuf>,
     /// The picture's title
@@ -314,6 +323,8 @@ pub(crate) struct Record {
     /// Print nothing but errors
     #[arg(short, long)]
     pub(crate) quiet: bool,
+    #[command(flatten)]
+    pub(crate) embedding: Embedding,
 }
 
 #[derive(Debug, Args)]
@@ -331,7 +342,7 @@ pub(crate) struct Heap {
     /// The core's program or a plugin, if that is no longer at its path; may be repeated
     #[arg(long, value_name = "PATH", requires = "core", conflicts_with_all = ["pid", "command"])]
     pub(crate) binary: Vec<PathBuf>,
-    /// The profile to save; FILE.svg gets the flamegraph. May be repeated
+    /// The profile to save; FILE.svg gets the flamegraph, and FILE.html the explorer. May be repeated
     #[arg(short, long, value_name = "FILE", default_value = SAVED_HEAP)]
     pub(crate) output: Vec<PathBuf>,
     /// The picture's title
@@ -342,6 +353,8 @@ pub(crate) struct Heap {
     /// Print nothing but errors
     #[arg(short, long)]
     pub(crate) quiet: bool,
+    #[command(flatten)]
+    pub(crate) embedding: Embedding,
 }
 
 #[derive(Debug, Args)]

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, bail};
+use output::explorer::Page;
 use output::export;
 use output::report::{self, Grouping, Order, Request, Style};
 use profile::Profile;
@@ -11,7 +12,8 @@ use stacks::Loaded;
 use crate::arguments::{
     Annotate, By, Export, ExportFormat, Flamegraph, Job, Report, ReportFormat, Sort,
 };
-use crate::destination::{Destination, warn_of_ending};
+use crate::destination::{Destination, is_html, warn_of_ending};
+use crate::explorer::Embedding;
 use crate::folder::Inputs;
 use crate::messages::Messages;
 use crate::sources::Sources;
@@ -72,7 +74,21 @@ pub(crate) fn write_top(profile: &Profile, style: Style, out: &mut dyn Write) ->
     report::write_text(&report::Report::new(profile, &request), style, out)
 }
 
+fn explore(page: Page, mut job: Job, embedding: &Embedding) -> Result<()> {
+    if is_for_terminal(&job) {
+        bail!("the explorer is a file for a browser; name one with -o, such as profile.html");
+    }
+    (job.reading.keeps_all_events, job.reading.checks_sources) = (true, true);
+    run_job(&job, "HTML", |loaded, destination, messages| {
+        embedding.write(page, &loaded.profile, &loaded.binaries, destination, messages)
+    })
+}
+
 pub(crate) fn flamegraph(mut arguments: Flamegraph) -> Result<()> {
+    if arguments.job.output.as_deref().is_some_and(is_html) {
+        let page = Page::new(arguments.title.as_deref(), arguments.inverted);
+        return explore(page, arguments.job, &arguments.embedding);
+    }
     let shows_table = is_for_terminal(&arguments.job);
     if shows_table {
         arguments.job.output = Some(DEFAULT_FLAMEGRAPH.into());
@@ -190,13 +206,14 @@ pub(crate) fn annotate(mut arguments: Annotate) -> Result<()> {
 }
 
 pub(crate) fn export(mut arguments: Export) -> Result<()> {
-    use ExportFormat::{Callgrind, Dot, Firefox, Folded, PerfScript, Pprof, Speedscope};
+    use ExportFormat::{Callgrind, Dot, Firefox, Folded, Html, PerfScript, Pprof, Speedscope};
     if matches!(arguments.format, Pprof) && is_for_terminal(&arguments.job) {
         bail!("pprof is a binary format; name a file with -o, such as profile.pb.gz")
     }
     arguments.job.reading.keeps_all_events = matches!(arguments.format, Pprof);
     arguments.job.reading.checks_sources = matches!(arguments.format, Pprof);
     let format = match arguments.format {
+        Html => return explore(Page::new(None, false), arguments.job, &arguments.embedding),
         Folded => "folded stacks",
         Pprof => "pprof",
         Speedscope | Firefox => "JSON",
@@ -212,6 +229,7 @@ pub(crate) fn export(mut arguments: Export) -> Result<()> {
         destination.write(|out| match arguments.format {
             Folded => export::folded::write(profile, out),
             Pprof => saved::write(profile, out),
+            Html => unreachable!("the explorer has been written"),
             Speedscope => export::speedscope::write(profile, out),
             Callgrind => export::callgrind::write(profile, out),
             Dot => export::dot::write(profile, out),

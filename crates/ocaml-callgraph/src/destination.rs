@@ -114,7 +114,7 @@ fn is_recording(path: &Path) -> bool {
 pub(crate) fn warn_of_ending(path: Option<&Path>, format: &str, messages: &Messages) {
     let name = path.map_or(String::new(), |path| path.to_string_lossy().into_owned());
     let is_kept = |promised: &str| {
-        promised == format || promised == "text" && !["SVG", "pprof"].contains(&format)
+        promised == format || promised == "text" && !["SVG", "pprof", "HTML"].contains(&format)
     };
     let promised = ENDINGS.iter().find(|(ending, _)| name.to_lowercase().ends_with(ending));
     if let Some((_, promised)) = promised.filter(|(_, promised)| !is_kept(promised)) {
@@ -127,4 +127,10 @@ pub(crate) fn warn_of_ending(path: Option<&Path>, format: &str, messages: &Messa
 /// Whether the name asks for a picture.
 pub(crate) fn is_svg(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"))
+}
+
+/// Whether the name asks for the explorer.
+pub(crate) fn is_html(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("html") || it.eq_ignore_ascii_case("htm"))
 }

@@ -6,23 +6,27 @@ use std::process::ExitCode;
 use std::slice;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use binary::BinaryFile;
+use binary::{BinaryFile, LinkedBinary};
 use output::diff::{Gate, Order};
+use output::explorer::Page;
 use output::text::{amount, evidence, samples};
 use profile::compare::Comparison;
 use profile::{Event, Exit, Language, MAX_TOTAL, Measure, Profile, Unit};
 use stacks::{Loaded, Options};
 
-use crate::arguments::{Diff, DiffFormat, DiffSort};
+use crate::arguments::{Diff, DiffFormat, DiffSort, Reading};
 use crate::commands::style;
-use crate::destination::{Destination, is_svg, warn_of_ending};
+use crate::destination::{Destination, is_html, is_svg, warn_of_ending};
 use crate::folder::{Inputs, Listed};
-use crate::load;
 use crate::messages::Messages;
+use crate::{explorer, load};
 
 const GATE_FAILED: u8 = 1;
 const ROWS_FOR_PEOPLE: usize = 25;
 const SIDES: [&str; 2] = ["old", "new"];
+
+/// What the old side has, and what the new one has.
+type Sides<T> = [Vec<T>; 2];
 
 /// A file to read as one run.
 struct Run {
@@ -40,7 +44,7 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
     let new = Inputs::list(slice::from_ref(&arguments.new), &messages)?;
     let inputs: Vec<PathBuf> = old.paths().chain(new.paths()).collect();
     let destination = Destination::prepare(arguments.output.as_deref(), &inputs)?;
-    let is_picture = arguments.output.as_deref().is_some_and(is_svg);
+    let is_picture = arguments.output.as_deref().is_some_and(|it| is_svg(it) || is_html(it));
     let format = match arguments.format {
         DiffFormat::Text => "text",
         DiffFormat::Json => "JSON",
@@ -51,7 +55,8 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
     let runs: Vec<Run> = sides
         .flat_map(|(side, files)| files.into_iter().map(move |file| Run { side, file }))
         .collect();
-    let sides = read(arguments, &runs, [old.programs, new.programs], &messages)?;
+    let (sides, binaries) = read(arguments, &runs, [old.programs, new.programs], &messages)?;
+    let page = wants_page(arguments).then(|| page_of(&sides, &binaries, arguments)).transpose()?;
     messages.progress.finish();
     let outside = growth_outside_heap(&sides);
     let comparison = Comparison::new(sides, arguments.normalize);
@@ -80,7 +85,11 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
         caveats: endings.into_iter().chain(outside).chain(caveats(&comparison)).collect(),
     };
     let has_failed = diff.gate.as_ref().is_some_and(Gate::has_failed);
-    let table = if is_picture {
+    let table = if let Some(mut page) = page {
+        page.compare(&diff);
+        explorer::write(&page, destination, &messages)?;
+        Destination::Stdout
+    } else if is_picture {
         destination.write(|out| {
             output::flamegraph::write_difference(&comparison, arguments.title.as_deref(), out)
         })?;
@@ -105,6 +114,25 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
     }
     diff.gate_line().iter().for_each(|line| messages.note(line));
     Ok(if has_failed { ExitCode::from(GATE_FAILED) } else { ExitCode::SUCCESS })
+}
+
+fn wants_page(arguments: &Diff) -> bool {
+    arguments.output.as_deref().is_some_and(is_html)
+}
+
+/// The explorer with each side's runs added up.
+fn page_of(
+    sides: &[Vec<Profile>; 2],
+    binaries: &[Vec<LinkedBinary>; 2],
+    arguments: &Diff,
+) -> Result<Page> {
+    let mut page = Page::new(arguments.title.as_deref(), false);
+    for ((name, runs), binaries) in SIDES.iter().zip(sides).zip(binaries) {
+        let mut all = runs[0].clone();
+        runs[1..].iter().for_each(|run| drop(all.merge(run)));
+        arguments.embedding.add(&mut page, name, &all, binaries)?;
+    }
+    Ok(page)
 }
 
 fn caveats(comparison: &Comparison) -> Vec<String> {
@@ -176,7 +204,7 @@ fn read(
     runs: &[Run],
     programs: [Vec<BinaryFile>; 2],
     messages: &Messages,
-) -> Result<[Vec<Profile>; 2]> {
+) -> Result<(Sides<Profile>, Sides<LinkedBinary>)> {
     ensure!(
         arguments.old != Path::new("-") || arguments.new != Path::new("-"),
         "only one side can be standard input; save the other in a file"
@@ -194,9 +222,11 @@ fn read(
         .in_parallel(runs, |run, messages| read_run(arguments, run, &options[run.side], messages));
     let mut sides: [Vec<Profile>; 2] = Default::default();
     let mut emptied: [Option<anyhow::Error>; 2] = Default::default();
+    let mut binaries: [Vec<LinkedBinary>; 2] = Default::default();
     let mut first = None;
     for (run, result) in runs.iter().zip(results) {
-        let Some((profile, filtered)) = result? else { continue };
+        let Some((Loaded { profile, binaries: linked, .. }, filtered)) = result? else { continue };
+        binaries[run.side].extend(linked);
         let (path, event) = first.get_or_insert_with(|| (&run.file.path, profile.event().clone()));
         load::check_events(
             [(path, event), (&run.file.path, profile.event())],
@@ -224,7 +254,7 @@ fn read(
             "the weights are too large to compare with fractions; round those"
         );
     }
-    Ok(sides)
+    Ok((sides, binaries))
 }
 
 /// The run's profile, and why the filters left nothing of it, which is a result like any other.
@@ -233,12 +263,15 @@ fn read_run(
     run: &Run,
     options: &Options,
     messages: &Messages,
-) -> Result<Option<(Profile, Result<()>)>> {
-    let loaded = load::one(&run.file, &arguments.reading, options, messages)?;
-    let Some(Loaded { mut profile, lacks_program, .. }) = loaded else { return Ok(None) };
+) -> Result<Option<(Loaded, Result<()>)>> {
+    let reading = Reading { checks_sources: wants_page(arguments), ..arguments.reading.clone() };
+    let Some(mut loaded) = load::one(&run.file, &reading, options, messages)? else {
+        return Ok(None);
+    };
+    let profile = &mut loaded.profile;
     let name = load::display(&run.file.path);
     // Without names, every function would seem to be new or gone.
-    if lacks_program
+    if loaded.lacks_program
         && profile.function_ids().all(|id| profile.function(id).language != Language::Ocaml)
     {
         bail!(
@@ -246,13 +279,13 @@ fn read_run(
             SIDES[run.side]
         );
     }
-    let filtered = arguments.filters.apply(&mut profile, messages).context(name);
+    let filtered = arguments.filters.apply(profile, messages).context(name);
     if filtered.is_err() {
         profile.samples_mut().clear();
     }
-    // The margins of allocation depend on each sample's own weight.
-    if !profile.event().is_allocation() {
+    // The margins of allocation depend on each sample's own weight, and the explorer shows the times.
+    if !profile.event().is_allocation() && !wants_page(arguments) {
         profile.forget_times();
     }
-    Ok(Some((profile, filtered)))
+    Ok(Some((loaded, filtered)))
 }

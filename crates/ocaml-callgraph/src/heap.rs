@@ -52,7 +52,7 @@ fn save(
     let narrowed = Outputs::narrow(&mut loaded, &arguments.own, messages);
     let shown = narrowed.as_ref().unwrap_or(&loaded.profile);
     let (notes, written) =
-        outputs.write(&loaded.profile, shown, arguments.title.as_deref(), messages);
+        outputs.write(&loaded, shown, arguments.title.as_deref(), &arguments.embedding, messages);
     // A command's standard output is its own.
     let (out, is_terminal): (&mut dyn Write, bool) = match arguments.command.is_empty() {
         true => (&mut io::stdout(), io::stdout().is_terminal()),

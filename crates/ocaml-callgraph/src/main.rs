@@ -6,6 +6,7 @@ mod commands;
 mod destination;
 mod diff;
 mod dispatch;
+mod explorer;
 mod filters;
 mod folder;
 mod heap;

@@ -4,11 +4,13 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use output::explorer::Page;
 use profile::Profile;
 use stacks::Loaded;
 
 use crate::arguments::SAVED_PROFILE;
-use crate::destination::{Destination, is_svg, warn_of_ending};
+use crate::destination::{Destination, is_html, is_svg, warn_of_ending};
+use crate::explorer::Embedding;
 use crate::filters::OwnCode;
 use crate::load;
 use crate::messages::Messages;
@@ -58,9 +60,10 @@ impl<'a> Outputs<'a> {
     /// Writes every file, even if one fails. Gives what to say of those that were written.
     pub(crate) fn write(
         self,
-        profile: &Profile,
+        Loaded { profile, binaries, .. }: &Loaded,
         shown: &Profile,
         title: Option<&str>,
+        embedding: &Embedding,
         messages: &Messages,
     ) -> (Vec<String>, Result<()>) {
         let (mut notes, mut result) = (Vec::new(), Ok(()));
@@ -70,12 +73,23 @@ impl<'a> Outputs<'a> {
                 let written =
                     destination.write(|out| output::flamegraph::write(shown, false, title, out));
                 (written, format!("the flamegraph is in {name}"))
+            } else if is_html(path) {
+                let written = embedding.write(
+                    Page::new(title, false),
+                    shown,
+                    binaries,
+                    destination,
+                    messages,
+                );
+                (written, format!("the explorer is in {name}; open it in a browser"))
             } else {
                 warn_of_ending(Some(path), "pprof", messages);
                 let written = destination.write(|out| saved::write(profile, out));
                 (
                     written,
-                    format!("saved {name}; draw it with `ocaml-callgraph {name} -o flame.svg`"),
+                    format!(
+                        "saved {name}; draw it with `ocaml-callgraph {name} -o flame.svg`, or explore it with `-o profile.html`"
+                    ),
                 )
             };
             notes.extend(written.is_ok().then_some(note));

@@ -5,6 +5,7 @@
 pub mod annotate;
 pub mod diff;
 pub mod dump;
+pub mod explorer;
 pub mod export;
 pub mod flamegraph;
 pub mod report;

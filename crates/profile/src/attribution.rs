@@ -24,17 +24,43 @@ pub struct Caused {
     pub waiting: u64,
 }
 
+/// Which of [`Caused`]'s sums a sample counts for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// The collector's.
+    Gc,
+    /// The rest of the runtime's.
+    Runtime,
+    /// The waits'.
+    Waiting,
+}
+
 impl Profile {
-    /// What each of `groups` groups of frames caused. A sample outside OCaml code is charged to the
-    /// innermost OCaml function outside the standard library, to the standard library's functions
-    /// inside that, and to the innermost function of the user's.
+    /// What each of `groups` groups of frames caused.
     pub fn caused(&self, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<Caused> {
+        let mut caused = vec![Caused::default(); groups];
+        let mut last_seen = vec![usize::MAX; groups];
+        self.visit_caused(|index, effect, node| {
+            let group = group_of(node);
+            if std::mem::replace(&mut last_seen[group], index) != index {
+                *match effect {
+                    Effect::Gc => &mut caused[group].gc,
+                    Effect::Runtime => &mut caused[group].runtime,
+                    Effect::Waiting => &mut caused[group].waiting,
+                } += self.samples()[index].weight;
+            }
+        });
+        caused
+    }
+
+    /// Visits the index of each sample outside OCaml code, with each node that it is charged to. Those are
+    /// the innermost OCaml function outside the standard library, the standard library's functions
+    /// inside that, and the innermost function of the user's.
+    pub fn visit_caused(&self, mut visit: impl FnMut(usize, Effect, NodeId)) {
         let (categories, is_own) = (self.categories(), self.own_functions());
         let is_standard: Vec<bool> =
             self.function_ids().map(|id| self.function(id).is_standard()).collect();
         let nearest_own = self.nearest(&is_own);
-        let mut caused = vec![Caused::default(); groups];
-        let mut last_seen = vec![usize::MAX; groups];
         for (index, sample) in
             self.samples().iter().enumerate().filter(|_| !self.event().is_snapshot())
         {
@@ -45,17 +71,12 @@ impl Profile {
             let Some(charged) = charged.filter(|it| it.category != Category::Stubs) else {
                 continue;
             };
-            let mut charge = |node: NodeId| {
-                let group = group_of(node);
-                if std::mem::replace(&mut last_seen[group], index) != index {
-                    let Caused { gc, runtime, waiting } = &mut caused[group];
-                    *match charged.cause {
-                        Category::Wait(_) => waiting,
-                        cause if cause.is_gc() => gc,
-                        _ => runtime,
-                    } += sample.weight;
-                }
+            let effect = match charged.cause {
+                Category::Wait(_) => Effect::Waiting,
+                cause if cause.is_gc() => Effect::Gc,
+                _ => Effect::Runtime,
             };
+            let mut charge = |node: NodeId| visit(index, effect, node);
             let is_ocaml = |&node: &NodeId| categories[node.index()] == Category::Ocaml;
             let has_lost_frames = self.frame_at(running).charged.is_some();
             for node in
@@ -68,7 +89,6 @@ impl Profile {
             }
             nearest_own[running.index()].into_iter().for_each(charge);
         }
-        caused
     }
 
     /// The cost of each function, by [`FunctionId::index`](crate::FunctionId::index).

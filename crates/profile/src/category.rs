@@ -53,7 +53,8 @@ enum Certainty {
 }
 
 impl Category {
-    pub(crate) const ALL: [Category; 23] = [
+    /// All of them.
+    pub const ALL: [Category; 23] = [
         Category::Ocaml,
         Category::MinorGc,
         Category::MajorGc,

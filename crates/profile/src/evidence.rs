@@ -69,6 +69,13 @@ impl Profile {
 
     /// How much of the weight has observed, estimated, missing and unknown callers.
     pub fn shares(&self) -> Shares {
+        let mut all = Shares::default();
+        self.shares_of_samples().for_each(|shares| all += shares);
+        all
+    }
+
+    /// The same for each sample.
+    pub fn shares_of_samples(&self) -> impl Iterator<Item = Shares> {
         let bit = |frame: Frame| {
             let bits = [
                 (Marker::UnknownCaller, UNKNOWN_CALLER),
@@ -85,8 +92,8 @@ impl Profile {
             markers[node.index()] =
                 markers[self.tree.parent(node).index()] | bits[self.tree.label(node).index()];
         }
-        let mut shares = Shares::default();
-        for sample in self.samples() {
+        self.samples().iter().map(move |sample| {
+            let mut shares = Shares::default();
             let has = |bit: u8| markers[sample.stack.index()] & bit != 0;
             let is_estimated = !sample.estimated.is_empty();
             shares.by_root[if has(UNKNOWN_CALLER) { 2 } else { is_estimated.into() }] +=
@@ -99,8 +106,8 @@ impl Profile {
                 () => &mut shares.observed,
             };
             *share += sample.weight;
-        }
-        shares
+            shares
+        })
     }
 }
 

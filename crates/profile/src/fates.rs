@@ -46,6 +46,15 @@ impl Outcome {
         Outcome::Lived(LIFETIMES.partition_point(|(_, limit)| limit.is_some_and(|it| it <= age)))
     }
 
+    /// How long its blocks lived, if it is one of those that tell.
+    pub fn lifetime(self) -> Option<Lifetime> {
+        let Outcome::Lived(class) = self else { return None };
+        LIFETIMES[class]
+            .1
+            .map(Lifetime::Under)
+            .or_else(|| LIFETIMES[class - 1].1.map(Lifetime::Over))
+    }
+
     /// Its measure.
     pub fn event(self) -> Event {
         Event::in_bytes(match self {
@@ -115,13 +124,7 @@ impl Fates {
             sum += bytes;
             2 * sum > total
         });
-        Some(match median {
-            None => Lifetime::Alive,
-            Some(class) => match LIFETIMES[class].1 {
-                Some(limit) => Lifetime::Under(limit),
-                None => Lifetime::Over(LIFETIMES[class - 1].1?),
-            },
-        })
+        median.map_or(Some(Lifetime::Alive), |class| Outcome::Lived(class).lifetime())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Taking frames out of the stacks.
 
-use crate::{FrameId, FunctionId, NodeId, Profile, Reshaped};
+use crate::{Estimated, FrameId, FunctionId, Marker, NodeId, Profile, Reshaped};
 
 impl Profile {
     /// Takes these functions' frames out, which gives their own time to their callers. As in
@@ -28,6 +28,29 @@ impl Profile {
     /// Takes the repeated cycles out of each recursion, direct or mutual.
     pub fn fold_recursion(&mut self) {
         self.replace_tree(Reshaped::folded(&self.tree, |frame| self.frame(frame).function));
+    }
+
+    /// Keeps about so many nodes, those that most samples pass through. A sample whose stack is not among
+    /// them keeps its innermost frame, under a marker for the missing ones. Gives the number of those samples.
+    pub fn keep_commonest_calls(&mut self, nodes: usize) -> u64 {
+        let mut uses = vec![0; self.tree.node_count()];
+        self.measures.iter().flat_map(|it| &it.samples).for_each(|it| uses[it.stack.index()] += 1);
+        self.tree.sum_subtrees(&mut uses);
+        let Some(rank) = uses.len().checked_sub(nodes + 1) else { return 0 };
+        let most_dropped = *uses.clone().select_nth_unstable(rank).1;
+        let (gap, mut shortened) = (self.add_marker(Marker::Gap), 0);
+        for sample in self.measures.iter_mut().flat_map(|measure| &mut measure.samples) {
+            let is_dropped = |node: &NodeId| uses[node.index()] <= most_dropped;
+            let last = self.tree.ancestry(sample.stack).take_while(is_dropped).enumerate().last();
+            let Some((dropped @ 2.., outermost)) = last else { continue };
+            let (caller, innermost) = (self.tree.parent(outermost), self.tree.label(sample.stack));
+            sample.stack = self.tree.extend(caller, [gap, innermost]);
+            let Estimated { start, end } = sample.estimated.without_innermost(dropped as u32 + 1);
+            let moved = Estimated { start: start + 2, end: end.saturating_add(2) };
+            sample.estimated = if moved.is_empty() { Estimated::NONE } else { moved };
+            shortened += sample.count;
+        }
+        shortened
     }
 
     fn replace_tree(&mut self, reshaped: Reshaped<FrameId>) {
@@ -69,5 +92,18 @@ mod tests {
             profile.show(1);
             assert_eq!((profile.check(), profile.stacks()), (Ok(()), vec![expected.into()]));
         }
+    }
+
+    #[test]
+    fn rare_stacks_lose_their_inner_callers_and_no_exclusive_cost() {
+        let mut profile = Profile::of(&[("main;f", 5), ("main;f", 5), ("main;a;b;c;g", 3)]);
+        let exclusive = |profile: &Profile| {
+            profile.function_costs().iter().map(|it| it.exclusive).take(6).collect::<Vec<u64>>()
+        };
+        let before = exclusive(&profile);
+        assert_eq!(profile.clone().keep_commonest_calls(7), 0);
+        assert_eq!(profile.keep_commonest_calls(3), 1);
+        assert_eq!((exclusive(&profile), profile.shares().missing_frames), (before, 3));
+        assert_eq!(profile.tree.ancestry(profile.samples()[2].stack).count(), 3);
     }
 }

@@ -26,7 +26,7 @@ mod times;
 mod tree;
 mod waiting;
 
-pub use attribution::{Caused, Cost};
+pub use attribution::{Caused, Cost, Effect};
 pub use binary::{Helper, Wait};
 pub use category::{Category, Charged, Work};
 pub use estimated::Estimated;

@@ -79,7 +79,7 @@ impl Profile {
 
     /// Doubles the resolution until the times need at most `extra` samples more than the profile
     /// would have without any.
-    fn coarsen_times(&mut self, extra: usize) {
+    pub fn coarsen_times(&mut self, extra: usize) {
         let without_times = |samples| add_up(samples, |time| (time > 0).then_some(0)).len();
         let least: usize = self.measures.iter().map(|m| without_times(&m.samples)).sum();
         loop {

@@ -96,7 +96,8 @@ fn save(
 ) -> Result<()> {
     let narrowed = Outputs::narrow(&mut loaded, &arguments.own, messages);
     let (profile, shown) = (&loaded.profile, narrowed.as_ref().unwrap_or(&loaded.profile));
-    let (mut notes, result) = outputs.write(profile, shown, arguments.title.as_deref(), messages);
+    let (mut notes, result) =
+        outputs.write(&loaded, shown, arguments.title.as_deref(), &arguments.embedding, messages);
     if !arguments.quiet {
         let style = commands::style(io::stderr().is_terminal());
         // There is nowhere to report a closed standard error.

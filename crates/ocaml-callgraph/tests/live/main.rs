@@ -10,6 +10,7 @@ mod dialects;
 mod diff;
 mod dump;
 mod estimates;
+mod explorer;
 mod firefox;
 mod gate;
 mod harm;

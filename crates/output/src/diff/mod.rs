@@ -8,4 +8,4 @@ mod wording;
 pub use json::write_json;
 pub use summary::{Diff, Gate, Order};
 pub use table::{write_markdown, write_text};
-pub(crate) use wording::{Scale, headline};
+pub(crate) use wording::{Scale, headline, sentences, verdict};

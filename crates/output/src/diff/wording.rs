@@ -2,9 +2,10 @@
 
 use profile::compare::{Cause, Change, Comparison, Verdict};
 
+use super::Diff;
 use crate::text::{amount, origin};
 
-pub(super) fn verdict(change: Change) -> &'static str {
+pub(crate) fn verdict(change: Change) -> &'static str {
     match change.verdict() {
         Verdict::Grew => "grew",
         Verdict::Shrank => "shrank",
@@ -28,7 +29,7 @@ impl Scale {
         }
     }
 
-    pub(super) fn cost(self, cost: f64) -> String {
+    pub(crate) fn cost(self, cost: f64) -> String {
         match self {
             _ if cost == 0.0 => "0".into(),
             Scale::Shares => format!("{cost:.2}%"),
@@ -41,7 +42,7 @@ impl Scale {
         }
     }
 
-    pub(super) fn delta(self, change: Change) -> String {
+    pub(crate) fn delta(self, change: Change) -> String {
         let sign = if change.delta() > 0.0 {
             "+"
         } else if change.delta() < 0.0 {
@@ -72,6 +73,14 @@ pub(crate) fn headline(comparison: &Comparison) -> String {
         Scale::Absolute(event.unit).sentence(whole),
         if event.is_snapshot() { "" } else { " a run" }
     )
+}
+
+/// The headline, the elapsed time, the causes, the gate's verdict and the basis.
+pub(crate) fn sentences(diff: &Diff<'_>) -> Vec<String> {
+    let comparison = diff.comparison;
+    let causes = diff.causes.iter().map(|it| cause(comparison, it));
+    let all = [headline(comparison)].into_iter().chain(elapsed(comparison)).chain(causes);
+    all.chain(diff.gate_line()).chain([basis(comparison)]).collect()
 }
 
 /// Describes the change in elapsed time, if that is known. One run a side gives no margin.

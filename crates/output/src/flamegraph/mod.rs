@@ -10,15 +10,17 @@ mod svg;
 
 use std::io::{self, Write};
 
-use look::looks;
+use look::{Look, looks};
 use palette::Hue;
+pub(crate) use palette::{category_colour, paints};
 use profile::Profile;
 use profile::compare::{Comparison, Verdict};
+use serde::Serialize;
 use stacks::Form;
 use svg::Picture;
 
 use crate::diff::{Scale, headline};
-use crate::text::{amount, duration, evidence, measured, percent, samples};
+use crate::text::{amount, duration, evidence, measured, percent, printable, samples};
 
 /// Writes the profile's flamegraph as SVG. An inverted one hangs each function's callers below it.
 /// With a `title`, the usual one goes into the subtitle.
@@ -72,6 +74,25 @@ pub fn write_difference(
     title: Option<&str>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let (boxes, looks, notes) = difference(comparison);
+    let headline = headline(comparison);
+    let subtitle = subtitle([
+        if title.is_some() { &headline } else { "" },
+        &match comparison.sides.map(|side| side.runs) {
+            [1, 1] if comparison.event().is_snapshot() => String::new(),
+            [1, 1] => "one run a side: ± is sampling error only".into(),
+            [old, new] => format!("{old} old and {new} new runs"),
+        },
+        if comparison.compares_shares { "width: mean share" } else { "width: mean cost" },
+        &notes.join(", "),
+    ]);
+    let title = title.map_or(headline, String::from);
+    let total = ((comparison.whole.before + comparison.whole.after) / 2.0, comparison.event().unit);
+    Picture { title, subtitle, is_inverted: false, total }.write(&boxes, &looks, out)
+}
+
+/// The boxes of a comparison, their looks, and notes on what was done to make them fit.
+fn difference(comparison: &Comparison) -> (Vec<boxes::Box>, Vec<Look>, Vec<&'static str>) {
     let overlay = comparison.overlay();
     let (boxes, notes) = boxes::choose(&overlay, Form::ByThread);
     let weights: Vec<&[u64]> = boxes.iter().map(|shown| &shown.by_thread[..]).collect();
@@ -88,20 +109,32 @@ pub fn write_difference(
         };
         look.details.insert(0, Scale::of(comparison).sentence(change));
     }
-    let headline = headline(comparison);
-    let subtitle = subtitle([
-        if title.is_some() { &headline } else { "" },
-        &match comparison.sides.map(|side| side.runs) {
-            [1, 1] if comparison.event().is_snapshot() => String::new(),
-            [1, 1] => "one run a side: ± is sampling error only".into(),
-            [old, new] => format!("{old} old and {new} new runs"),
-        },
-        if comparison.compares_shares { "width: mean share" } else { "width: mean cost" },
-        &notes.join(", "),
-    ]);
-    let title = title.map_or(headline, String::from);
-    let total = ((comparison.whole.before + comparison.whole.after) / 2.0, comparison.event().unit);
-    Picture { title, subtitle, is_inverted: false, total }.write(&boxes, &looks, out)
+    (boxes, looks, notes)
+}
+
+/// A box as the explorer draws it.
+#[derive(Serialize)]
+pub(crate) struct PlainBox {
+    name: String,
+    parent: Option<usize>,
+    weight: u64,
+    colour: String,
+    legend: String,
+    details: String,
+}
+
+/// The boxes of a comparison, each after its parent.
+pub(crate) fn difference_boxes(comparison: &Comparison) -> Vec<PlainBox> {
+    let (boxes, looks, _) = difference(comparison);
+    let plain = |(shown, look): (boxes::Box, Look)| PlainBox {
+        name: look.label(),
+        parent: shown.parent,
+        weight: shown.weight,
+        colour: look.colour().to_string(),
+        legend: look.hue.legend().into(),
+        details: printable(&look.details.join(", ")).into(),
+    };
+    boxes.into_iter().zip(looks).map(plain).collect()
 }
 
 fn subtitle<const N: usize>(parts: [&str; N]) -> String {

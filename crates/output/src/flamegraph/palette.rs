@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use inferno::flamegraph::color::Color;
-use profile::{Category, Function, Language, Profile};
+use profile::{Category, Function, Language, Memory, Profile, Wait};
 
 /// The user's libraries are strong and warm, and all others are muted. The last colour of each list is
 /// for the libraries that the legend has no room for.
@@ -71,6 +71,30 @@ pub(super) fn hues(profile: &Profile) -> Vec<Hue> {
         Language::Marker => Hue::Unknown,
     };
     profile.function_ids().map(|id| profile.function(id)).zip(categories).map(hue).collect()
+}
+
+/// Each function's colour in CSS, and its entry in the legend.
+pub(crate) fn paints(profile: &Profile) -> Vec<(String, String)> {
+    hues(profile).iter().map(|hue| (hue.colour(0.0).to_string(), hue.legend().into())).collect()
+}
+
+/// A category's colour in CSS. Waits are paler than work.
+pub(crate) fn category_colour(category: Category) -> String {
+    let [r, g, b] = match category {
+        Category::Ocaml | Category::Stubs => OWN[0],
+        Category::MinorGc | Category::Memory(Memory::MinorHeap) => [132, 214, 110],
+        Category::MajorGc | Category::Memory(Memory::MajorHeap) => [30, 140, 90],
+        Category::WriteBarrier => [176, 176, 50],
+        Category::CompareAndHash | Category::Memory(Memory::Stacks) => [232, 90, 130],
+        Category::OtherC | Category::Memory(Memory::Malloc) => [70, 140, 226],
+        Category::Kernel | Category::Memory(Memory::Files) => [156, 110, 216],
+        Category::Waiting | Category::Wait(Wait::OtherDomains) => [236, 214, 130],
+        Category::Wait(Wait::Io) => [140, 214, 224],
+        Category::Wait(Wait::Lock | Wait::RuntimeLock) => [240, 170, 170],
+        Category::Wait(Wait::Sleep) => [190, 198, 226],
+        Category::Wait(_) => [184, 184, 184],
+    };
+    Color { r, g, b }.to_string()
 }
 
 fn is_in_library(function: &Function) -> bool {

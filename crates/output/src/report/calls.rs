@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use binary::runtime_names::is_c_call;
 use indexmap::IndexSet;
-use profile::{Category, Estimated, Frame, FunctionId, NodeId, Profile};
+use profile::{Category, Estimated, Frame, Function, FunctionId, NodeId, Profile, Work};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::row::{Calls, Neighbour, Row};
@@ -39,17 +39,19 @@ fn weigh<K: Copy + Eq + Hash>(
     weighed.filter_map(|(key, cost)| Some((key?, cost.inclusive, cost.estimated))).collect()
 }
 
+/// Whether all calls of some kind go through the function, so that it tells nothing as a caller.
+pub(crate) fn is_stub(function: &Function, work: Work) -> bool {
+    work.category() == Category::Stubs || is_c_call(&function.name)
+}
+
 pub(super) fn add_to(rows: &mut [Row<'_>], profile: &Profile) {
     let mut calls: FxHashMap<FunctionId, Calls> =
         rows.iter().filter_map(|row| Some((row.place?.0, Calls::default()))).collect();
     let is_wanted: Vec<bool> = profile.function_ids().map(|id| calls.contains_key(&id)).collect();
-    // Stubs are hidden, since it tells nothing that a function was called by one that all calls go through.
     let work = profile.work_of_functions();
-    let is_stub = |id: FunctionId| {
-        work[id.index()].category() == Category::Stubs || is_c_call(&profile.function(id).name)
-    };
     let mut without_stubs = profile.clone();
-    without_stubs.hide(|id| is_stub(id) && !is_wanted[id.index()]);
+    without_stubs
+        .hide(|id| is_stub(profile.function(id), work[id.index()]) && !is_wanted[id.index()]);
     let profile = &without_stubs;
     let pair = |caller: Frame, callee: FunctionId| {
         (is_wanted[caller.function.index()] || is_wanted[callee.index()])

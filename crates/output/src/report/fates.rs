@@ -16,15 +16,19 @@ const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇'
 
 /// The typical lifetime, such as `<10 ms`.
 pub(crate) fn lifetime(fates: &Fates) -> Option<String> {
+    fates.lifetime().map(describe)
+}
+
+pub(crate) fn describe(lifetime: Lifetime) -> String {
     let short = |time: Duration| match time.as_secs() {
         0 => format!("{} ms", time.as_millis()),
         seconds => format!("{seconds} s"),
     };
-    Some(match fates.lifetime()? {
+    match lifetime {
         Lifetime::Under(time) => format!("<{}", short(time)),
         Lifetime::Over(time) => format!(">{}", short(time)),
         Lifetime::Alive => "alive".into(),
-    })
+    }
 }
 
 /// The cells under [`HEADINGS`].

@@ -16,10 +16,13 @@ mod table;
 mod tree;
 
 pub use build::Report;
+pub(crate) use calls::is_stub;
 pub use csv::write_csv;
 pub use heap::write_heap_summary;
 pub use json::write_json;
 pub use request::{Grouping, Order, Request};
+pub(crate) use rows::whose;
+pub(crate) use run::facts;
 pub use style::Style;
 pub(crate) use table::table_lines;
 pub use table::write_text;

@@ -87,7 +87,7 @@ pub(super) fn all(profile: &Profile, by: Grouping) -> Vec<Row<'_>> {
 }
 
 /// Whose code the function is, unless it is a marker or its binary is missing.
-pub(super) fn whose(function: &Function) -> Option<&'static str> {
+pub(crate) fn whose(function: &Function) -> Option<&'static str> {
     Some(match function.language {
         _ if function.is_own() => "own",
         Language::Marker | Language::Data => return None,

@@ -18,7 +18,7 @@ pub(super) fn nanoseconds(time: Option<Duration>) -> Option<u64> {
 }
 
 /// A heading and a text for each thing that is known. Several runs are summed up.
-pub(super) fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
+pub(crate) fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
     let (runs, whole) = (&profile.runs, Run::summary(&profile.runs));
     let is_several = runs.len() > 1;
     let words: Vec<Cow<'_, str>> = whole.command_line.iter().map(|word| quoted(word)).collect();
