@@ -22,6 +22,7 @@ fn main() {
         ("size", &recorder::print_size),
         ("idle", &recorder::print_idle),
         ("allocation", &recorder::print_allocation),
+        ("lwt", &recorder::print_lwt),
         ("faults", &recorder::print_faults),
         ("heap", &heap::print),
     ]);

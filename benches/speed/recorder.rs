@@ -206,3 +206,31 @@ pub(crate) fn print_faults() {
         println!("| {} | {alone:.2} | {more:.2} |", workload.name);
     }
 }
+
+/// What `--awaits` adds to a sample, and what a fleet's rate costs.
+pub(crate) fn print_lwt() {
+    println!(
+        "| Seconds alone | `-F 49 --every 1` | `-F 2000` | `-F 2000 --awaits` | More for each sample, µs |\n|--:|--:|--:|--:|--:|"
+    );
+    let (source, directory) =
+        (lab::repository().join("testdata/programs/relay.ml"), lab::bench_directory("relay"));
+    let program = lab::build_with_packages(&source, &directory, "lwt.unix");
+    let workload = Workload::new(lab::Compiler::System, &directory, program, &[]);
+    let [fleet, physical, awaits] =
+        ["-F 49 --every 1 -o all --keep 1", "-F 2000", "-F 2000 --awaits"].map(|flags| {
+            move |workload: &Workload| {
+                recording(Rights::User, &Vec::from_iter(flags.split(' ')), workload)
+            }
+        });
+    let rounds = Vec::from_iter(
+        (0..FEW_ROUNDS).map(|_| round(&workload, &[&plain, &fleet, &physical, &awaits])),
+    );
+    let ratios = [1, 2, 3]
+        .map(|at| median_with_error(&Vec::from_iter(rounds.iter().map(|it| it[at] / it[0]))));
+    let more = median(rounds.iter().map(|it| 1e6 * (it[3] - it[2]) / (2000.0 * it[0])));
+    println!(
+        "| {:.2} | {} | {more:.0} |",
+        median(rounds.iter().map(|it| it[0])),
+        ratios.join(" | ")
+    );
+}

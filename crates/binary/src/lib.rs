@@ -42,6 +42,7 @@ pub use runtime::fibers::{Fiber, FiberLayout, Parent};
 pub use runtime::find::starts_stack;
 pub use runtime::heap;
 pub use runtime::landmarks::Runtime;
+pub use runtime::lwt;
 pub use runtime::names as runtime_names;
 pub use runtime::threads::Helper;
 pub use runtime::units::{LinkedBinary, UnitDigest};

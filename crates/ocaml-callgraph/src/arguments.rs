@@ -1,7 +1,7 @@
 //! The commands and their options. These are a promise: they may grow, but not change.
 
 use std::ffi::OsString;
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -207,6 +207,8 @@ pub(crate) enum ExportFormat {
     Folded,
     /// The saved profile, which every command and `go tool pprof` read
     Pprof,
+    /// pprof within the limits of Pyroscope and Parca, with estimates marked in the names
+    Pyroscope,
     /// For speedscope.app
     Speedscope,
     /// For KCachegrind and callgrind_annotate
@@ -291,8 +293,9 @@ pub(crate) struct Record {
     /// Attach to a running process instead
     #[arg(short, long, conflicts_with = "command", value_parser = value_parser!(u32).range(1..1 << 31))]
     pub(crate) pid: Option<u32>,
-    /// The profile to save; FILE.svg gets the flamegraph, and FILE.html the explorer. May be repeated
-    #[arg(short, long, value_name = "FILE", default_value = SAVED_PROFILE)]
+    /// The profile to save; FILE.svg gets the flamegraph, and FILE.html the explorer. May be repeated.
+    /// With --every, a folder [default: profile.pb.gz]
+    #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Vec<PathBuf>,
     /// The picture's title
     #[arg(long, value_name = "TEXT")]
@@ -314,6 +317,9 @@ pub(crate) struct Record {
     /// Measure the bytes first touched, by kind of memory, and not time
     #[arg(long, conflicts_with_all = ["alloc", "frequency"])]
     pub(crate) faults: bool,
+    /// In an Lwt program, show the promises that wait for each callback in place of the scheduler
+    #[arg(long)]
+    pub(crate) awaits: bool,
     /// Does nothing: no code is ever put into the program. It is accepted for older scripts
     #[arg(long = "no-inject", hide = true)]
     _no_inject: bool,
@@ -325,6 +331,46 @@ pub(crate) struct Record {
     pub(crate) quiet: bool,
     #[command(flatten)]
     pub(crate) embedding: Embedding,
+    #[command(flatten)]
+    pub(crate) continuous: Continuous,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Continuous profiles")]
+pub(crate) struct Continuous {
+    /// Make one profile for each interval of this length, and write it into the folder that -o names
+    #[arg(long, value_name = "SECONDS", value_parser = parse_interval, conflicts_with_all = ["live", "only_own", "title"])]
+    pub(crate) every: Option<Duration>,
+    /// Keep only so many of the newest profiles in the folder
+    #[arg(long, value_name = "N", requires = "every")]
+    pub(crate) keep: Option<NonZeroUsize>,
+    /// Send each profile to the Pyroscope server at URL. Credentials come from PYROSCOPE_BASIC_AUTH_USER and
+    /// PYROSCOPE_BASIC_AUTH_PASSWORD, or PYROSCOPE_AUTH_TOKEN; the tenant from PYROSCOPE_TENANT_ID
+    #[arg(long, value_name = "URL", requires = "every")]
+    pub(crate) push: Option<String>,
+    /// A label for the server; may be repeated [default: service_name is the program's]
+    #[arg(long, value_name = "KEY=VALUE", requires = "push", value_parser = parse_label)]
+    pub(crate) label: Vec<(String, String)>,
+}
+
+fn parse_interval(text: &str) -> Result<Duration, &'static str> {
+    let interval =
+        parse_seconds(text).ok().filter(|it| (0.1..=86_400.0).contains(&it.as_secs_f64()));
+    interval.ok_or("give a number of seconds from 0.1 to 86400, such as 10")
+}
+
+/// Pyroscope has no way to quote a label.
+fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("give a key and a value, such as region=eu")?;
+    let is_name = key.starts_with(|it: char| it.is_ascii_alphabetic())
+        && key.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    if !is_name || key.len() > 1024 {
+        Err("a key starts with a letter, and has only letters, digits and _")
+    } else if value.trim().is_empty() || value.len() > 2048 || value.contains([',', '{', '}']) {
+        Err("a value has 1 to 2048 bytes, and no comma or brace")
+    } else {
+        Ok((key.into(), value.into()))
+    }
 }
 
 #[derive(Debug, Args)]

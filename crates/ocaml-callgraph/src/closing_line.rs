@@ -1,7 +1,7 @@
 //! The last lines of a run: what the profile covers, how well the stacks are known, and what would mend them.
 
-use output::text::{amount, duration, evidence, percent, samples};
-use profile::{Coverage, Event, Profile};
+use output::text::{amount, duration, evidence, percent, samples, share};
+use profile::{Coverage, Event, Profile, UnderLwt};
 use stacks::{Loaded, Shortfall};
 
 /// Below this share of observed stacks, the line says how to do better.
@@ -31,6 +31,24 @@ pub(crate) fn coverage(profile: &Profile) -> Option<String> {
     let about = if is_estimated { "about " } else { "" };
     let [used, elapsed] = [processor_time, elapsed].map(duration);
     Some(format!("this covers {about}{used} of processor time in {elapsed} elapsed{hint}"))
+}
+
+/// For an Lwt program, how many callbacks have their waiters, or else how to get those. `was_asked`
+/// says that we know the recording to have looked for them.
+pub(crate) fn awaits(profile: &Profile, was_asked: bool) -> Option<String> {
+    let under = profile.under_lwt().filter(|_| !profile.event().is_snapshot());
+    match under {
+        Some(UnderLwt { followed: followed @ 1.., physical, .. }) => Some(format!(
+            "of the weight in Lwt's callbacks, {} is under what awaits it, and {} keeps its physical stack",
+            share(followed, followed + physical),
+            share(physical, followed + physical)
+        )),
+        _ if was_asked => Some("--awaits found no callback of Lwt's to follow, so all stacks are the physical ones".into()),
+        Some(UnderLwt { all, .. }) if 2 * all > profile.total_weight() => {
+            Some("most of this is under Lwt's loop; `ocaml-callgraph record --awaits` shows on whose behalf it runs".into())
+        }
+        _ => None,
+    }
 }
 
 /// The shares alone.

@@ -53,6 +53,7 @@ fn run_job(
         let mut loaded = load::all(&inputs, &job.reading, &messages)?;
         // What the filters take away is not time that the program waited.
         let coverage = closing_line::coverage(&loaded.profile);
+        let awaits = closing_line::awaits(&loaded.profile, false);
         job.filters.apply(&mut loaded.profile, &messages)?;
         messages.progress.finish();
         let (produced, line) = rayon::join(
@@ -60,7 +61,7 @@ fn run_job(
             || closing_line::with_remedy(&loaded),
         );
         produced?;
-        coverage.iter().for_each(|note| messages.note(note));
+        coverage.iter().chain(&awaits).for_each(|note| messages.note(note));
         messages.note(&line);
         // The process is about to end, which frees the profile faster than dropping it would.
         std::mem::forget(loaded);
@@ -206,16 +207,18 @@ pub(crate) fn annotate(mut arguments: Annotate) -> Result<()> {
 }
 
 pub(crate) fn export(mut arguments: Export) -> Result<()> {
-    use ExportFormat::{Callgrind, Dot, Firefox, Folded, Html, PerfScript, Pprof, Speedscope};
-    if matches!(arguments.format, Pprof) && is_for_terminal(&arguments.job) {
+    use ExportFormat::{
+        Callgrind, Dot, Firefox, Folded, Html, PerfScript, Pprof, Pyroscope, Speedscope,
+    };
+    if matches!(arguments.format, Pprof | Pyroscope) && is_for_terminal(&arguments.job) {
         bail!("pprof is a binary format; name a file with -o, such as profile.pb.gz")
     }
-    arguments.job.reading.keeps_all_events = matches!(arguments.format, Pprof);
+    arguments.job.reading.keeps_all_events = matches!(arguments.format, Pprof | Pyroscope);
     arguments.job.reading.checks_sources = matches!(arguments.format, Pprof);
     let format = match arguments.format {
         Html => return explore(Page::new(None, false), arguments.job, &arguments.embedding),
         Folded => "folded stacks",
-        Pprof => "pprof",
+        Pprof | Pyroscope => "pprof",
         Speedscope | Firefox => "JSON",
         Dot => "DOT",
         Callgrind | PerfScript => "text",
@@ -229,6 +232,12 @@ pub(crate) fn export(mut arguments: Export) -> Result<()> {
         destination.write(|out| match arguments.format {
             Folded => export::folded::write(profile, out),
             Pprof => saved::write(profile, out),
+Pyroscope => saved::write_for_server(profile, out).map(|shortened| {
+if shortened > 0 {
+let samples = output::text::amount(shortened, profile::Unit::Samples);
+messages.warn(&format!("to fit the servers' limits, {samples} with rare stacks have [missing frames] in place of their inner callers"));
+}
+}),
             Html => unreachable!("the explorer has been written"),
             Speedscope => export::speedscope::write(profile, out),
             Callgrind => export::callgrind::write(profile, out),

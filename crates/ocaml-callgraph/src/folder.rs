@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use binary::BinaryFile;
 
+use crate::intervals::Span;
 use crate::messages::Messages;
 
 /// A file to read.
@@ -25,9 +26,18 @@ impl Inputs {
     pub(crate) fn list(paths: &[PathBuf], messages: &Messages) -> Result<Inputs> {
         let mut inputs = Inputs::default();
         for path in paths {
-            match path.is_dir() {
-                true => inputs.add_folder(path, messages)?,
-                false => inputs.files.push(Listed { path: path.clone(), is_found: false }),
+            if let Some(span) = Span::parse(path)? {
+                let before = inputs.files.len();
+                inputs.add_folder(&span.folder, |file| span.contains(file), messages)?;
+                ensure!(
+                    inputs.files.len() > before,
+                    "no profile starts in {}; the names of the files are their starts, in UTC",
+                    path.display()
+                );
+            } else if path.is_dir() {
+                inputs.add_folder(path, |_| true, messages)?;
+            } else {
+                inputs.files.push(Listed { path: path.clone(), is_found: false });
             }
         }
         Ok(inputs)
@@ -38,13 +48,19 @@ impl Inputs {
         self.files.iter().map(|file| file.path.clone())
     }
 
-    fn add_folder(&mut self, folder: &Path, messages: &Messages) -> Result<()> {
+    fn add_folder(
+        &mut self,
+        folder: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+        messages: &Messages,
+    ) -> Result<()> {
         let entries =
             folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut files: Vec<PathBuf> = entries
             .with_context(|| format!("cannot list {}; check its permissions", folder.display()))?;
         files.retain(|file| {
-            file.is_file()
+            is_wanted(file)
+                && file.is_file()
                 && !file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         });
         files.sort();

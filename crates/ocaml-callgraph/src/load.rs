@@ -52,6 +52,8 @@ pub(crate) fn one(
             messages.warn(&format!("skipped {}: it is no recording", path.display()));
             return Ok(None);
         }
+        // `record --keep` has removed it since we listed the folder.
+        Err(_) if *is_found && !path.exists() => return Ok(None),
         loaded => loaded.with_context(|| display(path))?,
     };
     add_libraries(&mut loaded, reading.checks_sources);
@@ -61,10 +63,24 @@ pub(crate) fn one(
 
 /// Finds out whose each function is, and if so asked, what its source is like.
 pub(crate) fn add_libraries(loaded: &mut Loaded, checks_sources: bool) {
-    let project = Project::new(&loaded.profile, &loaded.binaries);
-    project.assign_libraries(&mut loaded.profile);
-    if checks_sources {
-        project.note_sources(&mut loaded.profile);
+    KnownProject::default().add_libraries(loaded, checks_sources);
+}
+
+/// What the disk has said of a recording's binaries, and how many those were.
+#[derive(Default)]
+pub(crate) struct KnownProject(Option<(Project, usize)>);
+
+impl KnownProject {
+    /// Does [`add_libraries`], but looks at the disk again only when there is a new binary.
+    pub(crate) fn add_libraries(&mut self, loaded: &mut Loaded, checks_sources: bool) {
+        let Loaded { profile, binaries, .. } = loaded;
+        self.0.take_if(|(_, known)| *known != binaries.len());
+        let (project, _) =
+            self.0.get_or_insert_with(|| (Project::new(profile, binaries), binaries.len()));
+        project.assign_libraries(profile);
+        if checks_sources {
+            project.note_sources(profile);
+        }
     }
 }
 

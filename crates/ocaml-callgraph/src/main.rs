@@ -11,6 +11,7 @@ mod filters;
 mod folder;
 mod heap;
 mod inspect;
+mod intervals;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod live;
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]

@@ -46,6 +46,12 @@ pub enum Marker {
     /// The whole stack of a page that a minor collection touched first. Whoever set that off did
     /// not make the blocks that survived.
     Promotion,
+    /// The frames inside it, up to a callback, are of promises that wait for that callback.
+    Awaits,
+    /// The frame outside it is only the oldest of those that wait for this promise.
+    SeveralWaiters,
+    /// More promises wait than were followed.
+    MoreWaiters,
     /// The innermost frame of a page fault: what the page is for.
     Memory(Memory),
     /// The innermost frame of a waiting thread: what it waits for.
@@ -55,8 +61,12 @@ pub enum Marker {
 impl Marker {
     /// The marker with this [`name`](Marker::name).
     pub fn named(name: &str) -> Option<Marker> {
-        use Marker::{Fiber, Gap, NotOwn, Promotion, UnknownCaller};
-        let gaps = [UnknownCaller, Fiber, Gap, NotOwn, Promotion].into_iter();
+        use Marker::{
+            Awaits, Fiber, Gap, MoreWaiters, NotOwn, Promotion, SeveralWaiters, UnknownCaller,
+        };
+        let gaps =
+            [UnknownCaller, Fiber, Gap, NotOwn, Promotion, Awaits, SeveralWaiters, MoreWaiters]
+                .into_iter();
         let all = gaps.chain(Memory::ALL.map(Marker::Memory)).chain(Wait::ALL.map(Marker::Wait));
         { all }.find(|marker| marker.name() == name)
     }
@@ -69,6 +79,9 @@ impl Marker {
             Marker::Gap => "[missing frames]",
             Marker::NotOwn => "[not your code]",
             Marker::Promotion => "[promotion]",
+            Marker::Awaits => "[Lwt promises]",
+            Marker::SeveralWaiters => "[one of several waiters]",
+            Marker::MoreWaiters => "[more waiters]",
             Marker::Memory(kind) => kind.marker_name(),
             Marker::Wait(kind) => kind.marker_name(),
         }

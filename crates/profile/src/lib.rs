@@ -3,6 +3,7 @@
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
 mod attribution;
+mod awaits;
 mod category;
 pub mod compare;
 mod estimated;
@@ -27,6 +28,7 @@ mod tree;
 mod waiting;
 
 pub use attribution::{Caused, Cost, Effect};
+pub use awaits::{AWAITS_SUFFIX, UnderLwt};
 pub use binary::{Helper, Wait};
 pub use category::{Category, Charged, Work};
 pub use estimated::Estimated;

@@ -191,8 +191,14 @@ fn is_written_after(path: &Path, moment: SystemTime) -> bool {
 /// is the first call's. A lambda has no name, and a generated function none that is in the text.
 fn may_define(text: &str, function: &Function) -> bool {
     let start: Vec<&str> = text.lines().take(function.line as usize).collect();
-    let name =
-        function.name.rsplit('.').next().unwrap_or_default().split(':').next().unwrap_or_default();
+    let name = function
+        .name
+        .rsplit('.')
+        .next()
+        .unwrap_or_default()
+        .split([':', ' '])
+        .next()
+        .unwrap_or_default();
     let is_written = name.starts_with(char::is_lowercase)
         && !name.starts_with("caml")
         && function.file.ends_with(".ml");

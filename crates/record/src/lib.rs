@@ -35,6 +35,7 @@ pub use progress::InProgress;
 use ptrace::run::Samples;
 use ptrace::tracer::Tracer;
 use ptrace::tracer_thread;
+use sampler::Sampler;
 pub use settings::{Measure, Settings, Target};
 use signals::Signals;
 use stacks::Loaded;
@@ -72,6 +73,7 @@ pub fn record(
     trace(
         target,
         settings.duration,
+        settings.follows_awaits,
         || measure::new_meter(target, settings),
         meanwhile,
         Samples::into_profile,
@@ -96,6 +98,7 @@ pub fn snapshot(
     trace(
         target,
         None,
+        false,
         new_meter,
         |_| (),
         |_| Ok(taken.try_recv().map_err(|_| Error::NoSnapshot)??),
@@ -105,6 +108,7 @@ pub fn snapshot(
 fn trace<T>(
     target: &Target,
     duration: Option<Duration>,
+    follows_awaits: bool,
     new_meter: impl FnOnce() -> Result<Box<dyn Meter>, Error>,
     meanwhile: impl FnOnce(&InProgress),
     result: impl FnOnce(Samples) -> Result<T, Error>,
@@ -116,7 +120,7 @@ fn trace<T>(
     };
     let meter = new_meter()?;
     let (in_progress, requests) = InProgress::new();
-    let new_tracer = || Tracer::new(meter, &signals, supervisor);
+    let new_tracer = || Tracer::new(meter, Sampler::new(follows_awaits), &signals, supervisor);
     let (traced, pid) = match target {
         Target::Process(pid) => {
             let trace = || {

@@ -128,6 +128,14 @@ impl Sampled {
 }
 
 impl Sampler {
+    pub(crate) fn new(follows_awaits: bool) -> Sampler {
+        let mut sampler = Sampler::default();
+        if follows_awaits {
+            sampler.profile.follow_awaits();
+        }
+        sampler
+    }
+
     fn read_code(&mut self, thread: Thread) {
         self.code.read(thread, &mut self.profile);
     }
@@ -239,7 +247,9 @@ impl Sampler {
         sampled.stops += 1;
         let doublings = sampled.stops.trailing_zeros().min(MAX_DOUBLINGS);
         let state = self.code.domain_state(thread.pid);
-        let is_copied = sampled.stops >= sampled.copies_from
+        // Promises are in the heap, which changes as soon as the thread runs on.
+        let is_copied = !self.profile.follows_awaits()
+            && sampled.stops >= sampled.copies_from
             && sampled.copier.copy(&mut self.spare, registers, state);
         let (stack, factor) = if is_copied {
             (Taken::Copied(*registers, std::mem::take(&mut self.spare)), 1)
@@ -373,6 +383,6 @@ impl Sampler {
 
     /// Takes the samples so far.
     pub(crate) fn take(&mut self) -> ProfileBuilder {
-        self.flushed().take()
+        self.flushed().take(|tid| Thread::first(tid).file("").exists())
     }
 }

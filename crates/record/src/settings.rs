@@ -38,4 +38,6 @@ pub struct Settings {
     pub frequency: u32,
     /// When to stop, if the target runs that long.
     pub duration: Option<Duration>,
+    /// Whether to follow the promises that wait for Lwt's running callback.
+    pub follows_awaits: bool,
 }

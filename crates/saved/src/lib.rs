@@ -12,10 +12,12 @@ mod read;
 #[cfg(test)]
 mod round_trip;
 mod run;
+mod server;
 mod timeline;
 mod write;
 
 pub use error::Error;
 pub use file::recognise;
 pub use read::read;
+pub use server::write_for_server;
 pub use write::write;

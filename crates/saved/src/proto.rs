@@ -34,6 +34,8 @@ pub(crate) mod label {
     pub(crate) const TID: &str = "tid";
     pub(crate) const DOMAIN: &str = "domain";
     pub(crate) const HELPER: &str = "runtime_thread";
+    /// It is only for readers that drop the two numbers below.
+    pub(crate) const EVIDENCE: &str = "evidence";
     pub(crate) const ESTIMATED_FROM: &str = "estimated_from";
     pub(crate) const ESTIMATED_TO: &str = "estimated_to";
 }

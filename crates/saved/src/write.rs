@@ -102,6 +102,19 @@ impl Rows {
 
 /// Writes the profile as gzipped pprof.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    gzip(out, |out| encode(profile, out))
+}
+
+pub(crate) fn gzip(
+    out: &mut dyn Write,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut gzip = flate2::write::GzEncoder::new(out, flate2::Compression::new(2));
+    write(&mut gzip)?;
+    gzip.finish().map(drop)
+}
+
+pub(crate) fn encode(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut profile = Cow::Borrowed(profile);
     if profile.stored_samples() > MAX_EXACT_SAMPLES {
         profile.to_mut().bound_times();
@@ -120,8 +133,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let rows: Vec<_> = keys.iter().zip(values.chunks(layout.types.len())).map(row).collect();
     tables.timeline = timelines;
     tables.string_table = strings.0.into_iter().map(String::into_bytes).collect();
-    let mut gzip = flate2::write::GzEncoder::new(out, flate2::Compression::new(2));
-    gzip.write_all(&tables.encode_to_vec())?;
+    out.write_all(&tables.encode_to_vec())?;
     let encode = |chunk: &[(NodeId, proto::Sample)]| {
         let mut bytes = Vec::new();
         for (stack, row) in chunk {
@@ -134,10 +146,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let chunk = (CHUNK_FRAMES / deepest.max(1)).clamp(1, CHUNK);
     for batch in rows.chunks(8 * chunk) {
         for bytes in batch.par_chunks(chunk).map(encode).collect::<Vec<Vec<u8>>>() {
-            gzip.write_all(&bytes)?;
+            out.write_all(&bytes)?;
         }
     }
-    gzip.finish().map(drop)
+    Ok(())
 }
 
 fn labels(thread: &Thread, estimated: Estimated, strings: &mut Strings) -> Vec<Label> {
@@ -152,6 +164,7 @@ fn labels(thread: &Thread, estimated: Estimated, strings: &mut Strings) -> Vec<L
     let texts = [
         (label::COMMAND, Some(thread.command.clone())),
         (label::DOMAIN, thread.domain.map(|domain| domain.to_string())),
+        (label::EVIDENCE, is_estimated.then(|| "estimated".into())),
         (label::HELPER, thread.helper.map(|helper| helper.name().into())),
     ];
     let mut labels = Vec::new();

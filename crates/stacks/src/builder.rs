@@ -7,6 +7,7 @@ use binary::Image;
 use events::{Detail, Event, Registers, Sample, Source, Summary};
 use profile::{Estimated, Marker, Memory, Run};
 
+use crate::awaits::Awaits;
 use crate::estimate::collect::{Collected, Collector, Tag};
 use crate::naming::allocation::{allocating_site, with_tail_callers};
 use crate::naming::named::Named;
@@ -86,12 +87,14 @@ pub struct ProfileBuilder {
     options: Options,
     replay: Replay,
     unwinder: unwind::Unwinder,
+    awaits: Option<Awaits>,
     sink: Sink,
 }
 
 /// A stack that has been unwound, and can be charged with any number of samples.
 pub struct Unwound {
     trace: Trace,
+    depth: usize,
     registers: Option<unwind::Registers>,
     space: Arc<AddressSpace>,
 }
@@ -105,14 +108,15 @@ impl Unwound {
         self.trace.frames = with_tail_callers(&self.trace.frames, &*self.space);
     }
 
-    /// The number of its frames.
+    /// The number of frames that were unwound.
     pub fn depth(&self) -> usize {
-        self.trace.frames.len()
+        self.depth
     }
 
     /// Whether it has all its frames, and each is in code that was mapped.
     pub fn is_whole(&self) -> bool {
-        let is_known = |frame: &Frame| !matches!(frame.site, Site::Unmapped | Site::Marker(_));
+        let is_known =
+            |frame: &Frame| !matches!(frame.site, Site::Unmapped | Site::Marker(Marker::Gap));
         self.trace.end == End::Whole && self.trace.frames.iter().all(is_known)
     }
 }
@@ -123,6 +127,7 @@ impl Default for ProfileBuilder {
         ProfileBuilder {
             replay: Replay::new(&options),
             unwinder: unwind::Unwinder::new(&options),
+            awaits: None,
             sink: Sink::new(Collector::bounded(&options)),
             options,
         }
@@ -130,6 +135,16 @@ impl Default for ProfileBuilder {
 }
 
 impl ProfileBuilder {
+    /// From now on, [`unwind`](Self::unwind) reads the heap too, for what waits for Lwt's running callback.
+    pub fn follow_awaits(&mut self) {
+        self.awaits = Some(Awaits::default());
+    }
+
+    /// Whether that is so.
+    pub fn follows_awaits(&self) -> bool {
+        self.awaits.is_some()
+    }
+
     /// Takes any event but a sample, which goes through [`unwind`](Self::unwind) and [`add`](Self::add).
     pub fn apply(&mut self, event: Event<'_>) {
         if let Event::ExecOrExit { pid } = event {
@@ -165,12 +180,16 @@ impl ProfileBuilder {
         let registers = unwind::Registers::from_perf(registers);
         self.unwinder.max_frames = max_depth;
         match registers {
-            Some(registers) => self.unwinder.unwind(&space, registers, memory, &mut trace),
+            Some(registers) => self.unwinder.unwind(&space, registers, &memory, &mut trace),
             None => trace.push(Site::Unmapped),
+        }
+        let depth = trace.frames.len();
+        if let Some(awaits) = &mut self.awaits {
+            awaits.apply(&mut trace.frames, &space, &memory);
         }
         // Stack addresses only serve estimates, and would keep equal stacks apart.
         trace.frames.iter_mut().for_each(|frame| frame.address = 0);
-        Unwound { trace, registers, space }
+        Unwound { trace, depth, registers, space }
     }
 
     /// Adds a sample that has this stack in user space.
@@ -194,12 +213,13 @@ impl ProfileBuilder {
         self.sink.collector.push(Collected { tag, ..*sample });
     }
 
-    /// Takes the samples so far, as a builder that is only good for finishing.
-    pub fn take(&mut self) -> ProfileBuilder {
+    /// Takes the samples so far, as a builder that is only good for finishing. What is known of
+    /// the threads that have ended goes with it.
+    pub fn take(&mut self, is_running: impl Fn(u32) -> bool) -> ProfileBuilder {
         let mut taken = ProfileBuilder::default();
         std::mem::swap(&mut taken.sink.collector, &mut self.sink.collector);
         taken.replay.modules = self.replay.modules.clone();
-        taken.replay.processes = self.replay.processes.take_threads();
+        taken.replay.processes = self.replay.processes.take_threads(is_running);
         taken
     }
 

@@ -3,6 +3,7 @@
 //!
 //! Internal to `ocaml-callgraph`; this API may change in any release.
 
+mod awaits;
 mod builder;
 mod estimate;
 mod loaded;

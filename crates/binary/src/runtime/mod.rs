@@ -6,6 +6,7 @@ pub(crate) mod fibers;
 pub(crate) mod find;
 pub mod heap;
 pub(crate) mod landmarks;
+pub mod lwt;
 pub mod names;
 pub(crate) mod release;
 pub(crate) mod threads;

@@ -67,6 +67,11 @@ pub fn is_apply(name: &str) -> bool {
     name.starts_with("caml_apply")
 }
 
+/// Whether it is a helper that takes the arguments of a function one by one.
+pub fn is_curry(name: &str) -> bool {
+    name.starts_with("caml_curry")
+}
+
 /// Whether it is a helper that the compiler generates for calls, such as `caml_curry3`.
 fn is_call_helper(name: &[u8]) -> bool {
     let has_arity = |rest: &[u8]| rest.first().is_some_and(u8::is_ascii_digit);

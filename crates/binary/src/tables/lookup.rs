@@ -58,7 +58,7 @@ impl Image {
 
     /// Where the values are that are live at a call. An even number is an offset from the stack
     /// pointer, and an odd one is twice a register's number, plus one.
-    pub(crate) fn live_slots(&self, descriptor: Descriptor) -> impl Iterator<Item = u16> {
+    pub fn live_slots(&self, descriptor: Descriptor) -> impl Iterator<Item = u16> {
         descriptor.live_slots(&self.elf)
     }
 

@@ -16,7 +16,12 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) fn run(arguments: &Dump) -> Result<ExitCode> {
     let destination = Destination::prepare(arguments.output.as_deref(), &[])?;
-    let settings = Settings { measure: Measure::Threads, frequency: 1, duration: Some(PATIENCE) };
+    let settings = Settings {
+        measure: Measure::Threads,
+        frequency: 1,
+        duration: Some(PATIENCE),
+        follows_awaits: false,
+    };
     let mut loaded = match record::record(&Target::Process(arguments.pid), settings, |_| ())? {
         Outcome::Recorded(recording) => recording.result?,
         Outcome::ChildEnded(status) => return Ok(record::exit_like(status)),

@@ -1,6 +1,8 @@
 //! The commands that work on a running process.
 
 mod dump;
+mod every;
+mod push;
 mod record;
 mod snapshot;
 mod terminal;

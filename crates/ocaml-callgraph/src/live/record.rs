@@ -4,14 +4,16 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use output::text::percent;
 use profile::Profile;
-use record::{Measure, Outcome, Settings};
+use record::{InProgress, Measure, Outcome, Settings};
 use stacks::Loaded;
 
-use crate::arguments::Record;
+use super::every::Intervals;
+use crate::arguments::{Record, SAVED_PROFILE};
 use crate::messages::Messages;
 use crate::outputs::Outputs;
 use crate::{closing_line, commands, load};
@@ -20,11 +22,24 @@ use crate::{closing_line, commands, load};
 const BUILD_TOOLS: [&str; 11] =
     ["dune", "ocaml", "menhir", "ppx", "cppo", "gcc", "cc1", "collect2", "clang", "ld.", "x86_64-"];
 
+/// Where the samples go.
+enum Sink<'a> {
+    Files(Outputs<'a>),
+    Intervals(Box<Intervals<'a>>, Duration),
+}
+
 pub(super) fn run(arguments: &Record) -> Result<ExitCode> {
     let target = super::target(arguments.pid, &arguments.command);
     let messages = Messages::new(arguments.quiet);
     let program: Vec<PathBuf> = arguments.command.iter().take(1).map(PathBuf::from).collect();
-    let outputs = Outputs::prepare(&arguments.output, &program, !program.is_empty())?;
+    let default = [PathBuf::from(SAVED_PROFILE)];
+    let files = if arguments.output.is_empty() { &default } else { &arguments.output[..] };
+    let mut sink = match arguments.continuous.every {
+        Some(interval) => {
+            Sink::Intervals(Box::new(Intervals::new(arguments, &messages)?), interval)
+        }
+        None => Sink::Files(Outputs::prepare(files, &program, !program.is_empty())?),
+    };
     let measure = match (arguments.alloc, arguments.faults) {
         (true, _) => Measure::Allocation,
         (_, true) => Measure::Faults,
@@ -32,14 +47,29 @@ pub(super) fn run(arguments: &Record) -> Result<ExitCode> {
         _ if arguments.wall => Measure::Wall,
         _ => Measure::Time,
     };
-    let settings =
-        Settings { measure, frequency: arguments.frequency, duration: arguments.duration };
-    let recording = match record::record(&target, settings, |_| ())? {
+    let settings = Settings {
+        measure,
+        frequency: arguments.frequency,
+        duration: arguments.duration,
+        follows_awaits: arguments.awaits,
+    };
+    let meanwhile = |recording: &InProgress| {
+        if let Sink::Intervals(intervals, interval) = &mut sink {
+            intervals.follow(recording, *interval);
+        }
+    };
+    let recording = match record::record(&target, settings, meanwhile)? {
         Outcome::Recorded(recording) => recording,
         Outcome::ChildEnded(status) => return Ok(record::exit_like(status)),
     };
-    let saved = match recording.result {
-        Ok(loaded) => save(loaded, outputs, arguments, &messages),
+    let result = match sink {
+        Sink::Files(outputs) => {
+            recording.result.map(|loaded| save(loaded, outputs, arguments, &messages))
+        }
+        Sink::Intervals(intervals, _) => intervals.finish(recording.result).map(Ok),
+    };
+    let saved = match result {
+        Ok(saved) => saved,
         // A command that ends at once keeps its own status.
         Err(error) if recording.command.is_some() => {
             messages.warn(&error.to_string());
@@ -109,6 +139,7 @@ fn save(
         messages.warn_of_missing_lines(profile);
     }
     notes.extend(closing_line::coverage(profile));
+    notes.extend(closing_line::awaits(profile, arguments.awaits));
     notes.iter().for_each(|note| messages.note(note));
     messages.note(&closing_line::shares(profile));
     result

@@ -9,12 +9,12 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use output::top::{Recent, View};
 use profile::{Event, Filter, Measure, Profile, Run};
-use project::Project;
 use record::{InProgress, Outcome, Settings, Target};
 use stacks::Loaded;
 
 use super::terminal::Terminal;
 use crate::arguments::Top;
+use crate::load::KnownProject;
 use crate::messages::Messages;
 use crate::{commands, load};
 
@@ -28,8 +28,12 @@ const DEFAULT_HEIGHT: usize = 24;
 
 pub(super) fn run(arguments: &Top) -> Result<ExitCode> {
     let (terminal, messages) = (Terminal::open()?, Messages::new(false));
-    let settings =
-        Settings { measure: record::Measure::Wall, frequency: arguments.frequency, duration: None };
+    let settings = Settings {
+        measure: record::Measure::Wall,
+        frequency: arguments.frequency,
+        duration: None,
+        follows_awaits: false,
+    };
     let (mut history, mut shown) = (History::default(), Ok(()));
     let outcome = record::record(&Target::Process(arguments.pid), settings, |recording| {
         shown = show(recording, &terminal, &mut history, arguments);
@@ -100,8 +104,7 @@ fn show(
 struct History {
     /// One profile a second, the oldest first.
     seconds: VecDeque<Profile>,
-    /// What is known of the libraries, and how many binaries there were when we looked.
-    project: Option<(Project, usize)>,
+    project: KnownProject,
     warnings: IndexSet<String>,
 }
 
@@ -109,13 +112,9 @@ impl History {
     fn add(&mut self, loaded: Option<Loaded>, arguments: &Top) {
         let Some(mut loaded) = loaded else { return };
         self.warnings.extend(load::warnings(&loaded).map(String::from));
-        let Loaded { profile, binaries, .. } = &mut loaded;
-        self.project.take_if(|(_, known)| *known != binaries.len());
-        let (project, _) =
-            self.project.get_or_insert_with(|| (Project::new(profile, binaries), binaries.len()));
-        project.assign_libraries(profile);
+        self.project.add_libraries(&mut loaded, false);
         // A pattern may well match nothing in one second.
-        let _ = arguments.own.apply(profile, false, &Messages::new(true));
+        let _ = arguments.own.apply(&mut loaded.profile, false, &Messages::new(true));
         self.seconds.push_back(loaded.profile);
         self.seconds.drain(..self.seconds.len().saturating_sub(arguments.window.into()));
     }

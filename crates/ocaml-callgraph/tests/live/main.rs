@@ -3,8 +3,10 @@
 
 mod advice;
 mod arm64;
+mod awaits;
 mod binaries;
 mod consumers;
+mod continuous;
 mod control;
 mod dialects;
 mod diff;
@@ -23,6 +25,7 @@ mod names;
 mod overwritten;
 mod own_code;
 mod processes;
+mod pyroscope;
 mod record;
 mod run;
 mod sandboxes;

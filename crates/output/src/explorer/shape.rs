@@ -5,10 +5,10 @@ use profile::{Category, Filter, NodeId, Profile, Shares, Tree};
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
-/// The switches. The page knows the same bits.
-pub(super) const ONLY_OWN: usize = 1;
-pub(super) const FOLDED: usize = 2;
-pub(super) const OBSERVED: usize = 4;
+/// The switches that change the tree. The page knows the same bits.
+const ONLY_OWN: usize = 1;
+const FOLDED: usize = 2;
+pub(super) const SETTINGS: usize = 4;
 
 #[derive(Default, Serialize)]
 pub(super) struct Shape {
@@ -20,6 +20,7 @@ pub(super) struct Shape {
     ascents: Vec<u32>,
     callees: Vec<u32>,
     new_callees: Vec<u32>,
+    /// Those of each measure, and then for each again, those that have estimates, without these.
     measures: Vec<Stacks>,
 }
 
@@ -43,11 +44,8 @@ struct Stacks {
 impl Shape {
     /// `stacks` has one sample of weight 1 for each distinct stack. There is no shape with only the
     /// user's code if none of that was sampled.
-    pub(super) fn new(stacks: &Profile, switches: usize, categories: &[Category]) -> Option<Shape> {
+    pub(super) fn new(stacks: &Profile, switches: usize) -> Option<Shape> {
         let mut profile = stacks.clone();
-        if switches & OBSERVED != 0 {
-            profile.remove_estimates();
-        }
         let (only_own, fold_recursion) = (switches & ONLY_OWN != 0, switches & FOLDED != 0);
         profile.filter(&Filter { only_own, fold_recursion, ..Filter::default() }, |_| ()).ok()?;
 
@@ -66,7 +64,7 @@ impl Shape {
         for measure in 0..profile.measures().len() {
             profile.show(measure);
             let place = |node: NodeId| places[nodes[node.index()].index()];
-            shape.measures.push(Stacks::new(&profile, place, &numbers, categories));
+            shape.measures.push(Stacks::new(&profile, place, &numbers));
         }
         Some(shape)
     }
@@ -94,17 +92,13 @@ impl Shape {
 }
 
 impl Stacks {
-    fn new(
-        profile: &Profile,
-        place: impl Fn(NodeId) -> u32,
-        frames: &[u32],
-        categories: &[Category],
-    ) -> Stacks {
+    fn new(profile: &Profile, place: impl Fn(NodeId) -> u32, frames: &[u32]) -> Stacks {
         let (mut stacks, of_nodes) = (Stacks::default(), profile.categories());
         for (sample, shares) in profile.samples().iter().zip(profile.shares_of_samples()) {
             let Shares { observed, fiber, estimated, missing_frames, unknown, .. } = shares;
             let evidence = [observed, fiber, estimated, missing_frames, unknown];
-            let category = categories.iter().position(|&it| it == of_nodes[sample.stack.index()]);
+            let category =
+                Category::ALL.iter().position(|&it| it == of_nodes[sample.stack.index()]);
             stacks.node.push(place(sample.stack));
             stacks.skips_marker.push((profile.running(sample.stack) != sample.stack).into());
             stacks.estimated_from.push(sample.estimated.start);

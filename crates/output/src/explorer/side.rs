@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
-use super::shape::{OBSERVED, Shape};
+use super::shape::{SETTINGS, Shape};
 use super::tables::{self, Table};
 use super::{ReadSource, SourceText, block};
 use crate::flamegraph::{category_colour, paints};
@@ -66,6 +66,7 @@ struct Samples {
     unit: &'static str,
     is_snapshot: bool,
     lifetime: Option<String>,
+    with_estimates: Vec<usize>,
     stack: Vec<usize>,
     /// Each time less the one before. Times count from the first sample, and -1 is unknown.
     steps: Vec<i64>,
@@ -92,14 +93,11 @@ impl Side {
         let mut stacks = profile.clone();
         let (tracks, measures) = list_samples(&mut stacks);
 
-        let mut samples = profile.measures().iter().flat_map(|measure| &measure.samples);
-        let has_estimates = samples.any(|sample| !sample.estimated.is_empty());
-        let encode = |switches| {
-            Shape::new(&stacks, switches, &Category::ALL).as_ref().map(block).transpose()
-        };
-        let settings = if has_estimates { 2 * OBSERVED } else { OBSERVED };
+        let has_estimates = measures.iter().any(|measure| !measure.with_estimates.is_empty());
+        add_observed(&mut stacks);
+        let encode = |switches| Shape::new(&stacks, switches).as_ref().map(block).transpose();
         let encoded: Vec<_> =
-            (0..settings).into_par_iter().map(encode).collect::<io::Result<_>>()?;
+            (0..SETTINGS).into_par_iter().map(encode).collect::<io::Result<_>>()?;
         let mut add = |block: String| {
             blocks.iter().position(|it| *it == block).unwrap_or_else(|| {
                 blocks.push(block);
@@ -241,6 +239,8 @@ fn list_samples(profile: &mut Profile) -> (Vec<(String, Option<u32>)>, Vec<Sampl
             let key = thread.tid.ok_or(sample.thread);
             listed.track.push(tracks.insert_full(key, sample.thread).0);
         }
+        let estimated = stacks.keys().enumerate().filter(|(_, (_, range))| !range.is_empty());
+        listed.with_estimates = estimated.map(|(stack, _)| stack).collect();
         measures.push((listed, Vec::from_iter(stacks.into_values())));
     }
     // The measures are in reverse by now, and a second round of showing them restores their order.
@@ -251,6 +251,19 @@ fn list_samples(profile: &mut Profile) -> (Vec<(String, Option<u32>)>, Vec<Sampl
     }
     let track = |id| (printable(&thread_name(profile.thread(id))).into(), profile.thread(id).tid);
     (tracks.into_values().map(track).collect(), measures)
+}
+
+/// Adds a measure for each, with its stacks that have estimates as they are without them.
+fn add_observed(stacks: &mut Profile) {
+    let mut observed = stacks.clone();
+    observed.remove_estimates();
+    for (whole, mut cut) in stacks.measures().to_vec().into_iter().zip(observed.measures().to_vec())
+    {
+        let mut before = whole.samples.iter();
+        cut.samples.retain(|_| before.next().is_some_and(|it| !it.estimated.is_empty()));
+        stacks.add_measure(cut);
+    }
+    stacks.tree = observed.tree;
 }
 
 fn live_bytes(profile: &Profile) -> Option<Vec<(u64, u64)>> {

@@ -36,6 +36,7 @@ pub(super) enum Hue {
     Own(usize, String),
     /// Somebody else's, with its place in [`THIRD_PARTY`].
     ThirdParty(usize, String),
+    Awaiting,
     Standard,
     Gc,
     Native,
@@ -58,6 +59,7 @@ pub(super) enum Hue {
 pub(super) fn hues(profile: &Profile) -> Vec<Hue> {
     let (categories, libraries) = rayon::join(|| profile.usual_categories(), || libraries(profile));
     let hue = |(function, category): (&Function, Category)| match function.language {
+        _ if function.is_awaiting() => Hue::Awaiting,
         _ if is_in_library(function) => {
             libraries[&(function.is_own(), function.library_name())].clone()
         }
@@ -81,7 +83,8 @@ pub(crate) fn paints(profile: &Profile) -> Vec<(String, String)> {
 /// A category's colour in CSS. Waits are paler than work.
 pub(crate) fn category_colour(category: Category) -> String {
     let [r, g, b] = match category {
-        Category::Ocaml | Category::Stubs => OWN[0],
+        Category::Ocaml => OWN[0],
+        Category::Stubs => [252, 186, 124],
         Category::MinorGc | Category::Memory(Memory::MinorHeap) => [132, 214, 110],
         Category::MajorGc | Category::Memory(Memory::MajorHeap) => [30, 140, 90],
         Category::WriteBarrier => [176, 176, 50],
@@ -142,6 +145,7 @@ impl Hue {
                 (OWN[*place], if name.is_empty() { "your code" } else { name })
             }
             Hue::ThirdParty(place, name) => (THIRD_PARTY[*place], name),
+            Hue::Awaiting => ([190, 232, 70], "awaits, not calls"),
             Hue::Standard => ([236, 222, 150], "stdlib"),
             Hue::Gc => ([96, 196, 132], "GC"),
             Hue::Native => ([108, 170, 232], "C"),

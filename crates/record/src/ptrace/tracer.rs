@@ -74,10 +74,11 @@ impl Traced {
 impl<'a> Tracer<'a> {
     pub(crate) fn new(
         meter: Box<dyn Meter>,
+        sampler: Sampler,
         signals: &'a Signals,
         supervisor: Supervisor,
     ) -> Tracer<'a> {
-        let (sampler, threads, detached, to_detach, unsampled, processor_time, root, warnings) =
+        let (threads, detached, to_detach, unsampled, processor_time, root, warnings) =
             Default::default();
         Tracer {
             spin_wait: meter.stops_in_bursts().then(SpinWait::new),

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use binary::{Image, SourceFrame, SourceFunction};
-use profile::{Frame, FrameId, Function, FunctionId, Language, Profile};
+use profile::{AWAITS_SUFFIX, Frame, FrameId, Function, FunctionId, Language, Profile};
 use rustc_hash::FxHashMap;
 
 use crate::estimate::forest::SiteId;
@@ -87,6 +87,7 @@ impl Named {
             Site::Instruction(module, _)
             | Site::Return(module, _)
             | Site::Block(module, ..)
+            | Site::Awaiting(module, _)
             | Site::Opaque(module) => {
                 let binary = || sources.modules.get(module).name();
                 if let Some((_, image, code)) = sources.modules.function_at(site) {
@@ -100,6 +101,11 @@ impl Named {
                             .raw_name(code)
                             .filter(|name| !name.is_empty())
                             .unwrap_or_else(by_address);
+                    }
+                    if matches!(site, Site::Awaiting(..)) {
+                        let awaiting = Arc::make_mut(own);
+                        awaiting.name += AWAITS_SUFFIX;
+                        awaiting.rank = None;
                     }
                     return Named::Code { module, frames, blocks };
                 }

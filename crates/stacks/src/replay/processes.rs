@@ -77,9 +77,11 @@ impl Processes {
     }
 
     /// Takes the threads that have samples so far. Later samples get new indices.
-    pub(crate) fn take_threads(&mut self) -> Processes {
+    pub(crate) fn take_threads(&mut self, is_running: impl Fn(u32) -> bool) -> Processes {
         self.current.clear();
         let (threads, domains) = (std::mem::take(&mut self.threads), self.domains.clone());
+        self.names.retain(|&tid, _| is_running(tid));
+        self.domains.retain(|&tid, _| is_running(tid));
         Processes { threads, domains, ..Processes::default() }
     }
 }

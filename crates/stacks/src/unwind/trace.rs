@@ -17,6 +17,8 @@ pub(crate) enum Site {
     Return(ModuleId, u64),
     /// One of the blocks of the allocation that has this return address.
     Block(ModuleId, u64, u8),
+    /// The start of a continuation that waits for a promise.
+    Awaiting(ModuleId, u64),
     /// Somewhere in a binary that we do not have.
     Opaque(ModuleId),
     /// A frame of a text that we know only by what was printed, as an index into its frames.
@@ -35,6 +37,7 @@ impl Site {
             Site::Instruction(_, address)
             | Site::Return(_, address)
             | Site::Block(_, address, _)
+            | Site::Awaiting(_, address)
             | Site::Kernel(address) => address,
             _ => 0,
         }
@@ -44,7 +47,9 @@ impl Site {
     /// lies beyond a function that ends with a call.
     pub(crate) fn code(self) -> Option<(ModuleId, u64)> {
         match self {
-            Site::Instruction(module, address) => Some((module, address)),
+            Site::Instruction(module, address) | Site::Awaiting(module, address) => {
+                Some((module, address))
+            }
             Site::Return(module, address) | Site::Block(module, address, _) => {
                 Some((module, address.wrapping_sub(1)))
             }

@@ -41,19 +41,31 @@ export class Selection {
     }
   }
 
-  /** @type {Float64Array | null} */
-  #subtrees = null;
+  /** @type {Map<string, any>} */
+  #remembered = new Map();
+
+  /**
+   * Works something out once for these samples.
+   * @template T
+   * @param {string} name
+   * @param {() => T} work
+   * @returns {T}
+   */
+  remember(name, work) {
+    if (!this.#remembered.has(name)) this.#remembered.set(name, work());
+    return this.#remembered.get(name);
+  }
 
   /** The weight of each node's subtree. */
   get subtrees() {
-    return (this.#subtrees ??= this.sumSubtrees((sums, stack, weight) => (sums[this.stacks.node[stack]] += weight)));
+    return this.remember("subtrees", () => this.sumSubtrees((sums, stack, weight) => (sums[this.stacks.node[stack]] += weight)));
   }
 
   /** @param {(sums: Float64Array, stack: number, weight: number) => void} add It puts a stack's weight on nodes. */
   sumSubtrees(add) {
-    const { parent } = this.shape;
+    const [{ parent }, weights] = [this.shape, this.weights];
     const sums = new Float64Array(parent.length);
-    this.weights.forEach((weight, stack) => weight > 0 && add(sums, stack, weight));
+    for (let stack = 0; stack < weights.length; stack++) if (weights[stack] > 0) add(sums, stack, weights[stack]);
     for (let node = parent.length - 1; node > 0; node--) sums[parent[node]] += sums[node];
     return sums;
   }
@@ -98,9 +110,11 @@ export class Selection {
     if (!this.side.has_estimates) return new Float64Array(groups);
     const [{ parent }, { node: leaves, estimated_to }] = [this.shape, this.stacks];
     const hasEstimate = (/** @type {number} */ stack) => estimated_to[stack] !== 0;
-    const subtrees = this.sumSubtrees((sums, stack, weight) => hasEstimate(stack) && (sums[leaves[stack]] += weight));
+    const subtrees = this.remember("subtrees with estimates", () =>
+      this.sumSubtrees((sums, stack, weight) => hasEstimate(stack) && (sums[leaves[stack]] += weight)));
     const [sums, lastSeen] = [this.inclusive(groups, groupOf, subtrees), new Int32Array(groups).fill(-1)];
-    this.weights.forEach((weight, stack) => {
+    this.measure.with_estimates.forEach((stack) => {
+      const weight = this.weights[stack];
       if (weight === 0 || !hasEstimate(stack)) return;
       const [inner, outer] = this.estimatedNodes(stack);
       // The nodes of one stack have lower numbers the further out they are.

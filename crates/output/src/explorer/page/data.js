@@ -46,6 +46,7 @@
  * @property {string} unit
  * @property {boolean} is_snapshot
  * @property {string | null} lifetime If it is of blocks that died, how long they lived.
+ * @property {number[]} with_estimates The stacks that have some. This alone is not a list of samples.
  * @property {number[]} stack
  * @property {number[]} steps
  * @property {number[]} time Nanoseconds since the first sample, or -1 if unknown.
@@ -93,6 +94,26 @@ export async function readPage() {
     measure.time = measure.steps.map((step) => (time += step));
   }
   return page;
+}
+
+/**
+ * The shape with markers in the place of estimates.
+ * @param {Shape} shape
+ * @param {Side} side
+ * @returns {Shape}
+ */
+export function withoutEstimates(shape, side) {
+  const measures = side.measures.map(({ with_estimates }, index) => {
+    /** @type {Record<string, unknown[]>[]} */
+    const [whole, cut] = [shape.measures[index], shape.measures[side.measures.length + index]];
+    const lists = Object.entries(whole).map(([name, list]) => {
+      const copy = [...list];
+      with_estimates.forEach((stack, at) => (copy[stack] = cut[name][at]));
+      return [name, copy];
+    });
+    return Object.fromEntries(lists);
+  });
+  return { ...shape, measures };
 }
 
 /** @type {Map<number, Promise<Shape>>} */

@@ -114,6 +114,10 @@ export function showFlamegraph(main, root, controls) {
     /** @type {Map<string, {colour: string, area: number}>} */
     const areas = new Map();
     for (const placed of rows.slice(first, last).flat()) {
+      // Where this stays in sight, the children are too thin to draw.
+      const childrenWeight = placed.box.children().reduce((sum, child) => sum + child.weight, 0);
+      context.fillStyle = "#88888830";
+      context.fillRect(placed.left, (placed.row + 1) * ROW - top, (placed.width * childrenWeight) / placed.box.weight, ROW - 1);
       const { name, colour, legend: entry } = placed.box;
       drawBox(context, placed, placed.row * ROW - top, placed.row > 0 && isFound(name));
       if (entry) areas.set(entry, { colour, area: placed.width + (areas.get(entry)?.area ?? 0) });

@@ -35,7 +35,8 @@ function neighbours(selection, id, title, inclusive) {
 /** @param {Selection} selection */
 export function functionsView(selection) {
   const { side, shape, total } = selection;
-  const { rows, columnsFor, costs } = costColumns(selection, side.functions.length, shape.frames.map(([id]) => id));
+  const { rows, columnsFor, costs } = selection.remember("functions", () =>
+    costColumns(selection, side.functions.length, shape.frames.map(([id]) => id)));
   const isFound = searchTest();
   const found = rows.filter((row) => isFound(side.functions[row].name));
   const asked = numericChoice("function");

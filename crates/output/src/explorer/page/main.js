@@ -2,7 +2,7 @@
 
 import { calleeBoxes, callerBoxes, plainBoxes } from "./boxes.js";
 import { Selection } from "./costs.js";
-import { readPage, readShape } from "./data.js";
+import { readPage, readShape, withoutEstimates } from "./data.js";
 import { element, nothing } from "./dom.js";
 import { showFlamegraph } from "./flamegraph.js";
 import { amount, count, percent } from "./format.js";
@@ -12,10 +12,11 @@ import { sourceView } from "./source.js";
 import { showTimeline } from "./timeline.js";
 import { address, choice, choose, numericChoice, searchTest } from "./view.js";
 
+/** @import { Limits } from "./costs.js" */
 /** @import { Choice } from "./view.js" */
 /** @import { Side } from "./data.js" */
 
-/** @type {[name: Choice, label: string][]} In the order of their bits in `shape.rs`. */
+/** @type {[name: Choice, label: string][]} */
 const SWITCHES = [["own", "Only my code"], ["fold", "Fold recursion"], ["observed", "Observed only"]];
 
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -52,18 +53,30 @@ function secondsInput(name) {
   return input;
 }
 
+/** @type {{key: string, selection: Selection}[]} The last few, which most changes of the view leave as they are. */
+let recentSelections = [];
+
 /**
- * The samples that the address chooses, or why there are none.
+ * The samples within the limits under the switches that the address chooses, or why there are none.
  * @param {Side} side
+ * @param {Limits} limits
  */
-async function select(side) {
-  const bits = SWITCHES.reduce((all, [name], bit) => all | (Number(choice(name) === "1") << bit), 0);
-  const block = side.shapes[bits % side.shapes.length];
+async function select(side, limits) {
+  const [own, fold, observed] = SWITCHES.map(([name]) => Number(choice(name) === "1"));
+  const block = side.shapes[own + 2 * fold];
   if (block === null) return "None of your own code was sampled. `--own REGEX` says which code is yours.";
-  const [from, to] = [numericChoice("from"), numericChoice("to")].map((it) => (it === null ? null : Math.round(it * 1e9)));
-  const limits = { from: from ?? (to === null ? -Infinity : 0), to: to ?? Infinity, thread: numericChoice("thread") };
   const measure = Math.max(0, side.measures.findIndex(({ name }) => name === choice("measure")));
-  return new Selection(side, await readShape(block), measure, limits);
+  const [shape, key] = [await readShape(block), [side.name, block, observed, measure, ...Object.values(limits)].join()];
+  const selection = recentSelections.find((it) => it.key === key)?.selection
+    ?? new Selection(side, observed ? withoutEstimates(shape, side) : shape, measure, limits);
+  recentSelections = [{ key, selection }, ...recentSelections.filter((it) => it.key !== key).slice(0, 3)];
+  return selection;
+}
+
+/** @returns {Limits} */
+function chosenLimits() {
+  const [from, to] = [numericChoice("from"), numericChoice("to")].map((it) => (it === null ? null : Math.round(it * 1e9)));
+  return { from: from ?? (to === null ? -Infinity : 0), to: to ?? Infinity, thread: numericChoice("thread") };
 }
 
 /**
@@ -101,13 +114,14 @@ function showProfileFlamegraph(main, selection) {
     return element("b", { id: "matched", "data-value": weight }, `Matched: ${percent(weight, total)}`);
   };
   const controls = [checkbox("inverted", "Inverted: callers below", { isOn: isInverted }), choice("search") && matched()];
-  showFlamegraph(main, isInverted ? callerBoxes(selection) : calleeBoxes(selection), controls);
+  showFlamegraph(main, selection.remember(`boxes, ${isInverted}`, () => (isInverted ? callerBoxes : calleeBoxes)(selection)), controls);
 }
 
 async function render() {
   const hash = location.hash;
   const side = page.sides.find(({ name }) => name === choice("side")) ?? (page.comparison ? null : page.sides[0]);
-  const selection = side && (await select(side));
+  const whole = side && (await select(side, { from: -Infinity, to: Infinity, thread: null }));
+  const selection = side && (await select(side, chosenLimits()));
   if (hash !== location.hash) return;
   const [main, timeline, focused] = [byId("main"), byId("timeline"), document.activeElement];
   const scrolled = [...main.querySelectorAll(".scroll[id]")].map(({ id, scrollTop }) => ({ id, scrollTop }));
@@ -125,7 +139,7 @@ async function render() {
   if (typeof selection === "string") {
     main.append(nothing(selection));
   } else if (selection) {
-    showTimeline(timeline, selection);
+    if (whole instanceof Selection) showTimeline(timeline, whole, selection.limits);
     if (selection.total === 0) main.append(nothing("No sample of this measure is in this span and thread. Choose another, or show the whole run."));
     else if (tab === "Flamegraph") showProfileFlamegraph(main, selection);
     else main.append((tab === "Functions" ? functionsView : tab === "Source" ? sourceView : overview)(selection));

@@ -53,10 +53,11 @@ function annotated(side, id, groups, costs) {
     { heading: "code", cell: (line) => ({ text: codeOf(line), kind: groups.has(line) ? "code" : "code faint" }) },
     { heading: "allocates", cell: (line) => ({ text: blocks[line] ?? "", kind: "faint" }) },
   ];
-  // A long line of code must not push the sizes out of sight.
-  const [codeColumn, sizes] = columns.splice(-2);
-  columns.splice(-1, 0, ...(rows.some((line) => blocks[line]) ? [sizes] : []));
-  const listing = table(`${name}  ${place}`, [...columns, codeColumn], rows);
+  // The code stands before the less used columns, which may not fit in the window.
+  const textColumns = columns.splice(-3, 2);
+  if (!rows.some((line) => blocks[line])) columns.pop();
+  columns.splice(costs.findIndex(({ heading }) => heading === "inclusive") + 1, 0, ...textColumns);
+  const listing = table(`${name}  ${place}`, columns, rows);
   listing.querySelector("table")?.setAttribute("aria-label", "Source");
   return [
     source === null && element("p", { class: "note" }, `Its source is not in this page, since ${why_no_source}.`),
@@ -68,8 +69,8 @@ function annotated(side, id, groups, costs) {
 /** @param {Selection} selection */
 export function sourceView(selection) {
   const { side, shape } = selection;
-  const { lines, groupOfFrame } = groupByLine(shape.frames);
-  const { rows, columnsFor, costs } = costColumns(selection, lines.length, groupOfFrame);
+  const { lines, groupOfFrame } = selection.remember("lines", () => groupByLine(shape.frames));
+  const { rows, columnsFor, costs } = selection.remember("costs of lines", () => costColumns(selection, lines.length, groupOfFrame));
   const isFound = searchTest();
   const matches = side.functions.map(({ name, file }) => isFound(name) || isFound(file));
   const placed = rows.filter((row) => lines[row].line > 0 && matches[lines[row].id]);
@@ -86,7 +87,8 @@ export function sourceView(selection) {
   const name = functionColumn(selection, "source", (row) => lines[row].id);
   const position = (/** @type {number} */ row) => `${side.functions[lines[row].id].file}:${lines[row].line}`;
   const line = { heading: "line", cell: (/** @type {number} */ row) => ({ ...name.cell(row), text: position(row) }) };
-  const brief = columnsFor(placed.slice(0, 50)).filter(({ heading }) => !["±", "young", "alive", "lifetime"].includes(heading));
+  const leftOut = ["estimated", "±", "young", "alive", "lifetime", selection.measure.is_snapshot ? "exclusive" : "inclusive"];
+  const brief = columnsFor(placed.slice(0, 50)).filter(({ heading }) => !leftOut.includes(heading));
   const columns = [...brief, line, { ...name, cell: (/** @type {number} */ row) => ({ text: name.cell(row).text, kind: "faint" }) }];
   const list = table("Costliest lines", columns, placed, { limit: 50, isSortable: true, isChosen: (row) => lines[row].id === id });
   return element(

@@ -99,16 +99,17 @@ function tallest(sums) {
 /**
  * Fills `section`, which must be on the page.
  * @param {HTMLElement} section
- * @param {Selection} selection
+ * @param {Selection} whole All samples of the measure.
+ * @param {import("./costs.js").Limits} limits
  */
-export function showTimeline(section, selection) {
-  const { side, measure, limits } = selection;
+export function showTimeline(section, whole, limits) {
+  const { side, measure } = whole;
   const length = measure.time.reduce((latest, time) => Math.max(latest, time), side.live_bytes.at(-1)?.[0] ?? 0);
   if (length <= 0) {
     const why = measure.is_snapshot ? "a snapshot is of one moment" : "these samples do not span any known time";
     return section.append(element("span", { class: "faint" }, `There is no timeline, since ${why}.`));
   }
-  const { tracks, others } = chooseTracks(selection);
+  const { tracks, others } = whole.remember("tracks", () => chooseTracks(whole));
   const peak = Math.max(0, ...side.live_bytes.map(([, bytes]) => bytes));
   const style = `line-height: ${TRACK}px`;
   const names = [
@@ -125,13 +126,13 @@ export function showTimeline(section, selection) {
 
   const [width, height] = [canvas.clientWidth, AXIS + TRACK * names.length];
   const columns = Math.ceil(Math.min(width / COLUMN, Math.max(60, measure.time.length / SAMPLES_IN_A_COLUMN)));
-  const bins = binSamples(selection, tracks, columns, length);
+  const bins = whole.remember(`${columns} columns`, () => binSamples(whole, tracks, columns, length));
   const full = measure.unit === "nanoseconds" ? length / columns : Math.max(...bins.map(tallest));
   const context = clearCanvas(canvas, height);
   drawAxis(context, width, length);
   bins.forEach((sums, row) => {
     const bottom = AXIS + TRACK * (row + (peak > 0 ? 2 : 1)) - 1;
-    drawTrack(context, selection, sums, { bottom, width, full: row < tracks.length ? full : Math.max(full, tallest(sums)) });
+    drawTrack(context, whole, sums, { bottom, width, full: row < tracks.length ? full : Math.max(full, tallest(sums)) });
   });
   if (peak > 0) {
     context.fillStyle = themeColour("link");

@@ -1,0 +1,127 @@
+//! `record --every`: one profile for each interval, saved in a folder, sent to a server, or both.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use indexmap::IndexSet;
+use profile::Run;
+use record::InProgress;
+use stacks::Loaded;
+
+use super::push::Pusher;
+use crate::arguments::Record;
+use crate::destination::Destination;
+use crate::intervals;
+use crate::load::{self, KnownProject};
+use crate::messages::{Messages, say};
+
+/// We look this often for the end of the recording.
+const GLANCE: Duration = Duration::from_millis(50);
+/// Each distinct warning is given once, and only so many are remembered.
+const MAX_WARNINGS: usize = 100;
+
+pub(super) struct Intervals<'a> {
+    arguments: &'a Record,
+    folder: Option<&'a Path>,
+    pusher: Option<Pusher>,
+    project: KnownProject,
+    warnings: IndexSet<String>,
+    messages: &'a Messages,
+    count: u64,
+}
+
+impl<'a> Intervals<'a> {
+    /// Checks all that can be checked before the recording starts.
+    pub(super) fn new(arguments: &'a Record, messages: &'a Messages) -> Result<Intervals<'a>> {
+        let pusher = Pusher::new(&arguments.continuous)?;
+        let folder = match &arguments.output[..] {
+            [] if pusher.is_some() && arguments.continuous.keep.is_none() => None,
+            [folder] if folder != Path::new("-") => Some(folder.as_path()),
+            _ => bail!(
+                "--every writes its profiles into one folder; name that with -o, such as -o profiles"
+            ),
+        };
+        if let Some(folder) = folder {
+            fs::create_dir_all(folder).with_context(|| {
+                format!("cannot make the folder {}; give -o another", folder.display())
+            })?;
+            Destination::prepare(Some(&folder.join(intervals::file_name(SystemTime::now()))), &[])?;
+        }
+        let (project, warnings) = Default::default();
+        Ok(Intervals { arguments, folder, pusher, project, warnings, messages, count: 0 })
+    }
+
+    /// Takes a profile after each interval, until the recording is over.
+    pub(super) fn follow(&mut self, recording: &InProgress, interval: Duration) {
+        let mut start = Instant::now();
+        while !recording.is_over() {
+            if start.elapsed() < interval {
+                std::thread::sleep(GLANCE.min(interval.saturating_sub(start.elapsed())));
+                continue;
+            }
+            // After a long delay, such as a suspended machine's, we do not catch up with empty intervals.
+            start = if start.elapsed() > 2 * interval { Instant::now() } else { start + interval };
+            recording.take().and_then(Result::ok).into_iter().for_each(|loaded| self.add(loaded));
+        }
+    }
+
+    /// A failure costs only this profile, since the disk may have room again for the next.
+    pub(super) fn add(&mut self, mut loaded: Loaded) {
+        self.count += 1;
+        for warning in load::warnings(&loaded) {
+            if self.warnings.len() < MAX_WARNINGS && self.warnings.insert(warning.into()) {
+                self.messages.warn(warning);
+            }
+        }
+        self.project.add_libraries(&mut loaded, self.folder.is_some());
+        // A pattern may well match nothing in one interval.
+        let _ = self.arguments.own.apply(&mut loaded.profile, false, &Messages::new(true));
+        let start = Run::summary(&loaded.profile.runs).start.unwrap_or_else(SystemTime::now);
+        if let Some(folder) = self.folder {
+            let destination =
+                Destination::prepare(Some(&folder.join(intervals::file_name(start))), &[]);
+            let saved =
+                destination.and_then(|it| it.write(|out| saved::write(&loaded.profile, out)));
+            if let Err(error) = saved.and_then(|()| self.remove_oldest(folder)) {
+                say(&format!("error: {error:#}"));
+            }
+        }
+        if let Some(pusher) = &mut self.pusher {
+            pusher.send(&loaded.profile, start);
+        }
+    }
+
+    /// Only files that are named as ours count for `--keep`, or are removed.
+    fn remove_oldest(&self, folder: &Path) -> Result<()> {
+        let Some(keep) = self.arguments.continuous.keep else { return Ok(()) };
+        let paths = folder.read_dir()?.filter_map(|entry| Some(entry.ok()?.path()));
+        let mut ours: Vec<PathBuf> =
+            paths.filter(|path| intervals::start_of(path).is_some()).collect();
+        ours.sort();
+        let remove = |path: &PathBuf| {
+            fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))
+        };
+        ours.iter().rev().skip(keep.get()).try_for_each(remove)
+    }
+
+    /// Takes the last profile, or why that has no samples.
+    pub(super) fn finish(
+        mut self,
+        last: Result<Loaded, record::Error>,
+    ) -> Result<(), record::Error> {
+        match last {
+            Ok(loaded) => self.add(loaded),
+            Err(error) if self.count == 0 => return Err(error),
+            Err(_) => {}
+        }
+        if let Some(folder) = self.folder.map(Path::display) {
+            self.messages.note(&format!(
+                "the profiles are in {folder}; read them with `ocaml-callgraph report {folder}`"
+            ));
+        }
+        self.pusher.into_iter().for_each(|pusher| pusher.finish(self.messages));
+        Ok(())
+    }
+}
