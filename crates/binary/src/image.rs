@@ -164,7 +164,10 @@ impl Image {
         let is_outermost = |rule: Rule| rule.return_address == Saved::Lost;
         address == entry && self.cfi_rule(entry.wrapping_add(ENDBR_SIZE)).is_some_and(is_outermost)
             || address.wrapping_sub(entry) < LOADER_ENTRY_SIZE
-                && self.cfi().is_none_or(|cfi| cfi.function_at(address).is_none())
+                && self
+                    .cfi()
+                    .and_then(|cfi| cfi.function_at(address))
+                    .is_none_or(|it| it.start == entry)
     }
 
     /// Whether it has a full symbol table, and not only its exports.
@@ -240,7 +243,8 @@ impl Image {
 
     /// The call frame information for the instruction at `address`.
     pub fn cfi_rule(&self, address: u64) -> Option<Rule> {
-        self.cfi()?.rule_at(address).or_else(|| self.stack_arguments_rule(address))
+        let rule = self.cfi()?.rule_at(address).or_else(|| self.stack_arguments_rule(address));
+        rule.or_else(|| self.isa().plt_rule(self, address))
     }
 
     /// The frame tables; `None` if this is not native OCaml code.

@@ -53,6 +53,8 @@ pub enum OcamlFrame {
     InLink(Value),
     /// An exception has moved the stack pointer to its trap, whose handler is in one of the next two words.
     AtTrap,
+    /// The trap is gone too, and its handler is in this register.
+    AtHandler(u8),
     /// An exception or an effect has already moved the stack pointer away.
     Abandoned,
     /// The code does not say.

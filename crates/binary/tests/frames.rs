@@ -24,9 +24,10 @@ fn the_tables_agree_with_the_cfi_but_for_its_known_errors() {
                 match image.ocaml_frame(function, address) {
                     OcamlFrame::At(frame) if Some(frame) == cfi => same += 1,
                     OcamlFrame::At(_) | OcamlFrame::InLink(_) => different += 1,
-                    OcamlFrame::AtTrap | OcamlFrame::Abandoned | OcamlFrame::Unknown => {
-                        unknown += 1
-                    }
+                    OcamlFrame::AtTrap
+                    | OcamlFrame::AtHandler(_)
+                    | OcamlFrame::Abandoned
+                    | OcamlFrame::Unknown => unknown += 1,
                 }
             }
         }

@@ -29,6 +29,7 @@ type Segment = ProgramHeader64<LittleEndian>;
 
 #[derive(Default)]
 struct Notes {
+    is_arm64: bool,
     pid: u32,
     command: String,
     command_line: Vec<String>,
@@ -69,7 +70,7 @@ fn read_headers(file: &File) -> Result<(Vec<Segment>, Notes), Error> {
     let is_ours = |header: &&FileHeader64<LittleEndian>| {
         header.is_little_endian()
             && header.e_type(LittleEndian) == elf::ET_CORE
-            && header.e_machine(LittleEndian) == elf::EM_X86_64
+            && [elf::EM_X86_64, elf::EM_AARCH64].contains(&header.e_machine(LittleEndian))
     };
     let header = FileHeader64::parse(data)
         .ok()
@@ -79,7 +80,8 @@ fn read_headers(file: &File) -> Result<(Vec<Segment>, Notes), Error> {
     let segments = segments.map_err(|_| {
         Error::Core("its list of segments is damaged", header.e_phoff(LittleEndian))
     })?;
-    let mut notes = Notes::default();
+    let mut notes =
+        Notes { is_arm64: header.e_machine(LittleEndian) == elf::EM_AARCH64, ..Notes::default() };
     for segment in segments {
         let (offset, size) = segment.file_range(LittleEndian);
         if size > 0 && offset.saturating_add(size) > length {
@@ -93,7 +95,7 @@ fn read_headers(file: &File) -> Result<(Vec<Segment>, Notes), Error> {
                 .flatten();
             let mut all = all.ok_or_else(damaged)?;
             while let Some(note) = all.next().map_err(|_| damaged())? {
-                if note.name() == elf::ELF_NOTE_CORE {
+                if [elf::ELF_NOTE_CORE, elf::ELF_NOTE_LINUX].contains(&note.name()) {
                     notes.add(note.n_type(LittleEndian), note.desc()).ok_or_else(damaged)?;
                 }
             }
@@ -119,6 +121,19 @@ impl Notes {
             )
         };
         match kind {
+            // These are x0 to x30, and then the stack pointer. Nothing says whether the thread was in a call.
+            elf::NT_PRSTATUS if self.is_arm64 => {
+                let registers = words.get(14..46)?;
+                let (tid, sp, allocation_pointer) = (words[4] as u32, registers[31], registers[27]);
+                self.threads.push(Thread {
+                    tid,
+                    registers: registers.into(),
+                    sp,
+                    allocation_pointer,
+                    ..Thread::default()
+                });
+            }
+            elf::NT_ARM_TLS => self.threads.last_mut()?.thread_pointer = *words.first()?,
             elf::NT_PRSTATUS => {
                 // These are the kernel's `user_regs_struct`, whose first fifteen are the general ones.
                 let registers = words.get(14..41)?;

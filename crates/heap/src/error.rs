@@ -31,7 +31,7 @@ pub enum Error {
     Unreadable,
     /// The file is no core that we can read, and at which byte that shows.
     #[error(
-        "{0} at byte {1}; give a whole core file of an x86-64 process, as `gcore PID` writes it"
+        "{0} at byte {1}; give a whole core file of an x86-64 or arm64 process, as `gcore PID` writes it"
     )]
     Core(&'static str, u64),
     /// There are so many megabytes to be had, and we need so many.

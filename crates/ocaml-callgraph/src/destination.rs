@@ -110,14 +110,19 @@ fn is_recording(path: &Path) -> bool {
         && &magic == b"PERFILE2"
 }
 
+/// The format that the ending of a file's name stands for.
+pub(crate) fn promised_format(path: &Path) -> Option<&'static str> {
+    let name = path.to_string_lossy().to_lowercase();
+    ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|&(_, format)| format)
+}
+
 /// Warns if the file's name promises another format than the one that it gets.
 pub(crate) fn warn_of_ending(path: Option<&Path>, format: &str, messages: &Messages) {
     let name = path.map_or(String::new(), |path| path.to_string_lossy().into_owned());
     let is_kept = |promised: &str| {
         promised == format || promised == "text" && !["SVG", "pprof", "HTML"].contains(&format)
     };
-    let promised = ENDINGS.iter().find(|(ending, _)| name.to_lowercase().ends_with(ending));
-    if let Some((_, promised)) = promised.filter(|(_, promised)| !is_kept(promised)) {
+    if let Some(promised) = path.and_then(promised_format).filter(|promised| !is_kept(promised)) {
         messages.warn(&format!(
             "{name} is named like {promised}, but gets {format}; --help shows how to choose the format"
         ));

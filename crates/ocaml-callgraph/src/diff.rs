@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use binary::{BinaryFile, LinkedBinary};
 use output::diff::{Gate, Order};
 use output::explorer::Page;
-use output::text::{amount, evidence, samples};
+use output::text::{amount, duration, evidence, samples};
 use profile::compare::Comparison;
 use profile::{Event, Exit, Language, MAX_TOTAL, Measure, Profile, Unit};
 use stacks::{Loaded, Options};
@@ -19,7 +19,7 @@ use crate::commands::style;
 use crate::destination::{Destination, is_html, is_svg, warn_of_ending};
 use crate::folder::{Inputs, Listed};
 use crate::messages::Messages;
-use crate::{explorer, load};
+use crate::{explorer, intervals, load};
 
 const GATE_FAILED: u8 = 1;
 const ROWS_FOR_PEOPLE: usize = 25;
@@ -56,9 +56,16 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
         .flat_map(|(side, files)| files.into_iter().map(move |file| Run { side, file }))
         .collect();
     let (sides, binaries) = read(arguments, &runs, [old.programs, new.programs], &messages)?;
+    let has_waiters = |runs: &Vec<Profile>| {
+        runs.iter().any(|run| run.under_lwt().is_some_and(|it| it.followed > 0))
+    };
+    let waiters_warning = (has_waiters(&sides[0]) != has_waiters(&sides[1])).then(|| {
+        "only one side has the frames of --awaits, so its stacks differ for that reason alone, and no cause is named; record both sides the same way".to_owned()
+    });
     let page = wants_page(arguments).then(|| page_of(&sides, &binaries, arguments)).transpose()?;
     messages.progress.finish();
-    let outside = growth_outside_heap(&sides);
+    let outside =
+        growth_outside_heap(&sides).into_iter().chain(unlike_intervals(&runs, &sides, arguments));
     let comparison = Comparison::new(sides, arguments.normalize);
     let endings = unlike_endings(&comparison);
     let are_known = comparison.exits().iter().all(|exits| !exits.is_empty());
@@ -68,13 +75,17 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
             "{endings}, so the gate cannot judge them; mend the runs that failed, and record them again"
         );
     }
+    ensure!(
+        waiters_warning.is_none() || arguments.fail_above.is_none(),
+        "only one side was recorded with --awaits, so the gate cannot judge them; record both the same way"
+    );
     let is_for_terminal = (is_picture || arguments.output.is_none()) && io::stdout().is_terminal();
     let is_shown = is_for_terminal && arguments.format == DiffFormat::Text;
     let default_limit =
         (is_shown || arguments.format == DiffFormat::Markdown).then_some(ROWS_FOR_PEOPLE);
     let diff = output::diff::Diff {
         comparison: &comparison,
-        causes: comparison.causes(),
+        causes: if waiters_warning.is_some() { Vec::new() } else { comparison.causes() },
         order: match arguments.sort {
             DiffSort::Exclusive => Order::Exclusive,
             DiffSort::Inclusive => Order::Inclusive,
@@ -82,7 +93,12 @@ fn compare(arguments: &Diff) -> Result<ExitCode> {
         },
         limit: arguments.limit.or(default_limit).filter(|&limit| limit > 0),
         gate: arguments.fail_above.map(|limit| Gate::new(&comparison, limit)),
-        caveats: endings.into_iter().chain(outside).chain(caveats(&comparison)).collect(),
+        caveats: endings
+            .into_iter()
+            .chain(waiters_warning)
+            .chain(outside)
+            .chain(caveats(&comparison))
+            .collect(),
     };
     let has_failed = diff.gate.as_ref().is_some_and(Gate::has_failed);
     let table = if let Some(mut page) = page {
@@ -155,6 +171,21 @@ fn caveats(comparison: &Comparison) -> Vec<String> {
     let approximate =
         comparison.approximate().map(|why| format!("the figures are approximate: {why}"));
     failed.into_iter().chain(approximate).chain(waits).chain(unlike).chain(renamed).collect()
+}
+
+/// Says so if the runs are intervals of `record --every`, and their costs differ because their lengths do.
+fn unlike_intervals(runs: &[Run], sides: &Sides<Profile>, arguments: &Diff) -> Option<String> {
+    let are_intervals = runs.iter().all(|run| intervals::start_of(&run.file.path).is_some());
+    let lengths =
+        sides.iter().flatten().flat_map(|profile| &profile.runs).filter_map(|run| run.elapsed);
+    let (shortest, longest) = (lengths.clone().min()?, lengths.max()?);
+    (are_intervals && !arguments.normalize && shortest < longest.mul_f64(0.8)).then(|| {
+        format!(
+            "each interval counts as one run, but they last from {} to {}; choose spans without the odd ones, or compare shares with --normalize",
+            duration(shortest),
+            duration(longest)
+        )
+    })
 }
 
 /// Says so if a snapshot's leak is not in the heap that is compared.

@@ -31,7 +31,7 @@ impl Inputs {
                 inputs.add_folder(&span.folder, |file| span.contains(file), messages)?;
                 ensure!(
                     inputs.files.len() > before,
-                    "no profile starts in {}; the names of the files are their starts, in UTC",
+                    "no profile starts in {}; give the earlier end first, and see the files' names for their starts in UTC",
                     path.display()
                 );
             } else if path.is_dir() {

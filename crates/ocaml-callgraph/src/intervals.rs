@@ -36,7 +36,7 @@ impl Span {
         let (from, to) = span.split_once(',').unwrap_or((span, ""));
         let ends = end(from).zip(end(to)).with_context(|| {
             format!(
-                "{}: cannot read the span; give two times in UTC, as in @2026-01-02T13:00,2026-01-02T14:00, or how long ago, as in @2h,1h",
+                "{}: cannot read the span; give two times in UTC, as in @2026-01-02T13:00,2026-01-02T14:00, or how long ago, as in @2h,30m",
                 path.display()
             )
         })?;

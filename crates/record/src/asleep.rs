@@ -4,6 +4,7 @@ use profile::Wait;
 use stacks::Unwound;
 
 use crate::proc::{SchedStat, SleepingCall, Usage};
+use crate::ptrace::registers;
 use crate::ptrace::thread::{Thread, peek_change_of};
 use crate::sampler::Sampler;
 
@@ -50,8 +51,8 @@ impl SleepingCall {
         match self.number {
             libc::SYS_nanosleep | libc::SYS_clock_nanosleep => Wait::Sleep,
             // These have no files to wait for.
-            libc::SYS_select | libc::SYS_pselect6 if first == 0 => Wait::Sleep,
-            libc::SYS_poll | libc::SYS_ppoll if second == 0 => Wait::Sleep,
+            registers::SYS_SELECT | libc::SYS_pselect6 if first == 0 => Wait::Sleep,
+            registers::SYS_POLL | libc::SYS_ppoll if second == 0 => Wait::Sleep,
             libc::SYS_futex
             | libc::SYS_futex_waitv
             | libc::SYS_flock
@@ -60,11 +61,11 @@ impl SleepingCall {
             | libc::SYS_semtimedop => Wait::Lock,
             libc::SYS_wait4
             | libc::SYS_waitid
-            | libc::SYS_vfork
+            | registers::SYS_VFORK
             | libc::SYS_clone
             | libc::SYS_clone3 => Wait::Child,
             libc::SYS_restart_syscall
-            | libc::SYS_pause
+            | registers::SYS_PAUSE
             | libc::SYS_rt_sigsuspend
             | libc::SYS_rt_sigtimedwait
             | libc::SYS_exit

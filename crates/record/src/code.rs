@@ -76,7 +76,7 @@ impl LoadedCode {
                 DomainState::Absent => {}
                 state if is_program => process.domain_state = state,
                 // A shared runtime's variables are wherever the loader has put them.
-                DomainState::Below(_) => process.domain_state = DomainState::Unknown,
+                DomainState::Local(_) => process.domain_state = DomainState::Unknown,
                 DomainState::Unknown => {}
             }
             let file = Some((path.as_path(), mapping.offset, CodeFile::Opened(image.clone())));

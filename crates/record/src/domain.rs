@@ -28,12 +28,27 @@ pub(crate) fn find(
         Pointer::Thread(pointer) => return Some(slot.domain(pointer, memory)?.id),
         Pointer::Stack(sp) => sp,
     };
-    // A thread's data lies just above its stack, and begins with its own address.
     let addresses = (sp..sp.saturating_add(MAX_STACK_IN_USE)).step_by(8);
     let words = addresses.map_while(|address| Some((address, memory(address)?)));
-    let has_id = |&start: &u64| {
-        (start..start + THREAD_DATA).step_by(8).map_while(&memory).any(|it| it as u32 == thread.tid)
-    };
-    let candidates = words.filter(|(address, word)| address == word).map(|(address, _)| address);
-    candidates.filter(has_id).find_map(|pointer| Some(slot.domain(pointer, &memory)?.id))
+    let has_id = |word: u64| word as u32 == thread.tid;
+    let mut candidates: Vec<u64> = words
+        .filter(|&(address, word)| match cfg!(target_arch = "x86_64") {
+            // A thread's data lies just above its stack, and begins with its own address.
+            true => {
+                address == word
+                    && (address..address + THREAD_DATA).step_by(8).map_while(&memory).any(has_id)
+            }
+            false => has_id(word),
+        })
+        .map(|(address, _)| address)
+        .collect();
+    // On arm64 only the id shows where that data is, and the thread pointer is at its end.
+    if cfg!(target_arch = "aarch64") {
+        candidates = candidates
+            .iter()
+            .rev()
+            .flat_map(|&id| (id..id + 2 * THREAD_DATA).step_by(64))
+            .collect();
+    }
+    candidates.into_iter().find_map(|pointer| Some(slot.domain(pointer, &memory)?.id))
 }

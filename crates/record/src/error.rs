@@ -18,6 +18,9 @@ pub enum Error {
     /// The measure needs perf events, which the system denies or lacks. The text is the remedy.
     #[error("cannot open a perf event: {0}. {1}")]
     PerfEvent(io::Error, &'static str),
+    /// This option or command does not work on this machine, and what to use instead.
+    #[error("{0} is not available on {1}; use {2}")]
+    Unavailable(&'static str, &'static str, &'static str),
     /// Nothing was sampled, and why that may be.
     #[error("no samples were taken, so nothing was written; {0}")]
     NoSamples(String),

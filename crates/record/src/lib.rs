@@ -1,7 +1,7 @@
-//! Sampling live processes on x86-64 Linux. `docs/record.md` says how, and what a program can notice.
+//! Sampling live processes on Linux, for x86-64 and arm64. `docs/record.md` says how, and what a program can notice.
 //!
 //! Internal to `ocaml-callgraph`; this API may change in any release.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod asleep;
 mod clock;
@@ -31,6 +31,7 @@ pub use command::{Running, exit_like, exit_of};
 pub use error::Error;
 use heap::{Pause, Prepared};
 use measure::meter::Meter;
+use nix::unistd::{SysconfVar, sysconf};
 pub use progress::InProgress;
 use ptrace::run::Samples;
 use ptrace::tracer::Tracer;
@@ -86,6 +87,13 @@ pub fn snapshot(
     target: &Target,
     announce: impl FnOnce(Duration),
 ) -> Result<Outcome<Snapshot>, Error> {
+    if sysconf(SysconfVar::PAGE_SIZE)? != Some(binary::PAGE as _) {
+        return Err(Error::Unavailable(
+            "`heap` of a process",
+            "a kernel with pages of over 4 kB",
+            "`heap --core`",
+        ));
+    }
     let (sender, taken) = std::sync::mpsc::channel();
     let new_meter = || {
         let (prepared, pause) = match target {

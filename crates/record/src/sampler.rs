@@ -20,7 +20,8 @@ use crate::domain::{self, Pointer};
 use crate::memory::ReadCache;
 use crate::memory_copy::MemoryCopy;
 use crate::proc::SleepingCall;
-use crate::ptrace::thread::{GENERAL_MASK, Registers, SP_AND_PC_MASK, Thread, general};
+use crate::ptrace::registers::{GENERAL_MASK, Registers, SP_AND_PC_MASK};
+use crate::ptrace::thread::Thread;
 use crate::stack_copy::Copier;
 
 /// Every stack up to this depth is taken. Of those up to twice as deep every second one is, with
@@ -194,7 +195,7 @@ impl Sampler {
         };
         *tries += 1;
         if tries.is_power_of_two()
-            && let DomainState::Below(slot) = self.code.domain_state(thread.pid)
+            && let DomainState::Local(slot) = self.code.domain_state(thread.pid)
             && let Some(domain) = domain::find(thread, pointer, slot, self.memory.of(thread))
         {
             sampled.without_domain = None;
@@ -241,7 +242,7 @@ impl Sampler {
     /// Takes the stack of a stopped thread. Returns `None` for a very deep stack that is skipped
     /// this time.
     pub(crate) fn stack(&mut self, thread: Thread, registers: &Registers) -> Option<&mut Sample> {
-        self.prepare(thread, registers.rip, Pointer::Thread(registers.fs_base));
+        self.prepare(thread, registers.pc(), Pointer::Thread(registers.thread_pointer()));
         let time = clock::now();
         let sampled = self.threads.entry(thread.tid).or_insert_with(|| Sampled::new(thread));
         sampled.stops += 1;
@@ -281,7 +282,7 @@ impl Sampler {
         copy: Option<&MemoryCopy>,
         max_depth: usize,
     ) -> Unwound {
-        let values = general(registers).map(u64::to_le_bytes);
+        let values = registers.general().map(u64::to_le_bytes);
         let start = events::Registers { mask: GENERAL_MASK, values: &values };
         self.unwind_from(thread, start, copy, max_depth)
     }

@@ -8,7 +8,8 @@ use std::ops::Range;
 use binary::{DomainState, FiberLayout, Parent};
 
 use crate::memory_copy::{MAX_BYTES, MemoryCopy};
-use crate::ptrace::thread::{Registers, Thread, general};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 
 /// C code may keep registers this far below the stack pointer.
 const RED_ZONE: u64 = 128;
@@ -54,13 +55,13 @@ impl Copier {
     ) -> Option<()> {
         let thread = self.thread;
         // The C libraries put a new thread's own data just above its stack.
-        let top = self.first_frame.unwrap_or(registers.fs_base);
-        let in_use = registers.rsp.saturating_sub(RED_ZONE)..top;
+        let top = self.first_frame.unwrap_or(registers.thread_pointer());
+        let in_use = registers.sp().saturating_sub(RED_ZONE)..top;
         let (state, fibers) = match state {
             DomainState::Unknown => return None,
             // Until the loader sets the thread pointer, no OCaml code has run.
-            DomainState::Below(slot) if registers.fs_base != 0 => {
-                let address = registers.fs_base.checked_sub(slot.distance)?;
+            DomainState::Local(slot) if registers.thread_pointer() != 0 => {
+                let address = slot.address(registers.thread_pointer())?;
                 (copy.add_word(thread, address)?, slot.fibers)
             }
             _ => return copy.add(thread, in_use).map(drop),
@@ -71,9 +72,9 @@ impl Copier {
         };
         // A stack pointer this far from the system stack means that the thread is running on its
         // fiber.
-        if top.wrapping_sub(registers.rsp) > MAX_BYTES {
+        if top.wrapping_sub(registers.sp()) > MAX_BYTES {
             copy.add(thread, link..top)?;
-            return self.add_fibers(copy, &fibers, fiber, &[registers.rsp]);
+            return self.add_fibers(copy, &fibers, fiber, &[registers.sp()]);
         }
         let bytes = copy.add(thread, in_use.clone())?;
         let mut words: Vec<u64> =
@@ -84,7 +85,7 @@ impl Copier {
         };
         // A call that cannot allocate keeps the fiber's stack pointer in a register, which C may
         // have saved since.
-        words.extend(general(registers));
+        words.extend(registers.general());
         fiber.map_or(Some(()), |fiber| self.add_fibers(copy, &fibers, fiber, &words))
     }
 

@@ -29,22 +29,14 @@ pub(crate) fn limit_offset(image: &Image, function: Function) -> Option<u64> {
         .map(|check| check.memory_displacement64())
 }
 
-/// The variables that the function uses and that start as zeros, in the order of its code.
-pub(crate) fn zeroed_operands(image: &Image, function: Function) -> Vec<u64> {
+pub(super) fn operands(image: &Image, function: Function) -> Vec<u64> {
     let operand = |instruction: Instruction| match instruction.memory_base() {
         Register::RIP => Some(instruction.ip_rel_memory_address()),
         _ if instruction.segment_prefix() != Register::None => None,
         // Position-dependent code has the address as a displacement or a constant.
         _ => instruction.try_immediate(1).ok().max(Some(instruction.memory_displacement64())),
     };
-    let operands = instructions(image, function.start, function.end).filter_map(operand);
-    let mut found = Vec::new();
-    for address in operands.filter(|&address| image.elf.is_zeroed(address)) {
-        if !found.contains(&address) {
-            found.push(address);
-        }
-    }
-    found
+    instructions(image, function.start, function.end).filter_map(operand).collect()
 }
 
 /// The start of the instruction that ends at `address`.

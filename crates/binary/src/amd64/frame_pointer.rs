@@ -34,7 +34,9 @@ pub(super) fn is_in_frame_pointer_chain(image: &Image, function: Function, addre
     };
     let frame = match image.is_ocaml(function).then(|| image.ocaml_frame(function, address)) {
         Some(OcamlFrame::At(frame) | OcamlFrame::InLink(frame)) => Some(frame),
-        Some(OcamlFrame::Abandoned | OcamlFrame::AtTrap) => return false,
+        Some(OcamlFrame::Abandoned | OcamlFrame::AtTrap | OcamlFrame::AtHandler(_)) => {
+            return false;
+        }
         Some(OcamlFrame::Unknown) | None => by_cfi(),
     };
     address > setup && frame != Some(Value::new(RSP, 8))

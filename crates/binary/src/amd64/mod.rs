@@ -2,15 +2,16 @@
 
 mod calls;
 pub(crate) mod decode;
+mod effects;
 mod frame;
 mod frame_pointer;
-pub(crate) mod initialisers;
 mod references;
 mod without_cfi;
 
 use crate::call::{Call, Callee, Exits};
 use crate::image::Image;
 use crate::isa::Isa;
+use crate::names::initialisers::{Convention, Effect};
 use crate::references::Reference;
 use crate::rule::{OcamlFrame, Rule};
 use crate::symbols::Function;
@@ -60,6 +61,14 @@ impl Isa for Amd64 {
     fn is_instruction(&self, image: &Image, function: Function, address: u64) -> bool {
         decode::instructions(image, function.start, function.end)
             .any(|instruction| instruction.ip() == address)
+    }
+
+    fn effects(&self, image: &Image, function: Function) -> (Convention, Vec<(u64, Effect)>) {
+        (effects::CONVENTION, effects::effects(image, function))
+    }
+
+    fn operands(&self, image: &Image, function: Function) -> Vec<u64> {
+        decode::operands(image, function)
     }
 
     fn direct_call_size(&self) -> u64 {

@@ -49,11 +49,11 @@ impl Loaded {
 }
 
 /// Each instruction with its address, and the address that it finishes loading.
-fn with_loads(
+pub(super) fn with_loads(
     image: &Image,
     code: Function,
 ) -> impl Iterator<Item = (u64, Instruction, Option<u64>)> {
-    let mut previous = Instruction::Other;
+    let mut previous = Instruction::Other(0);
     instructions(image, code.start, code.end).map(move |(at, instruction)| {
         let loaded = Loaded::by([std::mem::replace(&mut previous, instruction), instruction]);
         (at, instruction, loaded.and_then(|(_, loaded)| loaded.address(image)))
@@ -119,7 +119,7 @@ pub(super) fn next_call(
                 | Instruction::CallRegister
                 | Instruction::Jump(_)
                 | Instruction::JumpRegister(_)
-                | Instruction::Return
+                | Instruction::Return(_)
         )
     };
     match instructions(image, address, function.end).find(leaves)? {

@@ -13,7 +13,8 @@ pub(super) enum Instruction {
     Jump(u64),
     JumpIf(u64),
     JumpRegister(u8),
-    Return,
+    /// A return to the address in this register.
+    Return(u8),
     /// `adrp`.
     Page {
         to: u8,
@@ -33,7 +34,13 @@ pub(super) enum Instruction {
         offset: i64,
         moves_base: bool,
     },
-    Other,
+    /// A `mov` between other registers.
+    Move {
+        to: u8,
+        from: u8,
+    },
+    /// Anything else. It writes no general register but this one, if any.
+    Other(u8),
 }
 
 fn decode(word: u32, address: u64) -> Instruction {
@@ -59,7 +66,11 @@ fn decode(word: u32, address: u64) -> Instruction {
         _ if is(0x7E00_0000, 0x3600_0000) => Instruction::JumpIf(target(5, 14)),
         _ if is(0xFFFF_FC1F, 0xD63F_0000) => Instruction::CallRegister,
         _ if is(0xFFFF_FC1F, 0xD61F_0000) => Instruction::JumpRegister(base),
-        _ if is(0xFFFF_F000, 0xD65F_0000) => Instruction::Return,
+        _ if is(0xFFFF_FC1F, 0xD65F_0000) => Instruction::Return(base),
+        _ if is(0xFFFF_F000, 0xD65F_0000) => Instruction::Return(LINK),
+        _ if is(0xFFE0_FFE0, 0xAA00_03E0) => {
+            Instruction::Move { to: first, from: field(16, 5) as u8 }
+        }
         _ if is(0x9F00_0000, 0x9000_0000) => {
             let pages = signed(5, 19) << 2 | i64::from(field(29, 2));
             Instruction::Page {
@@ -80,7 +91,9 @@ fn decode(word: u32, address: u64) -> Instruction {
         _ if is(0xFE00_0000, 0xA800_0000) => {
             transfer(field(10, 5) as u8, 8 * signed(15, 7), field(23, 1) == 1)
         }
-        _ => Instruction::Other,
+        // A store of another width, or with an unscaled offset, only reads its first register.
+        _ if is(0x3AC0_0000, 0x3800_0000) => Instruction::Other(SP),
+        _ => Instruction::Other(first),
     }
 }
 

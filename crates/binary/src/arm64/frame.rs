@@ -21,6 +21,7 @@ struct State {
     sp_copies: [Option<Value>; 2],
     /// Whether the return address was in the link register; `None` until the code shows it.
     is_in_link: Option<bool>,
+    has_called: bool,
 }
 
 fn plus(value: Option<Value>, amount: i64) -> Option<Value> {
@@ -64,7 +65,12 @@ pub(super) fn frame_at(image: &Image, function: Function, address: u64) -> Ocaml
     let unchanged = |register| Some(Value::new(register, 0));
     let mut pending = vec![(
         address,
-        State { sp: unchanged(SP), sp_copies: SP_COPIES.map(unchanged), is_in_link: None },
+        State {
+            sp: unchanged(SP),
+            sp_copies: SP_COPIES.map(unchanged),
+            is_in_link: None,
+            has_called: false,
+        },
     )];
     let mut tried = Vec::new();
     while let Some((start, mut state)) = pending.pop().filter(|_| tried.len() < MAX_RUNS) {
@@ -80,7 +86,10 @@ pub(super) fn frame_at(image: &Image, function: Function, address: u64) -> Ocaml
                         Some(call) => state
                             .frame(call.frame_size(), false)
                             .filter(|_| call.frame_size() > 0 && !call.returns_to_c()),
-                        None => continue,
+                        None => {
+                            state.has_called = true;
+                            continue;
+                        }
                     }
                 }
                 Instruction::JumpIf(target) | Instruction::Jump(target)
@@ -94,8 +103,17 @@ pub(super) fn frame_at(image: &Image, function: Function, address: u64) -> Ocaml
                 }
                 // The table of jumps comes next.
                 Instruction::JumpRegister(_) if is_switch(image, at) => continue,
-                Instruction::JumpRegister(SCRATCH) => state.sp.map(|_| OcamlFrame::Abandoned),
-                Instruction::Jump(_) | Instruction::JumpRegister(_) | Instruction::Return => {
+                Instruction::JumpRegister(SCRATCH) if state.is_in_link.is_none() => {
+                    state.sp.map(|sp| match sp.offset {
+                        // The code has yet to pop the trap, or else has its handler ready.
+                        16 if sp.register == SP => OcamlFrame::AtTrap,
+                        0 if sp.register == SP => OcamlFrame::AtHandler(SCRATCH),
+                        _ => OcamlFrame::Abandoned,
+                    })
+                }
+                // OCaml 4's `caml_c_call` keeps its return address in another register, as its CFI says.
+                Instruction::Return(register) if register != LINK && !state.has_called => None,
+                Instruction::Jump(_) | Instruction::JumpRegister(_) | Instruction::Return(_) => {
                     state.frame(0, true)
                 }
                 other => {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod decode;
+mod effects;
 mod frame;
 
 use decode::{Instruction, instructions};
@@ -9,8 +10,9 @@ use decode::{Instruction, instructions};
 use crate::call::{Call, Callee, Exits};
 use crate::image::Image;
 use crate::isa::Isa;
+use crate::names::initialisers::{Convention, Effect};
 use crate::references::Reference;
-use crate::rule::{OcamlFrame, Saved};
+use crate::rule::{OcamlFrame, Rule, Saved, Value};
 use crate::symbols::Function;
 
 const FRAME_POINTER: u8 = 29;
@@ -53,8 +55,25 @@ impl Isa for Arm64 {
         frame::frame_at(image, function, address)
     }
 
+    fn plt_rule(&self, image: &Image, address: u64) -> Option<Rule> {
+        calls::plt_entry(image, address).map(|_| Rule {
+            frame_address: Value::new(decode::SP, 0),
+            return_address: Saved::InRegister(decode::LINK),
+            saved: Vec::new(),
+            is_signal: false,
+        })
+    }
+
     fn is_instruction(&self, _: &Image, _: Function, address: u64) -> bool {
         address.is_multiple_of(4)
+    }
+
+    fn effects(&self, image: &Image, function: Function) -> (Convention, Vec<(u64, Effect)>) {
+        (effects::CONVENTION, effects::effects(image, function))
+    }
+
+    fn operands(&self, image: &Image, function: Function) -> Vec<u64> {
+        effects::operands(image, function)
     }
 
     fn direct_call_size(&self) -> u64 {

@@ -7,9 +7,9 @@ use object::LittleEndian;
 use object::read::elf::Sym;
 use rustc_hash::FxHashMap;
 
+use super::initialisers::{self, Origin};
 use super::parts::SymbolName;
 use super::symbol::definition_path;
-use crate::amd64::initialisers::{self, Origin};
 use crate::bytes::text;
 use crate::image::Image;
 

@@ -1,6 +1,7 @@
 //! Names and source positions as the programmer wrote them.
 
 pub(crate) mod globals;
+pub(crate) mod initialisers;
 mod oxcaml;
 pub(crate) mod parts;
 pub(crate) mod source;

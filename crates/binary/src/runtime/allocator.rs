@@ -3,6 +3,7 @@
 use super::names;
 use super::versions::Format;
 use crate::amd64::decode::{instruction_before, limit_offset};
+use crate::elf::Arch;
 use crate::image::Image;
 
 /// The runtime's ways of allocating.
@@ -100,7 +101,7 @@ impl Image {
     /// Where the runtime allocates, unless the symbols that tell are missing.
     pub fn allocator(&self) -> Option<Allocator> {
         let find = |name: &str| self.elf.address_of(name);
-        let runtime = self.runtime()?;
+        let runtime = self.runtime().filter(|_| self.arch() == Arch::Amd64)?;
         if self.tables()?.format == Format::Linked {
             return Some(Allocator::Coarse {
                 collector: find("caml_gc_dispatch")?,

@@ -1,11 +1,11 @@
-//! Where an amd64 thread keeps OCaml 5's `Caml_state`. This needs none of the image's tables.
+//! Where a thread keeps OCaml 5's `Caml_state`. This needs none of the image's tables.
 
 use object::read::elf::{ProgramHeader, Sym};
 use object::{LittleEndian, elf};
 
 use super::fibers::FiberLayout;
 use super::names;
-use crate::elf::PAGE;
+use crate::elf::{Arch, PAGE};
 use crate::image::Image;
 
 /// What an image's symbols say of `Caml_state`, which leads to a thread's fibers.
@@ -13,8 +13,8 @@ use crate::image::Image;
 pub enum DomainState {
     /// It holds no OCaml 5 runtime.
     Absent,
-    /// If the image is the executable, the state's address is kept below the thread pointer.
-    Below(StateSlot),
+    /// If the image is the executable, the state's address is kept near the thread pointer.
+    Local(StateSlot),
     /// It lacks the symbols to tell.
     Unknown,
 }
@@ -22,12 +22,13 @@ pub enum DomainState {
 /// The thread-local variable that holds the address of `Caml_state`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StateSlot {
-    /// How far below the thread pointer it is.
-    pub distance: u64,
+    /// How far above the thread pointer it is.
+    offset: i64,
     /// The way from the state to the fibers.
     pub fibers: FiberLayout,
-    /// The size of all the program's thread-local variables.
-    locals: u64,
+    /// Where all the program's thread-local variables start and end, likewise.
+    locals: (i64, i64),
+    extra_mutex_bytes: u64,
 }
 
 /// The runtime's record of a domain.
@@ -41,6 +42,11 @@ pub struct DomainRecord {
 }
 
 impl StateSlot {
+    /// Its address in the thread with this thread pointer.
+    pub fn address(self, thread_pointer: u64) -> Option<u64> {
+        thread_pointer.checked_add_signed(self.offset)
+    }
+
     /// The domain of the thread with this thread pointer.
     ///
     /// A blocked thread's `Caml_state` is null, so we use the variable `domain_self`. A stripped
@@ -52,18 +58,19 @@ impl StateSlot {
         memory: impl Fn(u64) -> Option<u64>,
     ) -> Option<DomainRecord> {
         const MAX_DOMAINS: u32 = 4096;
-        const MAX_LOCALS: u64 = 4096;
+        const MAX_LOCALS: i64 = 4096;
         /// From the second of the two addresses, past a mutex, a condition and two flags.
         const UNIQUE_ID: u64 = 8 + 40 + 48 + 8;
-        let distances = (8..=self.locals.min(MAX_LOCALS)).step_by(8);
-        distances.filter(|&distance| distance != self.distance).find_map(|distance| {
-            let domain = memory(thread_pointer.checked_sub(distance)?).filter(|&at| at >= PAGE)?;
+        let offsets = (self.locals.0.max(-MAX_LOCALS)..self.locals.1.min(MAX_LOCALS)).step_by(8);
+        offsets.filter(|&offset| offset != self.offset).find_map(|offset| {
+            let domain =
+                memory(thread_pointer.checked_add_signed(offset)?).filter(|&at| at >= PAGE)?;
             let word = |offset: u64| memory(domain.checked_add(offset)?);
             let index = word(0).map(|index| index as u32).filter(|&index| index < MAX_DOMAINS)?;
             let is_second = |&at: &u64| word(at) > Some(PAGE) && word(at) == word(at - 8);
             let second = [16, 24].into_iter().find(is_second)?;
             Some(DomainRecord {
-                id: word(second + UNIQUE_ID)?.try_into().ok()?,
+                id: word(second + UNIQUE_ID + self.extra_mutex_bytes)?.try_into().ok()?,
                 index,
                 state: word(second)?,
             })
@@ -72,6 +79,15 @@ impl StateSlot {
 }
 
 impl Image {
+    /// How much larger than 40 bytes a mutex is. Only glibc leaves this note in a program.
+    pub(super) fn extra_mutex_bytes(&self) -> u64 {
+        if self.arch() == Arch::Arm64 && self.elf.section(".note.ABI-tag").is_some() {
+            8
+        } else {
+            0
+        }
+    }
+
     /// Looks for the thread-local variable `caml_state`.
     pub fn domain_state(&self) -> DomainState {
         let Some((variable, _)) = self.elf.symbols().find(|&(symbol, name)| {
@@ -86,9 +102,20 @@ impl Image {
             let locals = headers.iter().find(|h| h.p_type(LittleEndian) == elf::PT_TLS)?;
             let alignment = locals.p_align(LittleEndian).max(1);
             let size = locals.p_memsz(LittleEndian).checked_next_multiple_of(alignment)?;
-            let distance = size.checked_sub(variable.st_value(LittleEndian))?;
-            Some(StateSlot { distance, locals: size, fibers: self.version(true).fibers? })
+            // On arm64 the variables follow the thread pointer and two words. On amd64 they end at it.
+            let size = i64::try_from(size).ok()?;
+            let start = if self.arch() == Arch::Arm64 {
+                i64::try_from(alignment.max(16)).ok()?
+            } else {
+                -size
+            };
+            Some(StateSlot {
+                offset: start.checked_add_unsigned(variable.st_value(LittleEndian))?,
+                locals: (start, start.checked_add(size)?),
+                extra_mutex_bytes: self.extra_mutex_bytes(),
+                fibers: self.version(true).fibers?,
+            })
         };
-        slot().map_or(DomainState::Unknown, DomainState::Below)
+        slot().map_or(DomainState::Unknown, DomainState::Local)
     }
 }

@@ -190,7 +190,7 @@ const MEMORY_USES: [(MemoryUse, &str); 5] = [
         MemoryUse::Stacks,
         "caml_try_realloc_stack caml_alloc_stack caml_alloc_main_stack alloc_size_class_stack",
     ),
-    (MemoryUse::MinorHeap, "caml_set_minor_heap_wsz caml_reallocate_minor_heap"),
+    (MemoryUse::MinorHeap, "caml_set_minor_heap_ caml_reallocate_minor_heap"),
     (MemoryUse::Promotion, "caml_oldify caml_empty_minor_heap"),
     (
         MemoryUse::MajorHeap,

@@ -8,7 +8,9 @@ use crate::arguments::{Heap, LiveCommand};
 use crate::messages::Messages;
 
 pub(crate) fn run(_: &LiveCommand) -> Result<ExitCode> {
-    bail!("this command needs Linux on x86-64; use `perf record --call-graph dwarf` instead")
+    bail!(
+        "this command needs Linux on x86-64 or arm64; use `perf record --call-graph dwarf` instead"
+    )
 }
 
 pub(crate) fn take_heap(
@@ -16,5 +18,5 @@ pub(crate) fn take_heap(
     _: &Messages,
     _: impl FnOnce(heap::Snapshot) -> Result<()>,
 ) -> Result<ExitCode> {
-    bail!("to stop a process needs Linux on x86-64; `heap --core FILE` works anywhere")
+    bail!("to stop a process needs Linux on x86-64 or arm64; `heap --core FILE` works anywhere")
 }

@@ -12,7 +12,7 @@ use stacks::Loaded;
 
 use super::push::Pusher;
 use crate::arguments::Record;
-use crate::destination::Destination;
+use crate::destination::{Destination, promised_format};
 use crate::intervals;
 use crate::load::{self, KnownProject};
 use crate::messages::{Messages, say};
@@ -38,7 +38,9 @@ impl<'a> Intervals<'a> {
         let pusher = Pusher::new(&arguments.continuous)?;
         let folder = match &arguments.output[..] {
             [] if pusher.is_some() && arguments.continuous.keep.is_none() => None,
-            [folder] if folder != Path::new("-") => Some(folder.as_path()),
+            [folder] if folder != Path::new("-") && promised_format(folder).is_none() => {
+                Some(folder.as_path())
+            }
             _ => bail!(
                 "--every writes its profiles into one folder; name that with -o, such as -o profiles"
             ),

@@ -192,7 +192,8 @@ fn assert_growth_is_as_built(directory: &Path, input: &str) {
 
 #[test]
 fn growth_is_sorted_by_kind_and_cause() {
-    for (compiler, rights) in [(V4_14, Rights::Ours), (V5_3, Rights::User)] {
+    for (compiler, rights) in [(System, Rights::User), (V4_14, Rights::Ours), (V5_3, Rights::User)]
+    {
         let directory = scratch();
         let workload = Workload::own(compiler, directory.path(), "resident", &["20"]);
         run_recorder(rights, &["--faults"], &workload);

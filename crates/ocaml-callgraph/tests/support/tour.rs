@@ -22,6 +22,14 @@ pub(crate) fn printed_stacks(printed: &str) -> BTreeSet<Vec<Call>> {
 }
 
 fn load(input: &Path, binaries: &[&Path]) -> Profile {
+    if input.to_string_lossy().ends_with(".pb.gz") {
+        return saved::read(
+            flate2::read::GzDecoder::new(std::fs::File::open(input).unwrap()),
+            None,
+            false,
+        )
+        .unwrap();
+    }
     let binaries = binaries.iter().map(|&path| path.into()).collect();
     let options = stacks::Options { binaries, exact_only: true, ..Default::default() };
     let loaded = lab::samples::load(Unread::open(input).unwrap(), &options, Default::default());

@@ -14,7 +14,8 @@ use super::Prepared;
 use crate::measure::meter::{Cause, Measured, Meter};
 use crate::perf_event::{Event, Scope, Trigger};
 use crate::proc;
-use crate::ptrace::thread::{Registers, Thread, general, syscall};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 use crate::sampler::Sampler;
 
 const TICK: Duration = Duration::from_millis(1);
@@ -91,10 +92,10 @@ impl Pause {
         if let Some(watched) = self.threads.get_mut(&thread) {
             watched.held = Some(heap::Thread {
                 tid: thread.tid,
-                registers: general(registers).into(),
-                sp: registers.rsp,
-                thread_pointer: registers.fs_base,
-                allocation_pointer: registers.r15,
+                registers: registers.general().into(),
+                sp: registers.sp(),
+                thread_pointer: registers.thread_pointer(),
+                allocation_pointer: registers.ocaml_pointers().0,
                 place,
             });
             self.holding_since.get_or_insert_with(Instant::now);
@@ -175,17 +176,18 @@ impl Meter for Pause {
         let Some(watched) = self.threads.get_mut(&thread).filter(|_| !self.is_at_exit) else {
             return;
         };
-        let was_asleep = watched.call.take().is_some_and(|call| syscall(registers) == Some(call));
+        let was_asleep = watched.call.take().is_some_and(|call| registers.syscall() == Some(call));
         let place = match self.dispatch {
-            Some((address, has_state)) if address == registers.rip => {
-                let fields = if has_state { registers.rsi } else { registers.rdi };
+            Some((address, has_state)) if address == registers.pc() => {
+                let fields =
+                    if has_state { registers.arguments()[1] } else { registers.arguments()[0] };
                 Place::Allocating {
-                    state: has_state.then_some(registers.rdi),
+                    state: has_state.then_some(registers.arguments()[0]),
                     bytes: 8 * (fields + 1),
                 }
             }
             _ if was_asleep => Place::Blocked,
-            _ if self.stage() > 1 || self.stage() > 0 && self.is_in_ocaml(registers.rip) => {
+            _ if self.stage() > 1 || self.stage() > 0 && self.is_in_ocaml(registers.pc()) => {
                 Place::Anywhere
             }
             _ => return,
@@ -194,12 +196,12 @@ impl Meter for Pause {
     }
 
     fn on_halt(&mut self, thread: Thread, registers: &Registers, is_exiting: bool) {
-        let ends_process = is_exiting && syscall(registers) != Some(libc::SYS_exit);
+        let ends_process = is_exiting && registers.syscall() != Some(libc::SYS_exit);
         if ends_process == self.is_at_exit && is_exiting == self.is_at_exit {
             self.hold(
                 thread,
                 registers,
-                syscall(registers).map_or(Place::Anywhere, |_| Place::Blocked),
+                registers.syscall().map_or(Place::Anywhere, |_| Place::Blocked),
             );
         }
     }

@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 
 use super::meter::{Cause, Measured, Meter};
 use crate::perf_event::{Entry, Event, LoggedEvent, Scope, Trigger};
-use crate::ptrace::thread::{Registers, Thread};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 use crate::sampler::{Charge, Sampler};
 use crate::warnings::Warnings;
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use profile::Run;
 use stacks::ProfileBuilder;
 
-use crate::ptrace::thread::{Registers, Thread};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 use crate::sampler::Sampler;
 use crate::warnings::Warnings;
 

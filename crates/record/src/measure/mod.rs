@@ -38,7 +38,23 @@ pub(crate) fn new_meter(target: &Target, settings: Settings) -> Result<Box<dyn M
     let try_event = |trigger| {
         Event::open(ours, trigger, Scope::User, u32::MAX.into()).map_err(perf_event_error)
     };
+    let is_arm64 = cfg!(target_arch = "aarch64");
     Ok(match settings.measure {
+        // There a breakpoint stops its thread too late, and to resume the thread can disable it for good.
+        Measure::Allocation if is_arm64 => {
+            return Err(Error::Unavailable(
+                "--alloc",
+                "arm64",
+                "`report --sort gc` on a time profile",
+            ));
+        }
+        Measure::Live if is_arm64 => {
+            return Err(Error::Unavailable("--live", "arm64", "`heap` twice, and `diff`"));
+        }
+        // There the kernel's account of page sizes does not add up to what the program has touched.
+        Measure::Faults if is_arm64 => {
+            return Err(Error::Unavailable("--faults", "arm64", "`heap`"));
+        }
         Measure::Time => Box::new(time::Time::new(settings.frequency)),
         Measure::Wall => Box::new(wall::Wall::new(settings.frequency)),
         Measure::Threads => Box::<snapshot::Snapshot>::default(),

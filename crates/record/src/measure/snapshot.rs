@@ -8,7 +8,8 @@ use rustc_hash::FxHashSet;
 use super::meter::{Cause, Measured, Meter};
 use crate::asleep::{self, Found};
 use crate::proc::SchedStat;
-use crate::ptrace::thread::{Registers, Thread};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 use crate::sampler::{Charge, Sampler};
 use crate::warnings::Warnings;
 

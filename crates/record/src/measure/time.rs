@@ -8,10 +8,10 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::meter::{Cause, Measured, Meter};
-use crate::memory;
 use crate::perf_event::{Entry, Event, LoggedEvent, Scope, Trigger};
 use crate::proc::{SchedStat, Usage};
-use crate::ptrace::thread::{EVENT_SIGNAL, Registers, Thread, syscall};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::{EVENT_SIGNAL, Thread};
 use crate::sampler::{Charge, Sample, Sampler};
 use crate::warnings::Warnings;
 
@@ -33,9 +33,6 @@ const MAX_STRIDE: u64 = 4;
 const MAX_TIMES_BLOCKED: u32 = 2;
 /// The ticks between two checks of whether such a thread still blocks the signal.
 const BLOCKED_TICKS: u64 = 64;
-/// The processor sets this flag when an instruction faults, and when it breaks off a `rep`.
-const RESUME_FLAG: u64 = 1 << 16;
-const REP_PREFIX: u8 = 0xF3;
 
 pub(super) struct Time {
     /// The nanoseconds of processor time between two samples of a thread.
@@ -272,7 +269,7 @@ impl Clock {
         }
         // Our signal was blocked until this system call, so the ticks in user space belong to other
         // stacks.
-        if syscall(registers).is_some() {
+        if registers.syscall().is_some() {
             ticks[0] = 0;
         }
         ticks
@@ -292,7 +289,7 @@ impl Clock {
         let unsampled = usage.nanoseconds.saturating_sub(self.sampled);
         match self.coverage {
             // The thread is still in the call in which it slept, which is not where its time went.
-            _ if probe.may_have_woken && has_waited && syscall(registers).is_some() => 0,
+            _ if probe.may_have_woken && has_waited && registers.syscall().is_some() => 0,
             Coverage::None if unsampled >= period / 2 => unsampled,
             // A long call takes several of our ticks to return.
             Coverage::User(_)
@@ -363,7 +360,5 @@ impl Clock {
 
 /// Whether the thread was in a system call or a page fault when it was told to stop.
 fn is_in_kernel(thread: Thread, registers: &Registers) -> bool {
-    let is_repeating =
-        || memory::word(thread, registers.rip).is_some_and(|code| code as u8 == REP_PREFIX);
-    syscall(registers).is_some() || registers.eflags & RESUME_FLAG != 0 && !is_repeating()
+    registers.syscall().is_some() || registers.has_faulted(thread)
 }

@@ -13,7 +13,8 @@ use super::time::Time;
 use crate::asleep::{self, Asleep, Found};
 use crate::clock;
 use crate::proc::{SchedStat, SleepingCall, Usage};
-use crate::ptrace::thread::{Registers, Thread};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 use crate::sampler::{Charge, Sampler};
 
 /// The index of `wall` among the meter's events.

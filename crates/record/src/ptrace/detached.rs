@@ -44,7 +44,7 @@ impl Detached {
         Detached {
             thread,
             wait: is_restarting.then(|| Wait {
-                call: thread.sleeping_call(),
+                call: thread.sleeping_call().filter(|call| call.number >= 0),
                 sleeps: thread.sleeps().unwrap_or_default(),
                 running_after: None,
                 has_returned: false,
@@ -82,11 +82,14 @@ impl Detached {
         // Before its first sleep it may still be waiting for a processor, which only its time would show.
         let is_running = thread.is_runnable() && (sleeps > 0 || self.usage.is_none());
         let was_running = std::mem::replace(&mut wait.running_after, is_running.then_some(sleeps));
+        // On arm64 a stopped thread does not show its call, so we take the first in which it sleeps.
+        let call = thread.sleeping_call();
+        wait.call = wait.call.or(call.filter(|call| call.number >= 0));
         wait.has_returned = self.unsampled > MAX_RESTART_TIME
             || (is_running && was_running == Some(sleeps))
             || thread.is_paused()
             || (is_urgent && sleeps > 1)
-            || thread.sleeping_call().is_some_and(|call| Some(call) != wait.call);
+            || call.is_some_and(|call| call.number >= 0 && Some(call) != wait.call);
     }
 
     pub(super) fn is_waiting(&self) -> bool {

@@ -6,6 +6,7 @@ mod detach;
 mod detached;
 mod exit_releaser;
 mod leave;
+pub(crate) mod registers;
 mod restart_syscall;
 mod root_process;
 pub(crate) mod run;

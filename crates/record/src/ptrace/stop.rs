@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use super::registers::Registers;
 use super::restart_syscall::{self, Followed};
-use super::thread::{self, Change, EVENT_SIGNAL, Registers, Thread};
+use super::thread::{self, Change, EVENT_SIGNAL, Thread};
 use super::tracer::Tracer;
 use crate::measure::meter::Cause;
 
@@ -82,7 +83,7 @@ impl Tracer<'_> {
                 thread.stop_at_exit();
             }
             if let Some(registers) = matches!(change, Change::Paused | Change::Exiting)
-                .then(|| thread.registers())
+                .then(|| Registers::read(thread))
                 .flatten()
             {
                 meter.on_halt(thread, &registers, change == Change::Exiting);
@@ -103,7 +104,7 @@ impl Tracer<'_> {
             self.start(new);
         }
         let is_in_kernel_event = matches!(change, Change::Spawned | Change::Exec);
-        let Some(registers) = thread.registers().filter(|_| !is_in_kernel_event) else {
+        let Some(registers) = Registers::read(thread).filter(|_| !is_in_kernel_event) else {
             return self.resume(thread, signal);
         };
         if is_event && restart_syscall::has_raised(thread, EVENT_SIGNAL, &registers) {
@@ -166,7 +167,13 @@ impl Tracer<'_> {
             traced.syscall_stops_left = traced.syscall_stops_left.saturating_sub(1);
             restart_syscall::follow(thread, &registers, &mut traced.followed);
         } else {
-            restart_syscall::restart(thread, signal, registers, &mut traced.followed);
+            restart_syscall::restart(
+                thread,
+                signal,
+                &registers,
+                &mut traced.followed,
+                &mut traced.handled_at,
+            );
         }
         let has_last_restart = change != Change::Syscall
             && matches!(traced.followed, Some(Followed::Timeout { .. }))
@@ -184,7 +191,7 @@ impl Tracer<'_> {
                 meter.set_muted(thread, is_muted);
             }
             if traced.stops.is_multiple_of(STOPS_PER_MEMORY_CHECK) {
-                self.warnings.check_memory(thread, registers.rip);
+                self.warnings.check_memory(thread, registers.pc());
             }
             traced.stops += 1;
             meter.on_stop(thread, cause, &registers, &mut self.sampler);

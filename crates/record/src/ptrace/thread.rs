@@ -22,8 +22,6 @@ const OPTIONS: Options = Options::PTRACE_O_TRACECLONE
     .union(Options::PTRACE_O_TRACEEXEC)
     .union(Options::PTRACE_O_TRACESYSGOOD);
 
-pub(crate) type Registers = libc::user_regs_struct;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Thread {
     pub(crate) pid: u32,
@@ -159,14 +157,6 @@ impl Thread {
         unsafe { libc::ptrace(request as _, self.tid, 0_usize, signal as usize) };
     }
 
-    pub(crate) fn registers(self) -> Option<Registers> {
-        ptrace::getregs(self.id()).ok()
-    }
-
-    pub(crate) fn set_registers(self, registers: Registers) {
-        let _ = ptrace::setregs(self.id(), registers);
-    }
-
     /// Whether the signal that it is about to get was sent for a file, as our events send theirs.
     pub(crate) fn is_signal_for_file(self) -> bool {
         const POLL_CODES: std::ops::RangeInclusive<i32> = 1..=6;
@@ -200,30 +190,4 @@ impl Thread {
         // SAFETY: the kernel reads `wanted`, and writes at most the one entry that it asks for.
         unsafe { libc::ptrace(libc::PTRACE_PEEKSIGINFO, self.tid, &wanted, first.as_mut_ptr()) > 0 }
     }
-}
-
-/// The general registers. The order is that of their numbers for perf events.
-pub(crate) fn general(r: &Registers) -> [u64; 17] {
-    [
-        r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip, r.r8, r.r9, r.r10, r.r11,
-        r.r12, r.r13, r.r14, r.r15,
-    ]
-}
-
-/// Has a bit for each perf register number that [`general`] returns. The flags and the segment
-/// registers are left out.
-pub(crate) const GENERAL_MASK: u64 = 0xFF_01FF;
-/// The same for the stack pointer and the instruction pointer alone.
-pub(crate) const SP_AND_PC_MASK: u64 = 0x180;
-
-/// The number of the system call that a stopped thread is in, or has just made.
-pub(crate) fn syscall(registers: &Registers) -> Option<i64> {
-    Some(registers.orig_rax as i64).filter(|&number| number >= 0)
-}
-
-/// Returns the number of the system call whose result `rax` holds. A thread can also stop once the
-/// kernel has set it up to make the call again. Then `rax` has the call's number, and `rip` is
-/// short of the return address in `rcx`.
-pub(crate) fn returning_syscall(registers: &Registers) -> Option<i64> {
-    syscall(registers).filter(|_| registers.rip == registers.rcx)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::detached::Detached;
-use super::restart_syscall::Followed;
+use super::restart_syscall::{Followed, HandledAt};
 use super::root_process::RootProcess;
 use super::spin_wait::SpinWait;
 use super::stop::Stopped;
@@ -47,6 +47,7 @@ pub(super) struct Traced {
     /// Its processor time when we last counted that.
     pub(super) counted: Option<u64>,
     pub(super) followed: Option<Followed>,
+    pub(super) handled_at: HandledAt,
     /// We have interrupted it because an ignored signal may have woken it.
     pub(super) is_interrupted_for_signal: bool,
     /// For this many more stops, the thread stops at each system call, because an ignored signal
@@ -64,6 +65,7 @@ impl Traced {
             stops: 0,
             counted: thread.processor_time(),
             followed: None,
+            handled_at: HandledAt::default(),
             is_interrupted_for_signal: false,
             syscall_stops_left: 0,
             earlier_children: None,

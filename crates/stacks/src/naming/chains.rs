@@ -7,7 +7,7 @@ use events::{ChainFrame, NamedFrames, NamedSamples};
 use profile::{Function, NodeId};
 use rayon::prelude::*;
 
-use super::placement::Placements;
+use super::placement::{Placements, without_signature};
 use super::printed;
 use crate::Options;
 use crate::replay::modules::{Binaries, Modules};
@@ -121,6 +121,9 @@ impl Chains {
                 }
             }
             frames.push(frame);
+            if without_signature(&all[frame]).is_some() && self.sites[frame].0.code().is_some() {
+                break;
+            }
         }
     }
 

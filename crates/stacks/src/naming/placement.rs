@@ -9,7 +9,7 @@ use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use binary::{Function, Image, PAGE, SymbolName, same_symbol};
+use binary::{Arch, Function, Image, PAGE, SymbolName, same_symbol};
 use events::ChainFrame as Frame;
 use indexmap::IndexMap;
 use profile::Thread;
@@ -87,7 +87,12 @@ impl Placements {
             }
             for (&index, homes) in homeless.iter().zip(&mut homes) {
                 let frame = &frames[index];
-                if let Some(address) = frame.offset.and_then(|_| fitter.by_shift(frame, &shifts)) {
+                let address = match without_signature(frame).filter(|_| image.arch() == Arch::Arm64)
+                {
+                    Some(address) => fitter.by_shift(&Frame { address, ..frame.clone() }, &shifts),
+                    None => frame.offset.and_then(|_| fitter.by_shift(frame, &shifts)),
+                };
+                if let Some(address) = address {
                     let function = image.function_at(address);
                     let is_named = function.is_some_and(|it| fitter.is_called(it, &frame.symbol));
                     homes.push((is_named, (module, address)));
@@ -110,6 +115,13 @@ impl Placements {
     pub(super) fn of(&self, frame: usize) -> Option<(ModuleId, u64)> {
         self.places[frame]
     }
+}
+
+/// The true address of a frame that has arm64's signature in its upper bits. perf can name no such
+/// frame, and unwinds no further.
+pub(super) fn without_signature(frame: &Frame) -> Option<u64> {
+    (frame.symbol.is_empty() && matches!(frame.address >> 48, 1..=0xFF))
+        .then_some(frame.address & ((1 << 48) - 1))
 }
 
 /// Functions, each with one of its symbols.

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use crate::unwind::trace::Site;
 
 const ARM64_LINK: u8 = 30;
+const ARM64_SP: u8 = 31;
 const AMD64_R13: u8 = 13;
 
 #[derive(Clone, Debug)]
@@ -20,6 +21,8 @@ pub(super) enum Plan {
     DoubtfulCfi(Rule),
     /// An exception is about to enter its handler, which is all that is left of the callers.
     AtTrap,
+    /// The same, once the handler's address is in this register.
+    AtHandler(u8),
     /// The function's callers are no longer on the stack.
     Abandoned,
     /// The process began here.
@@ -56,12 +59,20 @@ impl Plan {
             if is_return && rule.return_address == Saved::InRegister(ARM64_LINK) {
                 rule.return_address = Saved::AtFrame(-8);
             }
+            // They also say that it is saved while it is still, or again, in its register.
+            if !is_return && rule.frame_address == Value::new(ARM64_SP, 0) {
+                (rule.return_address, rule.saved) = match rule.return_address {
+                    Saved::AtFrame(_) => (Saved::InRegister(ARM64_LINK), Vec::new()),
+                    other => (other, rule.saved),
+                };
+            }
             Some(rule)
         };
         let by_code = |function: Function| match image.ocaml_frame(function, address) {
             OcamlFrame::At(frame) => Some(Plan::Ocaml(frame)),
             OcamlFrame::InLink(frame) => Some(Plan::OcamlLeaf(frame)),
             OcamlFrame::AtTrap => Some(Plan::AtTrap),
+            OcamlFrame::AtHandler(register) => Some(Plan::AtHandler(register)),
             OcamlFrame::Abandoned => Some(Plan::Abandoned),
             OcamlFrame::Unknown => None,
         };

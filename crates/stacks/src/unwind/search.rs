@@ -4,7 +4,7 @@
 //! a sound chain of descriptors. What gives them away is where that chain meets the live one:
 //! the call instruction there does not lead to them. So we check every link against the code.
 
-use binary::Callee;
+use binary::{Callee, Saved};
 
 use super::plan::{Plan, has_fibers};
 use super::registers::{Memory, Registers};
@@ -20,7 +20,8 @@ const ENOUGH_FRAMES: usize = 64;
 
 impl<M: Memory> Walk<'_, M> {
     pub(super) fn search(&mut self, registers: &mut Registers, stuck: Site) -> Step {
-        if let Some(caller) = self.caller_by_frame_pointer(registers, stuck) {
+        let guessed = self.caller_by_frame_pointer(registers, stuck);
+        if let Some(caller) = guessed.or_else(|| self.caller_of_leaf(registers, stuck)) {
             *registers = caller;
             return Step::Caller;
         }
@@ -86,6 +87,28 @@ impl<M: Memory> Walk<'_, M> {
             }
         }
         None
+    }
+
+    /// On arm64 a sleeping thread may be in a function whose return address is only in the link register,
+    /// which we lack. We try each call of that function in its own binary, and only one caller may fit.
+    fn caller_of_leaf(&mut self, registers: &Registers, stuck: Site) -> Option<Registers> {
+        let link = registers.abi.link.filter(|&link| registers.get(link).is_none())?;
+        let (_, image, leaf) = self.space.function_at(stuck)?;
+        let Plan::Cfi(rule) = self.caches.plans.get(stuck, image).clone() else { return None };
+        let end = registers.evaluate(rule.frame_address, &self.memory)?;
+        let (bias, mut found) = (registers.pc.wrapping_sub(stuck.address()), Vec::new());
+        let calls =
+            (rule.return_address == Saved::InRegister(link)).then(|| image.direct_callers(leaf))?;
+        for call in calls {
+            let mut guess = *registers;
+            guess.set(link, Some(call.wrapping_add(bias)));
+            let caller = guess.restore(&rule, end, &self.memory)?;
+            if self.chain_holds(caller, stuck) {
+                found.push((image.function_at(call - 1), caller));
+            }
+        }
+        let (function, caller) = found.pop()?;
+        found.iter().all(|other| other.0 == function).then_some(caller)
     }
 
     /// Whether the code allows each call on the way out from `registers`.

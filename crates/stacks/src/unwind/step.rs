@@ -70,6 +70,15 @@ impl<M: Memory> Walk<'_, M> {
                 Err(step) => step,
             },
             Plan::AtTrap => self.enter_handler(registers),
+            &Plan::AtHandler(register) => {
+                match registers.get(register).filter(|&pc| self.code(pc).is_some()) {
+                    Some(pc) => {
+                        registers.pc = pc;
+                        Step::Caller
+                    }
+                    None => Step::Done(Stop::NoHandler),
+                }
+            }
             Plan::Abandoned => Step::Done(Stop::SwitchingStacks),
             Plan::Root => Step::Done(Stop::Whole),
             Plan::Search => Step::Stuck,
@@ -126,6 +135,11 @@ fn follow(
     if !(switches_stack
         || rule.is_signal
         || size <= MAX_FRAME_SIZE && (size > 0 || keeps_return_address))
+    {
+        return Err(Step::Stuck);
+    }
+    // Of a sleeping thread we lack the link register.
+    if matches!(rule.return_address, Saved::InRegister(register) if registers.get(register).is_none())
     {
         return Err(Step::Stuck);
     }

@@ -20,8 +20,6 @@ pub use stacks::{Stack, StackWalk};
 use super::domain_state::{DomainState, StateSlot};
 use super::fibers::FiberLayout;
 use super::release;
-use crate::amd64::decode::zeroed_operands;
-use crate::elf::Arch;
 use crate::image::Image;
 
 /// Reads a word of the process.
@@ -48,9 +46,6 @@ pub enum UnknownRuntime {
         "it lacks the runtime's symbol {0}; do not strip a static build, and link the runtime into the executable"
     )]
     NoSymbol(&'static str),
-    /// We know the layouts for one processor only.
-    #[error("it is for {}, and we know only the heaps of amd64", .0.name())]
-    Processor(Arch),
 }
 
 /// The part of the runtime's data that is not as the runtime would leave it.
@@ -88,11 +83,9 @@ pub struct Domain {
 impl Image {
     /// Its runtime's heap, in a process that adds `bias` to its addresses.
     pub fn heap_runtime(&self, bias: u64) -> Result<HeapRuntime, UnknownRuntime> {
-        if self.arch() != Arch::Amd64 {
-            return Err(UnknownRuntime::Processor(self.arch()));
-        }
         let (text, release) = release::find(&self.elf).ok_or(UnknownRuntime::NoRelease)?;
-        let layout = Layout::of(release).ok_or_else(|| UnknownRuntime::Release(text.into()))?;
+        let mut layout = Layout::of(release).ok_or_else(|| UnknownRuntime::Release(text.into()))?;
+        layout.thread_entry += self.extra_mutex_bytes();
         let find = |name: &'static str| {
             let address = self.elf.address_of(name).ok_or(UnknownRuntime::NoSymbol(name))?;
             Ok(address.wrapping_add(bias))
@@ -101,8 +94,13 @@ impl Image {
         let statics = |functions: &[&str]| -> Vec<u64> {
             let functions =
                 functions.iter().filter_map(|name| self.function_at(self.elf.address_of(name)?));
-            let operands = functions.flat_map(|function| zeroed_operands(self, function));
-            operands.map(|address| address.wrapping_add(bias)).collect()
+            let mut found = Vec::new();
+            for address in functions.flat_map(|function| self.isa().operands(self, function)) {
+                if self.elf.is_zeroed(address) && !found.contains(&address.wrapping_add(bias)) {
+                    found.push(address.wrapping_add(bias));
+                }
+            }
+            found
         };
         let generation = match (release.0, self.domain_state()) {
             (4, _) => Generation::Four {
@@ -111,11 +109,16 @@ impl Image {
                 ephemerons: find("caml_ephe_list_head")?,
                 finalisers: statics(&["caml_final_do_roots"]),
             },
-            (_, DomainState::Below(slot)) => {
+            (_, DomainState::Local(slot)) => {
                 const USER: &str = "caml_accum_orphan_heap_stats";
                 let orphans =
                     statics(&[USER]).into_iter().min().ok_or(UnknownRuntime::NoSymbol(USER))?;
-                Generation::Five { slot, fibers: slot.fibers, orphans }
+                // The offsets that we know count from a mutex of the usual size.
+                Generation::Five {
+                    slot,
+                    fibers: slot.fibers,
+                    orphans: orphans + self.extra_mutex_bytes(),
+                }
             }
             _ => return Err(UnknownRuntime::NoSymbol("caml_state")),
         };

@@ -6,7 +6,8 @@ use binary::{MAX_SMALL_BYTES, MajorEntry, field_count};
 use super::sample_rate::SampleRate;
 use crate::memory;
 use crate::perf_event::Event;
-use crate::ptrace::thread::{Registers, Thread};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 
 /// A request for more words than this fails, and allocates nothing.
 const MAX_WORDS: u64 = 1 << 40;
@@ -35,18 +36,17 @@ impl MajorBreakpoint {
         young: Option<u64>,
         rate: &mut SampleRate,
     ) -> Option<u64> {
-        let is_young = young.is_some_and(|young| registers.rdi.abs_diff(young) < MAX_SMALL_BYTES);
+        let is_young =
+            young.is_some_and(|young| registers.arguments()[0].abs_diff(young) < MAX_SMALL_BYTES);
         let fields = match self.entry {
-            MajorEntry::Fields(_) => Some(registers.rdi),
+            MajorEntry::Fields(_) => Some(registers.arguments()[0]),
             MajorEntry::Block(_) => {
-                Some(field_count(memory::word(thread, registers.rdi.wrapping_sub(8))?))
+                Some(field_count(memory::word(thread, registers.arguments()[0].wrapping_sub(8))?))
             }
-            MajorEntry::Sourced(_) => {
-                (registers.rcx as u32 <= 1 && !is_young).then_some(registers.rsi)
-            }
-            MajorEntry::Unmarshalled(_) => {
-                (registers.rsi > MAX_SMALL_BYTES / 8).then(|| registers.rsi - 1)
-            }
+            MajorEntry::Sourced(_) => (registers.arguments()[3] as u32 <= 1 && !is_young)
+                .then_some(registers.arguments()[1]),
+            MajorEntry::Unmarshalled(_) => (registers.arguments()[1] > MAX_SMALL_BYTES / 8)
+                .then(|| registers.arguments()[1] - 1),
         };
         let bytes =
             fields.filter(|&fields| fields < MAX_WORDS).map_or(0, |fields| 8 * (fields + 1));

@@ -23,7 +23,8 @@ use sample_rate::SampleRate;
 use super::meter::{Cause, Measured, Meter};
 use crate::memory;
 use crate::perf_event::{Event, Scope, Trigger};
-use crate::ptrace::thread::{Registers, Thread};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 use crate::sampler::{Charge, Sampler};
 use crate::warnings::Warnings;
 
@@ -186,19 +187,18 @@ impl Allocation {
         let ((stack, factor), domain) = (stack.keep(), watched.state);
         let new = |block| NewBlock { block, domain, weight: bytes * factor, stack };
         let arguments = match watched.allocator {
-            Allocator::Exact(minor, _) if at.rip == minor.dispatch.wrapping_add(watched.bias) => {
+            Allocator::Exact(minor, _) if at.pc() == minor.dispatch.wrapping_add(watched.bias) => {
+                let [first, second, third, fourth, fifth] = at.arguments();
                 match minor.globals {
-                    Some(_) => [at.rdi, at.rsi, at.rdx, at.rcx],
-                    None => [at.rsi, at.rdx, at.rcx, at.r8],
+                    Some(_) => [first, second, third, fourth],
+                    None => [second, third, fourth, fifth],
                 }
             }
             _ => {
+                let value = at.arguments()[0];
                 let bytes =
-                    memory::word(thread, at.rdi.wrapping_sub(8)).map(|it| Header(it).bytes());
-                return Seen::Block(NewBlock {
-                    domain: None,
-                    ..new(Followed { value: at.rdi, bytes })
-                });
+                    memory::word(thread, value.wrapping_sub(8)).map(|it| Header(it).bytes());
+                return Seen::Block(NewBlock { domain: None, ..new(Followed { value, bytes }) });
             }
         };
         watched.returning = Returning::new(thread, at, arguments, offset, new);
@@ -211,7 +211,7 @@ impl Allocation {
     fn on_return(&mut self, thread: Thread, at: &Registers) -> Option<Seen> {
         let watched = self.threads.get_mut(&thread)?;
         let Allocator::Exact(minor, _) = watched.allocator else { return None };
-        let returning = watched.returning.take_if(|returning| returning.address == at.rip)?;
+        let returning = watched.returning.take_if(|returning| returning.address == at.pc())?;
         watched.entry.move_to(minor.dispatch.wrapping_add(watched.bias), watched.wants_entry);
         let pointer = watched.state.and_then(|state| memory::word(thread, state + minor.pointer));
         Some(pointer.and_then(|it| returning.finish(at, it)).map_or(Seen::Lost, Seen::Block))
@@ -220,7 +220,7 @@ impl Allocation {
     fn measure(&mut self, thread: Thread, registers: &Registers) -> Option<Sampled> {
         let watched = self.threads.get_mut(&thread)?;
         watched.activity = Activity::Stopped;
-        let (bias, at) = (watched.bias, registers.rip.wrapping_sub(watched.bias));
+        let (bias, at) = (watched.bias, registers.pc().wrapping_sub(watched.bias));
         let global = |address: u64| memory::word(thread, address.wrapping_add(bias));
         let layout = match watched.allocator {
             Allocator::Exact(layout, _) => layout,
@@ -233,11 +233,13 @@ impl Allocation {
             }
         };
         let (state, fields) = match layout.globals {
-            _ if at == layout.entry => (Some(registers.r14), None),
+            _ if at == layout.entry => (Some(registers.ocaml_pointers().1), None),
             Some((state, _)) if at == layout.dispatch => {
-                (watched.state.or_else(|| global(state)), Some(registers.rdi))
+                (watched.state.or_else(|| global(state)), Some(registers.arguments()[0]))
             }
-            None if at == layout.dispatch => (Some(registers.rdi), Some(registers.rsi)),
+            None if at == layout.dispatch => {
+                (Some(registers.arguments()[0]), Some(registers.arguments()[1]))
+            }
             _ => (watched.state, None),
         };
         let domain = state.map(|state| {

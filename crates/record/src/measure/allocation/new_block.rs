@@ -4,7 +4,8 @@
 use binary::heap::Followed;
 
 use crate::memory;
-use crate::ptrace::thread::{Registers, Thread};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 use crate::sampler::Kept;
 
 /// The flag of an allocation that makes one value, and not room for an unmarshalled one.
@@ -51,13 +52,13 @@ impl Returning {
             });
             block = blocks.find(|&(end, _)| offset < end)?.1;
         }
-        let address = memory::word(thread, registers.rsp)?;
-        Some(Returning { address, sp: registers.rsp + 8, new: new(block) })
+        let address = memory::word(thread, registers.sp())?;
+        Some(Returning { address, sp: registers.sp() + 8, new: new(block) })
     }
 
     /// The block, unless this is the return of another call, made by a finaliser or a signal's handler.
     pub(super) fn finish(mut self, registers: &Registers, pointer: u64) -> Option<NewBlock> {
         self.new.block.value += pointer;
-        (registers.rsp == self.sp).then_some(self.new)
+        (registers.sp() == self.sp).then_some(self.new)
     }
 }

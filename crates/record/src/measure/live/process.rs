@@ -8,7 +8,8 @@ use crate::clock;
 use crate::measure::allocation::Seen;
 use crate::memory::{self, ReadCache};
 use crate::perf_event::{Event, Scope, Trigger};
-use crate::ptrace::thread::{Registers, Thread};
+use crate::ptrace::registers::Registers;
+use crate::ptrace::thread::Thread;
 
 pub(super) struct Process {
     collector: Collector,
@@ -47,7 +48,7 @@ impl Process {
     ) {
         let Process { collector, ledger, .. } = self;
         let (words, now) = (|at| memory::word(thread, at), clock::now());
-        let at = collector.collection_at(registers.rip, registers.rdi, &words);
+        let at = collector.collection_at(registers.pc(), registers.arguments()[0], &words);
         ledger.settle_young(
             |it, state| collector.fate_of_young(it, state, at, &words),
             now,
