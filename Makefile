@@ -1,4 +1,4 @@
-.PHONY: build dist install demo test test-live lint bench
+.PHONY: build static dist install demo test test-live test-arm64 check-macos lint bench
 
 TOOL := target/release/ocaml-callgraph
 OCAML_CALLGRAPH_TOOLS ?= $(HOME)/.cache/ocaml-callgraph
@@ -7,8 +7,28 @@ WITH_NODE := PATH=$(OCAML_CALLGRAPH_TOOLS)/node/bin:$(OCAML_CALLGRAPH_TOOLS)/lin
 build:
 	cargo build --release --locked
 
-dist: build
-	.ci/dist $(TOOL)
+# These need what .ci/install-tools --cross installs, and an x86-64 machine.
+AMD64 := x86_64-unknown-linux-gnu
+ARM64 := aarch64-unknown-linux-gnu
+CROSS_CARGO := PATH=$(OCAML_CALLGRAPH_TOOLS)/rust/bin:$$PATH CARGO_TARGET_DIR=target/cross \
+  CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc cargo
+static = target/cross/$(1)/release/ocaml-callgraph
+
+static:
+	RUSTFLAGS='-C target-feature=+crt-static' $(CROSS_CARGO) build --release --locked \
+	  --package ocaml-callgraph --target $(AMD64) --target $(ARM64)
+
+dist: static
+	.ci/dist $(AMD64) $(call static,$(AMD64)) $(call static,$(AMD64))
+	.ci/dist $(ARM64) $(call static,$(ARM64)) $(call static,$(AMD64))
+
+test-arm64: static
+	OCAML_CALLGRAPH_ARM64=$(CURDIR)/$(call static,$(ARM64)) cargo test --workspace --locked --features arm64 --test arm64
+
+# A check links nothing, so `true` can stand in for the compiler of the two C libraries.
+check-macos:
+	CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true $(CROSS_CARGO) check --locked \
+	  --package ocaml-callgraph --target aarch64-apple-darwin
 
 install:
 	cargo install --locked --path crates/ocaml-callgraph

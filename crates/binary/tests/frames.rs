@@ -74,3 +74,26 @@ fn following_c_code_gives_the_frames_that_its_cfi_does() {
     }
     assert!(same > 1500 && different < same / 100, "{same} {different}");
 }
+
+/// The expected values are read from the instructions of the runtime's `arm64.S`.
+#[test]
+fn arm64s_stubs_tell_where_their_return_address_is() {
+    let image = Image::open(&tour("tour-arm64-4.13")).unwrap();
+    let named = |name: &str| image.function_symbols().find(|it| it.1 == name).unwrap().0;
+    let return_address = |address| image.cfi_rule(address).unwrap().return_address;
+    // Its last two instructions follow its call, which has overwritten the link register.
+    let c_call = named("caml_c_call");
+    for address in [c_call.end - 8, c_call.end - 4] {
+        assert_eq!(image.ocaml_frame(c_call, address), OcamlFrame::Unknown);
+        assert_eq!(return_address(address), Saved::InRegister(19));
+    }
+    // Its third instruction moves `sp` to the trap, and the next two pop that.
+    let raise = named("caml_raise_exn");
+    let frames = [3, 4, 5].map(|index| image.ocaml_frame(raise, raise.start + 4 * index));
+    assert_eq!(frames, [OcamlFrame::AtTrap, OcamlFrame::AtTrap, OcamlFrame::AtHandler(16)]);
+    let is_stub = |&address: &u64| {
+        image.function_at(address).and_then(|it| image.raw_name(it)).is_some_and(|it| it == "memmove@plt")
+    };
+    let stub: Vec<u64> = (0..c_call.start).step_by(4).filter(is_stub).collect();
+    assert!(stub.len() >= 4 && stub.into_iter().all(|it| return_address(it) == Saved::InRegister(30)));
+}

@@ -26,6 +26,7 @@ mod overwritten;
 mod own_code;
 mod processes;
 mod pyroscope;
+mod recipes;
 mod record;
 mod run;
 mod sandboxes;

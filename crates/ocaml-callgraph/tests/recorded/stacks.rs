@@ -18,6 +18,19 @@ fn stacks_are_those_that_the_program_prints() {
 }
 
 #[test]
+fn arm64_stacks_are_those_that_the_program_prints() {
+    for name in ["tour-arm64-4.13", "tour-arm64-5.3"] {
+        let (printed, directory) = (String::from_utf8(read(name, "printed.txt")).unwrap(), fixture(name));
+        for input in ["perf.data", "script.txt"] {
+            assert_stacks_are_printed(&directory.join(input), &[&directory.join("tour")], &printed);
+        }
+        // In the text of OCaml 5, perf ends each chain in C at its first signed return address.
+        let folded = on(name).folded("script.txt --no-perf-data");
+        assert!(folded.share_with("[unknown caller]") < 30.0, "{name}: {}", folded.stderr);
+    }
+}
+
+#[test]
 fn true_chains_in_a_text_survive() {
     for name in ["tour-4.06", "tour-4.14", "tour-5.3-fp"] {
         let printed = String::from_utf8(read(name, "printed.txt")).unwrap();
