@@ -92,8 +92,13 @@ fn arm64s_stubs_tell_where_their_return_address_is() {
     let frames = [3, 4, 5].map(|index| image.ocaml_frame(raise, raise.start + 4 * index));
     assert_eq!(frames, [OcamlFrame::AtTrap, OcamlFrame::AtTrap, OcamlFrame::AtHandler(16)]);
     let is_stub = |&address: &u64| {
-        image.function_at(address).and_then(|it| image.raw_name(it)).is_some_and(|it| it == "memmove@plt")
+        image
+            .function_at(address)
+            .and_then(|it| image.raw_name(it))
+            .is_some_and(|it| it == "memmove@plt")
     };
     let stub: Vec<u64> = (0..c_call.start).step_by(4).filter(is_stub).collect();
-    assert!(stub.len() >= 4 && stub.into_iter().all(|it| return_address(it) == Saved::InRegister(30)));
+    assert!(
+        stub.len() >= 4 && stub.into_iter().all(|it| return_address(it) == Saved::InRegister(30))
+    );
 }

@@ -39,10 +39,16 @@ impl Blocks {
         if !major.iter().all(is_readable) {
             return Err(Error::Unreadable);
         }
-        let minor = process.domains.iter().map(|&domain| minor_heap(process, domain));
+        let (mut minor, mut unread_young_bytes) = (Vec::new(), 0);
+        for &domain in &process.domains {
+            let (area, used) = minor_heap(process, domain)?;
+            let read = first_young_block(process, used.clone());
+            unread_young_bytes += if read.is_none() { used.end - used.start } else { 0 };
+            minor.push((area, read.unwrap_or(used.end)..used.end));
+        }
         let mut blocks = Blocks {
             major,
-            minor: minor.collect::<Result<_, Error>>()?,
+            minor,
             headers: Vec::new(),
             count: 0,
             moved: FxHashMap::default(),
@@ -61,6 +67,7 @@ impl Blocks {
         if blocks.unread_bytes > read_bytes {
             return Err(Error::Unreadable);
         }
+        blocks.unread_bytes += unread_young_bytes;
         for (bits, before) in &mut headers {
             *before = u32::try_from(blocks.count).map_err(|_| Error::Unreadable)?;
             blocks.count += bits.count_ones() as usize;
@@ -141,6 +148,7 @@ fn young_blocks(
     true
 }
 
+/// A domain's minor heap, and the part of it that is in use.
 fn minor_heap(process: &Process<'_>, domain: Domain) -> Result<(Range<u64>, Range<u64>), Error> {
     let area = process.runtime.minor_area(domain, &process.words())?;
     let (Range { start, end }, mut newest) = (area.addresses.clone(), area.pointer);
@@ -157,9 +165,11 @@ fn minor_heap(process: &Process<'_>, domain: Domain) -> Result<(Range<u64>, Rang
             _ => {}
         }
     }
-    // The newest blocks may have no headers yet.
-    let starts =
-        (newest.clamp(start, end) & !7..end).step_by(8).take(2 * MAX_SMALL_BYTES as usize / 8);
-    let first = { starts }.find(|&first| young_blocks(process, first..end, |_, _| ()));
-    Ok((area.addresses, first.unwrap_or(end)..end))
+    Ok((area.addresses, newest.clamp(start, end) & !7..end))
+}
+
+/// The newest blocks may have no headers yet, so we look for the first from which all can be read.
+fn first_young_block(process: &Process<'_>, used: Range<u64>) -> Option<u64> {
+    let mut starts = (used.start..=used.end).step_by(8).take(2 * MAX_SMALL_BYTES as usize / 8);
+    starts.find(|&first| young_blocks(process, first..used.end, |_, _| ()))
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use binary::PAGE;
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 use rangemap::RangeSet;
 
 /// One table covers so many bits of addresses.
@@ -27,7 +27,9 @@ pub struct Memory {
 impl Memory {
     /// Makes room for so many bytes. They cost nothing until they are written.
     pub fn with_capacity(bytes: u64) -> io::Result<Memory> {
-        let pages = MmapMut::map_anon(bytes.max(1).next_multiple_of(PAGE) as usize)?;
+        let length = bytes.max(1).next_multiple_of(PAGE) as usize;
+        // A sparse core file can be longer than all memory and swap.
+        let pages = MmapOptions::new().len(length).no_reserve_swap().map_anon()?;
         // Large pages only make it faster to follow pointers.
         #[cfg(target_os = "linux")]
         let _ = pages.advise(memmap2::Advice::HugePage);

@@ -41,14 +41,14 @@ impl<'a> Process<'a> {
         self.snapshot.binaries.iter().filter(|binary| binary.image.tables().is_some())
     }
 
-    /// The binary that an address is in, if it is in any, by its place among the snapshot's.
+    /// The nearest binary at or below an address, by its place among the snapshot's.
     pub(crate) fn binary_at(&self, address: u64) -> Option<usize> {
         let below =
             self.snapshot.binaries.iter().enumerate().filter(|(_, binary)| binary.bias <= address);
         below.max_by_key(|(_, binary)| binary.bias).map(|(index, _)| index)
     }
 
-    /// The image that an address is in, and the address in that image's own terms.
+    /// The nearest image at or below an address, and the address in that image's own terms.
     pub(crate) fn locate(&self, address: u64) -> Option<(&'a Image, u64)> {
         let binary = &self.snapshot.binaries[self.binary_at(address)?];
         Some((&binary.image, address - binary.bias))

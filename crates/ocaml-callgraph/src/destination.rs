@@ -12,11 +12,12 @@ use crate::messages::Messages;
 
 const BUFFER: usize = 1 << 16;
 /// The endings of file names that promise a format.
-const ENDINGS: [(&str, &str); 13] = [
+const ENDINGS: [(&str, &str); 14] = [
     (".svg", "SVG"),
     (".png", "PNG"),
     (".pdf", "PDF"),
     (".html", "HTML"),
+    (".htm", "HTML"),
     (".json", "JSON"),
     (".csv", "CSV"),
     (".md", "Markdown"),
@@ -78,10 +79,10 @@ impl Destination {
             Destination::File(path) => {
                 let mut file = temporary_beside(&path)?;
                 let replace = || {
-                    buffered(file.as_file_mut())?;
                     if let Ok(old) = fs::metadata(&path) {
                         file.as_file().set_permissions(old.permissions())?;
                     }
+                    buffered(file.as_file_mut())?;
                     file.persist(&path).map(drop).map_err(|failed| failed.error)
                 };
                 replace().with_context(|| failure(&path))
@@ -131,11 +132,10 @@ pub(crate) fn warn_of_ending(path: Option<&Path>, format: &str, messages: &Messa
 
 /// Whether the name asks for a picture.
 pub(crate) fn is_svg(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"))
+    promised_format(path) == Some("SVG")
 }
 
 /// Whether the name asks for the explorer.
 pub(crate) fn is_html(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|it| it.eq_ignore_ascii_case("html") || it.eq_ignore_ascii_case("htm"))
+    promised_format(path) == Some("HTML")
 }

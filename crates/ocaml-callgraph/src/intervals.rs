@@ -54,9 +54,9 @@ impl Span {
 
 /// A time in UTC, from which the smaller units may be missing, or a duration before now.
 fn moment(text: &str) -> Option<SystemTime> {
-    const MIDNIGHT: &str = "0000-00-00T00:00:00";
+    const NEW_YEAR: &str = "0000-01-01T00:00:00";
     let time = text.trim_end_matches('Z');
-    let whole = format!("{time}{}", MIDNIGHT.get(time.len()..).unwrap_or_default());
+    let whole = format!("{time}{}", NEW_YEAR.get(time.len()..).unwrap_or_default());
     let ago = || SystemTime::now().checked_sub(humantime::parse_duration(text).ok()?);
     humantime::parse_rfc3339_weak(&whole).ok().or_else(ago)
 }

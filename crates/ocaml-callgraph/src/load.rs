@@ -18,6 +18,7 @@ use stacks::{Loaded, Options};
 
 use crate::arguments::{Reading, SAVED_HEAP, SAVED_PROFILE};
 use crate::folder::{self, Listed};
+use crate::intervals;
 use crate::messages::Messages;
 
 const DEFAULT_RECORDING: &str = "perf.data";
@@ -50,6 +51,14 @@ pub(crate) fn one(
             if *is_found && matches!(error.downcast_ref(), Some(input::Error::Foreign { .. })) =>
         {
             messages.warn(&format!("skipped {}: it is no recording", path.display()));
+            return Ok(None);
+        }
+        // An interval in which the program only waited has no processor time to add.
+        Err(error)
+            if *is_found
+                && intervals::start_of(path).is_some()
+                && matches!(error.downcast_ref(), Some(stacks::Error::NoSamples)) =>
+        {
             return Ok(None);
         }
         // `record --keep` has removed it since we listed the folder.
@@ -274,6 +283,11 @@ fn read(path: &Path, reading: &Reading, options: &Options, messages: &Messages) 
         let input = match input {
             Input::Pprof(stream) => {
                 let profile = saved::read(stream, options.event.as_deref(), options.raw_names)?;
+                ensure!(
+                    !profile.has_fates() || !profile.samples().is_empty(),
+                    "none of the sampled blocks is in `{}`; --event allocation shows them all",
+                    profile.event().name
+                );
                 return Ok(Loaded::finished(profile, options)?);
             }
             Input::PerfScript(script) => {

@@ -52,6 +52,11 @@ fn run() -> anyhow::Result<ExitCode> {
     dispatch::run(arguments)
 }
 
+/// A closed pipe, as with `diff … | head`, must not hide a failed gate or a failed command.
+fn unless_broken_pipe(written: anyhow::Result<()>) -> anyhow::Result<()> {
+    written.or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) })
+}
+
 /// Whether whoever reads our output, such as `head`, has had enough.
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)

@@ -23,7 +23,10 @@ pub enum Error {
     Unavailable(&'static str, &'static str, &'static str),
     /// Nothing was sampled, and why that may be.
     #[error("no samples were taken, so nothing was written; {0}")]
-    NoSamples(String),
+    NoSamples(&'static str),
+    /// Nothing was sampled, and these are the recording's warnings.
+    #[error("no samples were taken, so nothing was written; {}", .0.join("; "))]
+    NotMeasured(Vec<String>),
     /// The process's heap cannot be read.
     #[error(transparent)]
     Heap(#[from] heap::Error),

@@ -153,9 +153,16 @@ fn trace<T>(
         }
     };
     supervisor.end_together()?;
+    let command = match pid {
+        Some(pid) => Some(Running::new(pid, traced.status, signals, supervisor)),
+        None => {
+            signals.exit_when_asked();
+            None
+        }
+    };
     Ok(Outcome::Recorded(Box::new(Recording {
         result: result(traced.samples),
-        command: pid.map(|pid| Running::new(pid, traced.status, signals, supervisor)),
+        command,
         has_target_ended: traced.has_root_ended,
         survivors: traced.survivors,
     })))

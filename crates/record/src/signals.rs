@@ -111,6 +111,20 @@ impl Signals {
         Ok(signal.map(|signal| Sent { signal, is_from_terminal }))
     }
 
+    /// Lets a signal end us once nothing is traced. Those of the first moment are ignored, since they
+    /// may be copies of the one that ended the recording, which has yet to be saved.
+    pub(crate) fn exit_when_asked(self) {
+        let start = Instant::now();
+        let _if_no_thread = std::thread::Builder::new().spawn(move || {
+            while let Ok(sent) = self.wait(None) {
+                let sent = sent.filter(|_| start.elapsed() > SAME_SENDER_WINDOW);
+                if let Some(sent) = sent.filter(|sent| sent.asks_to_end()) {
+                    std::process::exit(128 + sent.signal as i32);
+                }
+            }
+        });
+    }
+
     /// A signal for the process group reaches the supervisor's child by both routes.
     fn is_second_copy(&self, signal: Signal, route: Route) -> bool {
         let Ok(mut unpaired) = self.unpaired.lock() else { return false };

@@ -39,10 +39,14 @@ pub(crate) fn choose(
         sample.tag.event = measure_of[sample.tag.event as usize] as u32;
         counts[sample.tag.event as usize] += sample.tag.count;
     }
-    // That no block had an outcome is a result too, and must not drop that measure from a merge.
+    // That no block had an outcome is a result too, as is an idle program's lack of processor time.
+    // Neither must drop its measure from a merge.
     let is_outcome = |event: usize| events.len() > 1 && Outcome::of(&events[event]).is_some();
-    let mut kept = Vec::from_iter((0..events.len()).filter(|&it| counts[it] > 0 || is_outcome(it)));
     let is_wall = |event: &Event| *event == Event::wall();
+    let has_wall = events.iter().any(is_wall);
+    let may_be_empty = |it: usize| is_outcome(it) || has_wall && events[it].is_processor_clock();
+    let mut kept =
+        Vec::from_iter((0..events.len()).filter(|&it| counts[it] > 0 || may_be_empty(it)));
     let rank = |event: &Event| (!is_named(event), !is_chosen(event, options), !is_wall(event));
     kept.sort_by_key(|&event| (counts[event] == 0, rank(&events[event])));
     let shown = kept

@@ -45,13 +45,23 @@ pub(super) fn effects(image: &Image, function: Function) -> Vec<(u64, Effect)> {
                     .filter(|_| is_load)
                     .for_each(|it| add(Effect::Set(it, Source::Unknown)));
             }
-            Instruction::Transfer { is_load, registers: [value, _], base, offset, .. } => {
+            Instruction::Transfer {
+                is_load,
+                registers: [value, second],
+                base,
+                offset,
+                moves_base,
+            } => {
                 add(match (is_load, base) {
                     (true, SP) => Effect::Set(value, Source::Slot(offset)),
                     (true, _) => Effect::Set(value, or_loaded(Source::Field(base))),
                     (false, SP) => Effect::Spill { offset, value },
                     (false, _) => Effect::Store { base, offset, value },
-                })
+                });
+                let changed = [(is_load && second != value, second), (moves_base, base)];
+                for (_, register) in changed.into_iter().filter(|&(is_changed, _)| is_changed) {
+                    add(Effect::Set(register, Source::Unknown));
+                }
             }
             Instruction::Other(written) => add(Effect::Set(written, Source::Unknown)),
         }
@@ -71,9 +81,16 @@ pub(super) fn operands(image: &Image, function: Function) -> Vec<u64> {
             Instruction::Page { to, page } => (to, Some(page)),
             Instruction::Add { to, from, amount } => (to, plus(from, amount)),
             Instruction::Move { to, from } => (to, plus(from, 0)),
-            Instruction::Transfer { is_load, registers: [first, _], base, offset, .. } => {
+            Instruction::Transfer { is_load, registers, base, offset, moves_base } => {
                 found.extend(plus(base, offset));
-                (if is_load { first } else { SP }, None)
+                known.retain(|it, _| {
+                    !(is_load && registers.contains(it) || moves_base && *it == base)
+                });
+                continue;
+            }
+            Instruction::CallRegister => {
+                known.retain(|register, _| CONVENTION.kept_by_c.contains(register));
+                continue;
             }
             Instruction::Call(_) => {
                 found.extend(plus(0, 0));

@@ -203,8 +203,12 @@ impl Scan<'_> {
             return self.allocate(site);
         }
         let callee = self.image.call_before(returns_to).and_then(|call| call.callee.address());
-        // In a plugin the function is another binary's, and no other call there takes a static's field.
-        if site.is_none() && callee == self.initialize {
+        let is_initialize = match self.initialize {
+            Some(address) => callee == Some(address),
+            // In a plugin the function is another binary's, and no other call there takes a static's field.
+            None => callee.is_none(),
+        };
+        if site.is_none() && is_initialize {
             self.store(self.state.register(arguments[0]), self.state.register(arguments[1]));
         }
         // A call without a descriptor is of C, which keeps some registers.

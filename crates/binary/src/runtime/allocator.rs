@@ -39,6 +39,16 @@ pub struct MinorHeap {
     pub trigger: Option<TriggerFields>,
 }
 
+impl MinorHeap {
+    /// Splits the registers at `dispatch` into `Caml_state`, which only OCaml 5 passes, and the rest.
+    pub fn dispatch_arguments(&self, registers: [u64; 5]) -> (Option<u64>, [u64; 4]) {
+        match (self.globals, registers) {
+            (Some(_), [rest @ .., _]) => (None, rest),
+            (None, [state, rest @ ..]) => (Some(state), rest),
+        }
+    }
+}
+
 /// `young_trigger` is what the runtime sets `young_limit` from: the heap's middle after a minor
 /// collection, and then its start. These are offsets in `Caml_state`.
 #[derive(Clone, Copy, Debug)]

@@ -5,29 +5,25 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use indexmap::IndexSet;
 use profile::Run;
 use record::InProgress;
 use stacks::Loaded;
 
 use super::push::Pusher;
+use super::series::Series;
 use crate::arguments::Record;
 use crate::destination::{Destination, promised_format};
 use crate::intervals;
-use crate::load::{self, KnownProject};
 use crate::messages::{Messages, say};
 
 /// We look this often for the end of the recording.
 const GLANCE: Duration = Duration::from_millis(50);
-/// Each distinct warning is given once, and only so many are remembered.
-const MAX_WARNINGS: usize = 100;
 
 pub(super) struct Intervals<'a> {
     arguments: &'a Record,
     folder: Option<&'a Path>,
     pusher: Option<Pusher>,
-    project: KnownProject,
-    warnings: IndexSet<String>,
+    series: Series,
     messages: &'a Messages,
     count: u64,
 }
@@ -51,8 +47,7 @@ impl<'a> Intervals<'a> {
             })?;
             Destination::prepare(Some(&folder.join(intervals::file_name(SystemTime::now()))), &[])?;
         }
-        let (project, warnings) = Default::default();
-        Ok(Intervals { arguments, folder, pusher, project, warnings, messages, count: 0 })
+        Ok(Intervals { arguments, folder, pusher, series: Series::default(), messages, count: 0 })
     }
 
     /// Takes a profile after each interval, until the recording is over.
@@ -65,33 +60,27 @@ impl<'a> Intervals<'a> {
             }
             // After a long delay, such as a suspended machine's, we do not catch up with empty intervals.
             start = if start.elapsed() > 2 * interval { Instant::now() } else { start + interval };
-            recording.take().and_then(Result::ok).into_iter().for_each(|loaded| self.add(loaded));
+            recording.take().into_iter().for_each(|taken| self.add(taken));
         }
     }
 
     /// A failure costs only this profile, since the disk may have room again for the next.
-    pub(super) fn add(&mut self, mut loaded: Loaded) {
+    fn add(&mut self, taken: Result<Loaded, record::Error>) {
+        let profile = self.series.finish(taken, &self.arguments.own, self.folder.is_some());
+        self.series.warn(self.messages);
+        let Some(profile) = profile else { return };
         self.count += 1;
-        for warning in load::warnings(&loaded) {
-            if self.warnings.len() < MAX_WARNINGS && self.warnings.insert(warning.into()) {
-                self.messages.warn(warning);
-            }
-        }
-        self.project.add_libraries(&mut loaded, self.folder.is_some());
-        // A pattern may well match nothing in one interval.
-        let _ = self.arguments.own.apply(&mut loaded.profile, false, &Messages::new(true));
-        let start = Run::summary(&loaded.profile.runs).start.unwrap_or_else(SystemTime::now);
+        let start = Run::summary(&profile.runs).start.unwrap_or_else(SystemTime::now);
         if let Some(folder) = self.folder {
             let destination =
                 Destination::prepare(Some(&folder.join(intervals::file_name(start))), &[]);
-            let saved =
-                destination.and_then(|it| it.write(|out| saved::write(&loaded.profile, out)));
+            let saved = destination.and_then(|it| it.write(|out| saved::write(&profile, out)));
             if let Err(error) = saved.and_then(|()| self.remove_oldest(folder)) {
                 say(&format!("error: {error:#}"));
             }
         }
         if let Some(pusher) = &mut self.pusher {
-            pusher.send(&loaded.profile, start);
+            pusher.send(&profile, start);
         }
     }
 
@@ -114,9 +103,8 @@ impl<'a> Intervals<'a> {
         last: Result<Loaded, record::Error>,
     ) -> Result<(), record::Error> {
         match last {
-            Ok(loaded) => self.add(loaded),
             Err(error) if self.count == 0 => return Err(error),
-            Err(_) => {}
+            last => self.add(last),
         }
         if let Some(folder) = self.folder.map(Path::display) {
             self.messages.note(&format!(

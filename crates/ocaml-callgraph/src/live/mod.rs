@@ -4,6 +4,7 @@ mod dump;
 mod every;
 mod push;
 mod record;
+mod series;
 mod snapshot;
 mod terminal;
 mod top;

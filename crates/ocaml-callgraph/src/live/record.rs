@@ -85,7 +85,7 @@ pub(super) fn run(arguments: &Record) -> Result<ExitCode> {
         messages.note("the recording is over; waiting for the command to end");
     }
     let status = command.wait()?;
-    saved.map(|()| record::exit_like(status))
+    crate::unless_broken_pipe(saved).map(|()| record::exit_like(status))
 }
 
 /// A daemon does its work in a child, after the command that started it has ended.

@@ -6,17 +6,16 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use indexmap::IndexSet;
 use output::top::{Recent, View};
 use profile::{Event, Filter, Measure, Profile, Run};
 use record::{InProgress, Outcome, Settings, Target};
 use stacks::Loaded;
 
+use super::series::Series;
 use super::terminal::Terminal;
 use crate::arguments::Top;
-use crate::load::KnownProject;
+use crate::commands;
 use crate::messages::Messages;
-use crate::{commands, load};
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// We look this often for a new size of the terminal, and for the end of the recording.
@@ -50,7 +49,7 @@ pub(super) fn run(arguments: &Top) -> Result<ExitCode> {
             return Ok(record::exit_like(status));
         }
     }
-    history.warnings.iter().for_each(|warning| messages.warn(warning));
+    history.series.warn(&messages);
     Ok(shown.map(|()| ExitCode::SUCCESS)?)
 }
 
@@ -63,14 +62,14 @@ fn show(
     // Until the first profile is there, we do not know that the process can be traced.
     std::thread::sleep(GLANCE);
     let Some(first) = recording.take() else { return Ok(()) };
-    history.add(first.ok(), arguments);
+    history.add(first, arguments);
     let screen = terminal.take_over()?;
     let mut view =
         View { is_wall: arguments.wall, only_own: arguments.own.only_own, ..View::default() };
     let (mut next, mut drawn_for) = (Instant::now() + REFRESH, None);
     while !recording.is_over() {
         if Instant::now() >= next {
-            history.add(recording.take().and_then(Result::ok), arguments);
+            recording.take().into_iter().for_each(|taken| history.add(taken, arguments));
             (next, drawn_for) = ((next + REFRESH).max(Instant::now()), None);
         }
         let height =
@@ -104,18 +103,12 @@ fn show(
 struct History {
     /// One profile a second, the oldest first.
     seconds: VecDeque<Profile>,
-    project: KnownProject,
-    warnings: IndexSet<String>,
+    series: Series,
 }
 
 impl History {
-    fn add(&mut self, loaded: Option<Loaded>, arguments: &Top) {
-        let Some(mut loaded) = loaded else { return };
-        self.warnings.extend(load::warnings(&loaded).map(String::from));
-        self.project.add_libraries(&mut loaded, false);
-        // A pattern may well match nothing in one second.
-        let _ = arguments.own.apply(&mut loaded.profile, false, &Messages::new(true));
-        self.seconds.push_back(loaded.profile);
+    fn add(&mut self, taken: Result<Loaded, record::Error>, arguments: &Top) {
+        self.seconds.extend(self.series.finish(taken, &arguments.own, false));
         self.seconds.drain(..self.seconds.len().saturating_sub(arguments.window.into()));
     }
 
@@ -126,7 +119,7 @@ impl History {
     fn profile(&self, view: View) -> Result<Profile, &'static str> {
         let is_wanted = |measure: &Measure| match view.is_wall {
             true => measure.event == Event::wall(),
-            false => measure.event.is_processor_clock(),
+            false => measure.event.is_processor_clock() && !measure.samples.is_empty(),
         };
         let showing = self.seconds.iter().filter_map(|profile| {
             let (index, mut profile) =

@@ -16,7 +16,11 @@ const PROGRAM: &str = "let () = while Sys.time () < 2.0 do for i = 1 to 100_000 
 
 /// Gives what the recorder said.
 fn record(directory: &Path, flags: &str) -> String {
-    std::fs::write(directory.join("busy.ml"), PROGRAM).unwrap();
+    record_program(directory, PROGRAM, flags)
+}
+
+fn record_program(directory: &Path, source: &str, flags: &str) -> String {
+    std::fs::write(directory.join("busy.ml"), source).unwrap();
     lab::run(V5_3.ocamlopt(directory).args(["-g", "busy.ml", "-o", "busy"]));
     let mut recorder = Command::new(TOOL);
     recorder.current_dir(directory).env("PYROSCOPE_AUTH_TOKEN", TOKEN).env("NO_PROXY", "127.0.0.1");
@@ -122,6 +126,20 @@ fn only_the_newest_profiles_are_kept_and_no_other_file_is_touched() {
         .run("record --every 1 --push http://me:hunter2@127.0.0.1:1 -- true");
     refused.fails_with(&["PYROSCOPE_BASIC_AUTH_PASSWORD"]);
     assert!(!refused.stderr.contains("hunter2"));
+}
+
+#[test]
+fn an_idle_interval_does_not_take_processor_time_from_the_folder() {
+    let directory = scratch();
+    record_program(
+        directory.path(),
+        &format!("{PROGRAM}; ignore (Sys.command \"sleep 1.5\")"),
+        "--every 0.4 -o all --wall",
+    );
+    let total = |input: &str| Tool::at(directory.path()).report(input).0["total"].as_u64().unwrap();
+    assert_is_two_seconds(total("all --event cpu-clock"));
+    assert!(!Tool::at(directory.path()).run("report all").stderr.contains("left out"));
+    assert_eq!(total("all@2001-02,"), total("all"));
 }
 
 #[test]

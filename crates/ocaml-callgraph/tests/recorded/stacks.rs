@@ -20,7 +20,8 @@ fn stacks_are_those_that_the_program_prints() {
 #[test]
 fn arm64_stacks_are_those_that_the_program_prints() {
     for name in ["tour-arm64-4.13", "tour-arm64-5.3"] {
-        let (printed, directory) = (String::from_utf8(read(name, "printed.txt")).unwrap(), fixture(name));
+        let (printed, directory) =
+            (String::from_utf8(read(name, "printed.txt")).unwrap(), fixture(name));
         for input in ["perf.data", "script.txt"] {
             assert_stacks_are_printed(&directory.join(input), &[&directory.join("tour")], &printed);
         }

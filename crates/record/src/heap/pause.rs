@@ -6,7 +6,7 @@
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use binary::Allocator;
+use binary::{Allocator, MinorHeap};
 use heap::{Place, Snapshot};
 use rustc_hash::FxHashMap;
 
@@ -21,12 +21,21 @@ use crate::sampler::Sampler;
 const TICK: Duration = Duration::from_millis(1);
 /// One thread may be waiting for another that we hold. So we let all go after this long, and try again.
 const ATTEMPT: Duration = Duration::from_millis(100);
-/// After the first of these times we take any place in OCaml code, after the second any place at all, and
-/// after the third we do without the threads that have not stopped.
+/// The times after which each [`Stage`] but the first begins.
 const PATIENCE: [Duration; 3] =
     [Duration::from_secs(2), Duration::from_millis(2500), Duration::from_secs(3)];
 /// The other threads of a process that exits have this long to report.
 const LAST_THREADS: Duration = Duration::from_millis(100);
+
+/// Where we are content to hold a thread. We ask for less as time passes.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    SafePoint,
+    InOcaml,
+    Anywhere,
+    /// We do without the threads that have not stopped.
+    GivingUp,
+}
 
 pub(crate) struct Pause {
     prepared: Prepared,
@@ -34,8 +43,8 @@ pub(crate) struct Pause {
     /// We wait for the process to exit, and stop nothing before.
     is_at_exit: bool,
     pid: Option<u32>,
-    /// The address at which allocations enter the runtime, and whether that takes the domain's state.
-    dispatch: Option<(u64, bool)>,
+    /// The address at which allocations enter the runtime, and what they pass.
+    dispatch: Option<(u64, MinorHeap)>,
     threads: FxHashMap<Thread, Watched>,
     /// When we began to stop threads, and when we first held one in this attempt.
     began: Option<Instant>,
@@ -59,7 +68,7 @@ impl Pause {
     ) -> Pause {
         let dispatch = heap::Binary::program(&prepared.binaries).ok().and_then(|(program, _)| {
             let Allocator::Exact(minor, _) = program.image.allocator()? else { return None };
-            Some((minor.dispatch.wrapping_add(program.bias), minor.globals.is_none()))
+            Some((minor.dispatch.wrapping_add(program.bias), minor))
         });
         let (pid, threads, began, holding_since, has_stopped_sleepers) = Default::default();
         let result = Some(result);
@@ -76,9 +85,10 @@ impl Pause {
         }
     }
 
-    /// How many of the times in [`PATIENCE`] have passed.
-    fn stage(&self) -> usize {
-        PATIENCE.partition_point(|&time| self.began.is_some_and(|began| began.elapsed() > time))
+    fn stage(&self) -> Stage {
+        let waited = self.began.map(|began| began.elapsed());
+        let stages = [Stage::SafePoint, Stage::InOcaml, Stage::Anywhere, Stage::GivingUp];
+        stages[PATIENCE.partition_point(|&time| waited > Some(time))]
     }
 
     fn is_in_ocaml(&self, pc: u64) -> bool {
@@ -129,7 +139,7 @@ impl Pause {
             free.map(|(&thread, watched)| (thread, watched, thread.sleeping_call())).collect();
         let is_quiet = free.iter().all(|(.., call)| call.is_some());
         for (thread, watched, call) in free {
-            if is_quiet || stage > 1 || stage > 0 && call.is_none() {
+            if is_quiet || stage >= Stage::Anywhere || stage == Stage::InOcaml && call.is_none() {
                 self.has_stopped_sleepers |= call.is_some();
                 watched.call = call.map(|call| call.number);
                 thread.interrupt();
@@ -178,16 +188,13 @@ impl Meter for Pause {
         };
         let was_asleep = watched.call.take().is_some_and(|call| registers.syscall() == Some(call));
         let place = match self.dispatch {
-            Some((address, has_state)) if address == registers.pc() => {
-                let fields =
-                    if has_state { registers.arguments()[1] } else { registers.arguments()[0] };
-                Place::Allocating {
-                    state: has_state.then_some(registers.arguments()[0]),
-                    bytes: 8 * (fields + 1),
-                }
+            Some((address, minor)) if address == registers.pc() => {
+                let (state, [fields, ..]) = minor.dispatch_arguments(registers.arguments());
+                Place::Allocating { state, bytes: 8 * (fields + 1) }
             }
             _ if was_asleep => Place::Blocked,
-            _ if self.stage() > 1 || self.stage() > 0 && self.is_in_ocaml(registers.pc()) => {
+            _ if self.stage() >= Stage::Anywhere => Place::Anywhere,
+            _ if self.stage() == Stage::InOcaml && self.is_in_ocaml(registers.pc()) => {
                 Place::Anywhere
             }
             _ => return,
@@ -197,7 +204,8 @@ impl Meter for Pause {
 
     fn on_halt(&mut self, thread: Thread, registers: &Registers, is_exiting: bool) {
         let ends_process = is_exiting && registers.syscall() != Some(libc::SYS_exit);
-        if ends_process == self.is_at_exit && is_exiting == self.is_at_exit {
+        let is_wanted = if self.is_at_exit { ends_process } else { !is_exiting };
+        if is_wanted {
             self.hold(
                 thread,
                 registers,
@@ -234,13 +242,21 @@ impl Meter for Pause {
         }
         self.began.get_or_insert_with(Instant::now);
         self.threads.retain(|thread, watched| watched.held.is_some() || !thread.has_ended());
-        if self.threads.values().all(|watched| watched.held.is_some()) || self.stage() > 2 {
+        if self.threads.values().all(|watched| watched.held.is_some())
+            || self.stage() == Stage::GivingUp
+        {
             self.take_snapshot();
-        } else if held_for > Some(ATTEMPT) && self.stage() == 0 && !self.has_stopped_sleepers {
+        } else if held_for > Some(ATTEMPT)
+            && self.stage() == Stage::SafePoint
+            && !self.has_stopped_sleepers
+        {
             self.release_all();
         } else {
             // A thread that woke just as we stopped the sleepers must not prolong their pause.
-            if held_for > Some(ATTEMPT) && self.has_stopped_sleepers && self.stage() == 0 {
+            if held_for > Some(ATTEMPT)
+                && self.has_stopped_sleepers
+                && self.stage() == Stage::SafePoint
+            {
                 self.began = Instant::now().checked_sub(PATIENCE[0]);
             }
             self.interrupt();

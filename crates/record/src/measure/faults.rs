@@ -175,6 +175,10 @@ impl Meter for Faults {
         TICK
     }
 
+    fn take_warnings(&mut self) -> Warnings {
+        std::mem::take(&mut self.warnings)
+    }
+
     fn finish(self: Box<Self>, _: &mut Sampler) -> Measured {
         Measured {
             warnings: self.warnings,

@@ -68,13 +68,18 @@ pub(crate) trait Meter: Send {
     fn tick(&mut self, sampler: &mut Sampler) -> Duration;
 
     /// The recording is to end, while the program runs on. Says whether to go on until it is done.
-    fn wind_down(&mut self, _sampler: &mut Sampler) -> bool {
+    fn wind_down(&mut self) -> bool {
         false
     }
 
     /// Whether it wants no more samples.
     fn is_done(&self) -> bool {
         false
+    }
+
+    /// What has gone wrong so far, for a profile that is taken before the end.
+    fn take_warnings(&mut self) -> Warnings {
+        Warnings::default()
     }
 
     /// Stops all events, and says what went wrong.

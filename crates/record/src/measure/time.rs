@@ -239,6 +239,10 @@ impl Meter for Time {
         Duration::from_nanos(self.stride * fastrand::u64(self.period / 2..=self.period * 3 / 2))
     }
 
+    fn take_warnings(&mut self) -> Warnings {
+        std::mem::take(&mut self.warnings)
+    }
+
     fn finish(self: Box<Self>, _: &mut Sampler) -> Measured {
         Measured {
             warnings: self.warnings,

@@ -16,6 +16,7 @@ use crate::proc::{SchedStat, SleepingCall, Usage};
 use crate::ptrace::registers::Registers;
 use crate::ptrace::thread::Thread;
 use crate::sampler::{Charge, Sampler};
+use crate::warnings::Warnings;
 
 /// The index of `wall` among the meter's events.
 const WALL: u32 = 1;
@@ -145,6 +146,10 @@ impl Meter for Wall {
         }
         let next = Duration::from_nanos(fastrand::u64(period / 2..=period * 3 / 2));
         next.min(self.time_is_due.saturating_duration_since(now))
+    }
+
+    fn take_warnings(&mut self) -> Warnings {
+        self.time.take_warnings()
     }
 
     fn finish(mut self: Box<Self>, sampler: &mut Sampler) -> Measured {

@@ -21,7 +21,8 @@ use crate::progress::Request;
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
 
-const MAX_WIND_DOWN: Duration = Duration::from_secs(4);
+/// The time that a meter has to prepare a last pause, and to find safe points for it.
+const MAX_WIND_DOWN: Duration = Duration::from_secs(10);
 
 /// A run that gives no sample is not called idle unless it is longer than this.
 const SHORT_RUN: Duration = Duration::from_millis(20);
@@ -57,15 +58,15 @@ impl Samples {
         let is_idle = events.iter().all(Event::is_processor_clock)
             && run.elapsed > Some(SHORT_RUN)
             && run.processor_time.map(|used| 2 * used) < run.elapsed;
-        let why = match warnings.is_empty() {
+        let error = match warnings.is_empty() {
             true if is_idle => {
-                "the program was idle, and `record --wall` shows where it waits".into()
+                Error::NoSamples("the program was idle, and `record --wall` shows where it waits")
             }
-            true => if_empty.into(),
-            false => warnings.join("; "),
+            true => Error::NoSamples(if_empty),
+            false => Error::NotMeasured(warnings.clone()),
         };
         let summary = Summary { run, warnings, ..Summary::default() };
-        profile.finish(events, summary).map_err(|_| Error::NoSamples(why))
+        profile.finish(events, summary).map_err(|_| error)
     }
 }
 
@@ -79,7 +80,9 @@ impl Tracer<'_> {
         let end = duration.and_then(|duration| Instant::now().checked_add(duration));
         while let Some(Request::Take(reply)) = self.sample(end, &requests) {
             let (run, events) = (self.take_run(&mut start), self.events());
-            let (profile, warnings) = (self.sampler.take(), std::mem::take(&mut self.warnings.0));
+            let (profile, mut warnings) =
+                (self.sampler.take(), std::mem::take(&mut self.warnings.0));
+            warnings.extend(self.meter.iter_mut().flat_map(|meter| meter.take_warnings().0));
             let _if_gone = reply.send(Samples {
                 profile,
                 events,
@@ -92,7 +95,7 @@ impl Tracer<'_> {
         let (run, events) = (self.take_run(&mut start), self.events());
         if self.has_process(self.root.pid)
             && !self.supervisor.has_ended()
-            && self.meter.as_mut().is_some_and(|meter| meter.wind_down(&mut self.sampler))
+            && self.meter.as_mut().is_some_and(|meter| meter.wind_down())
         {
             self.sample(Some(Instant::now() + MAX_WIND_DOWN), &requests);
         }

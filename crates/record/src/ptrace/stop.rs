@@ -152,7 +152,8 @@ impl Tracer<'_> {
 
     /// Restarts any interrupted call, and samples. Says whether the call has a timeout and must not
     /// be restarted again. That holds from its first restart, unless our own stop caused that one:
-    /// we stop no sleeping thread, so the call had only just begun.
+    /// we sample no sleeping thread, so the call had only just begun. Only a heap's pause and our leaving
+    /// stop sleepers, and each of those restarts a timeout once.
     fn on_stop(
         &mut self,
         thread: Thread,

@@ -252,7 +252,8 @@ impl<'a> Fitter<'a> {
         is_mixed: bool,
     ) -> Result<(), String> {
         // perf makes up the names of the linker's stubs, so they say nothing of the build.
-        let has_symbol = |frame: &Frame| !frame.symbol.is_empty() && !frame.symbol.ends_with("@plt");
+        let has_symbol =
+            |frame: &Frame| !frame.symbol.is_empty() && !frame.symbol.ends_with("@plt");
         let named = || frames.iter().zip(addresses).filter(|(frame, _)| has_symbol(frame));
         let is_ocaml = |frame: &Frame| SymbolName::parse(&frame.symbol).is_some();
         let misfits: Vec<&Frame> =

@@ -87,7 +87,7 @@ function switches(side, selection) {
   const names = side.measures.map(({ name }) => name);
   const isNarrowed = [choice("from"), choice("to"), choice("thread")].some(Boolean);
   const controls = [
-    names.length > 1 && menu("measure", "Measure", names, { zoom: null }),
+    names.length > 1 && menu("measure", "Measure", names, { zoom: null, from: null, to: null }),
     ...SWITCHES.map(([name, label]) => checkbox(name, label, { whyNot: name === "observed" && !side.has_estimates && "No frame is an estimate" })),
     side.measures[0].time.some((time) => time > 0) && element("span", {}, "Seconds ", secondsInput("from"), " to ", secondsInput("to")),
     isNarrowed && element("a", { href: address({ from: null, to: null, thread: null }) }, "Show the whole run"),

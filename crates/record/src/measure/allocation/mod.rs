@@ -188,11 +188,7 @@ impl Allocation {
         let new = |block| NewBlock { block, domain, weight: bytes * factor, stack };
         let arguments = match watched.allocator {
             Allocator::Exact(minor, _) if at.pc() == minor.dispatch.wrapping_add(watched.bias) => {
-                let [first, second, third, fourth, fifth] = at.arguments();
-                match minor.globals {
-                    Some(_) => [first, second, third, fourth],
-                    None => [second, third, fourth, fifth],
-                }
+                minor.dispatch_arguments(at.arguments()).1
             }
             _ => {
                 let value = at.arguments()[0];
@@ -232,15 +228,13 @@ impl Allocation {
                     .then_some((global(heap_words)? * 8 / 2, 0));
             }
         };
-        let (state, fields) = match layout.globals {
-            _ if at == layout.entry => (Some(registers.ocaml_pointers().1), None),
-            Some((state, _)) if at == layout.dispatch => {
-                (watched.state.or_else(|| global(state)), Some(registers.arguments()[0]))
-            }
-            None if at == layout.dispatch => {
-                (Some(registers.arguments()[0]), Some(registers.arguments()[1]))
-            }
-            _ => (watched.state, None),
+        let (state, fields) = if at == layout.entry {
+            (Some(registers.ocaml_pointers().1), None)
+        } else if at == layout.dispatch {
+            let (passed, [fields, ..]) = layout.dispatch_arguments(registers.arguments());
+            (passed.or(watched.state).or_else(|| global(layout.globals?.0)), Some(fields))
+        } else {
+            (watched.state, None)
         };
         let domain = state.map(|state| {
             self.domains
@@ -384,6 +378,10 @@ impl Meter for Allocation {
             };
         }
         TICK
+    }
+
+    fn take_warnings(&mut self) -> Warnings {
+        std::mem::take(&mut self.warnings)
     }
 
     fn finish(self: Box<Self>, _: &mut Sampler) -> Measured {

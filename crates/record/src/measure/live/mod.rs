@@ -8,6 +8,7 @@ mod process;
 
 use std::collections::hash_map::Entry;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use heap::Snapshot;
@@ -41,6 +42,9 @@ pub(super) struct Live {
     pause: Pause,
     snapshot: (Sender<Taken>, Receiver<Taken>),
     is_winding_down: bool,
+    /// Makes ready for the pause, on a thread of its own, since the program waits for ours at each stop.
+    preparing: Option<JoinHandle<Option<Prepared>>>,
+    has_declined_pause: bool,
     accounts: Accounts,
     warnings: Warnings,
 }
@@ -66,8 +70,13 @@ impl Accounts {
         following.heap_at_end = reached.as_ref().map(|&(_, bytes)| bytes).or(following.heap_at_end);
         following.may_have_garbage |=
             reached.is_none() && !values.is_empty() && !ledger.is_judged();
-        following.lost += ledger.lost;
         let is_alive = reached.map_or(vec![true; values.len()], |(is_alive, _)| is_alive);
+        self.close_with(ledger, is_alive, end);
+    }
+
+    fn close_with(&mut self, ledger: Ledger, is_alive: impl IntoIterator<Item = bool>, end: u64) {
+        let following = &mut self.following;
+        following.lost += ledger.lost;
         let live_bytes = ledger.close(is_alive, end, &mut self.charges);
         let peak = |points: &[(u64, u64)]| points.iter().map(|&(_, bytes)| bytes).max();
         if peak(&live_bytes) > peak(&following.live_bytes) {
@@ -97,8 +106,17 @@ impl Live {
             pause: Pause::new(Prepared::nothing(), true, snapshot.0.clone()),
             snapshot,
             is_winding_down: false,
+            preparing: None,
+            has_declined_pause: false,
             accounts: Accounts { following, ..Accounts::default() },
             warnings: Warnings::default(),
+        }
+    }
+
+    fn begin_pause(&mut self, prepared: Prepared, sampler: &mut Sampler) {
+        self.pause = Pause::new(prepared, false, self.snapshot.0.clone());
+        for thread in self.root.into_iter().flat_map(proc::threads_of) {
+            self.pause.start(thread, sampler);
         }
     }
 
@@ -148,7 +166,7 @@ impl Meter for Live {
         let Some(Process { ledger, .. }) = self.processes.remove(&pid) else { return };
         if !Thread::first(pid).has_ended() {
             // It runs another program, so nothing of this one is left.
-            ledger.close(std::iter::repeat(false), clock::now(), &mut self.accounts.charges);
+            self.accounts.close_with(ledger, std::iter::repeat(false), clock::now());
         } else if self.root == Some(pid) {
             self.ended_root = Some((ledger, clock::now()));
         } else {
@@ -186,23 +204,30 @@ impl Meter for Live {
         if !self.accounts.charges.is_empty() {
             self.accounts.charge(sampler.flushed());
         }
+        if let Some(prepared) = self.preparing.take_if(|it| it.is_finished()) {
+            match prepared.join().ok().flatten() {
+                Some(prepared) => self.begin_pause(prepared, sampler),
+                None => self.has_declined_pause = true,
+            }
+        }
         self.allocation.tick(sampler).min(self.pause.tick(sampler))
     }
 
-    fn wind_down(&mut self, sampler: &mut Sampler) -> bool {
+    fn wind_down(&mut self) -> bool {
         let Some(pid) = self.root.filter(|_| self.needs_snapshot()) else { return false };
         // The pause needs one of the breakpoints, and a block that is sampled now could not be followed.
         self.allocation.forget_all();
-        let prepared = Prepared::new(pid).ok().filter(|&(_, pause)| pause <= MAX_PAUSE);
-        let Some((prepared, _)) = prepared else { return false };
-        self.pause = Pause::new(prepared, false, self.snapshot.0.clone());
-        proc::threads_of(pid).into_iter().for_each(|thread| self.pause.start(thread, sampler));
+        let prepare = move || {
+            let (prepared, pause) = Prepared::new(pid).ok()?;
+            (pause <= MAX_PAUSE).then_some(prepared)
+        };
+        self.preparing = std::thread::Builder::new().spawn(prepare).ok();
         self.is_winding_down = true;
-        true
+        self.preparing.is_some()
     }
 
     fn is_done(&self) -> bool {
-        self.is_winding_down && self.pause.is_done()
+        self.is_winding_down && (self.has_declined_pause || self.pause.is_done())
     }
 
     fn finish(self: Box<Self>, sampler: &mut Sampler) -> Measured {

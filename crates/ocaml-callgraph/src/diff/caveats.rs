@@ -1,0 +1,102 @@
+//! What a reader of a comparison must know, because its sides differ in more than their code.
+
+use output::text::{amount, duration, evidence};
+use profile::compare::Comparison;
+use profile::{Event, Exit, Measure, Profile, Unit};
+
+use super::{Run, Sides};
+use crate::arguments::Diff;
+use crate::intervals;
+
+/// Says so if only one side was recorded with `--awaits`.
+pub(super) fn unlike_waiters(sides: &Sides<Profile>) -> Option<String> {
+    let [old, new] = sides
+        .each_ref()
+        .map(|runs| runs.iter().any(|run| run.under_lwt().is_some_and(|it| it.followed > 0)));
+    (old != new).then(|| {
+        "only one side has the frames of --awaits, so its stacks differ for that reason alone, and no cause is named; record both sides the same way".to_owned()
+    })
+}
+
+pub(super) fn of(comparison: &Comparison) -> Vec<String> {
+    let [old, new] = comparison.sides.map(|side| evidence(side.shares));
+    let unlike = (!comparison.has_like_evidence()).then(|| {
+        format!(
+            "the old stacks are {old}, and the new ones {new}. Inclusive costs may differ for that reason alone, so the gate ignores them; record both sides the same way"
+        )
+    });
+    let renamed = comparison.renamed_units.iter().map(|(old, new)| {
+        format!("module {new} is taken to be the old {old}, whose functions it has")
+    });
+    let waits = (comparison.waits_longer() && *comparison.event() != Event::wall()).then(|| {
+        "elapsed time grew and processor time did not, so the new build waits longer, which these samples do not show".into()
+    });
+    let [old_exits, new_exits] = comparison.exits();
+    let have_failed = old_exits == new_exits && old_exits.iter().any(|&it| it != Exit::Status(0));
+    let failed =
+        have_failed.then(|| "runs failed on both sides, so they may have done little".into());
+    let approximate =
+        comparison.approximate().map(|why| format!("the figures are approximate: {why}"));
+    failed.into_iter().chain(approximate).chain(waits).chain(unlike).chain(renamed).collect()
+}
+
+/// Says so if the runs are intervals of `record --every`, and their costs differ because their lengths do.
+pub(super) fn unlike_intervals(
+    runs: &[Run],
+    sides: &Sides<Profile>,
+    arguments: &Diff,
+) -> Option<String> {
+    let are_intervals = runs.iter().all(|run| intervals::start_of(&run.file.path).is_some());
+    let lengths =
+        sides.iter().flatten().flat_map(|profile| &profile.runs).filter_map(|run| run.elapsed);
+    let (shortest, longest) = (lengths.clone().min()?, lengths.max()?);
+    (are_intervals && !arguments.normalize && shortest < longest.mul_f64(0.8)).then(|| {
+        format!(
+            "each interval counts as one run, but they last from {} to {}; choose spans without the odd ones, or compare shares with --normalize",
+            duration(shortest),
+            duration(longest)
+        )
+    })
+}
+
+/// Says so if a snapshot's leak is not in the heap that is compared.
+pub(super) fn growth_outside_heap(sides: &[Vec<Profile>; 2]) -> Option<String> {
+    const NOTABLE_BYTES: u64 = 1 << 20;
+    let growth = |event: &Event| {
+        let [old, new] = sides.each_ref().map(|runs| {
+            let measures = runs.iter().flat_map(Profile::measures).filter(|it| it.event == *event);
+            measures.map(Measure::total_weight).sum::<u64>() / runs.len() as u64
+        });
+        new.saturating_sub(old)
+    };
+    let shown = Some(sides[0][0].event()).filter(|&event| *event == Event::heap())?;
+    // The collector's own room grows with the heap.
+    let (event, _) = [(Event::bigarrays(), 1), (Event::resident(), 4)]
+        .into_iter()
+        .find(|(event, factor)| growth(event) > factor * growth(shown) + NOTABLE_BYTES)?;
+    Some(format!(
+        "memory outside the heap grew by {}; `--event {}` compares that",
+        amount(growth(&event), Unit::Bytes),
+        event.name
+    ))
+}
+
+/// Says so if runs failed on one side in a way in which the other side's did not.
+pub(super) fn unlike_endings(comparison: &Comparison) -> Option<String> {
+    let [old, new] = comparison.exits();
+    let describe = |exits: &[Exit]| {
+        let each = exits.iter().map(|exit| match exit {
+            Exit::Status(status) => format!("status {status}"),
+            Exit::Signal(signal) => format!("signal {signal}"),
+        });
+        each.reduce(|all, one| format!("{all} or {one}")).unwrap_or("no known status".into())
+    };
+    let has_failed = old.iter().chain(&new).any(|&exit| exit != Exit::Status(0));
+    (has_failed && old != new).then(|| {
+        format!(
+            "the old runs ended with {}, and the new ones with {}",
+            describe(&old),
+            describe(&new)
+        )
+    })
+}
