@@ -94,14 +94,15 @@ fn a_binary_of_another_build_is_never_used() {
 fn one_c_name_that_only_perf_has_does_not_condemn_a_binary() {
     let text = String::from_utf8(read("tour-4.14", "script.txt")).unwrap();
     let sample: Vec<&str> = text.lines().take(4).collect();
-    let with_strays = |count: usize| {
+    let with_strays = |count: usize, ending: &str| {
         let strays =
-            (0..count).map(|at| format!("\t 9446{at} stray_{at}+0x1 (/srv/demo/tour-4.14/tour)"));
+            (0..count).map(|at| format!("\t 9446{at} stray_{at}{ending}+0x1 (/srv/demo/tour-4.14/tour)"));
         let strays: String = strays.map(|frame| format!("{}\n{frame}\n\n", sample[0])).collect();
         on("tour-4.14").piping(strays + &sample.join("\n")).folded("--no-perf-data")
     };
-    assert!(with_strays(1).share_with("Tour.Sub.go") > 0.0);
-    assert!(with_strays(2).stderr.contains("another build"));
+    assert!(with_strays(1, "").share_with("Tour.Sub.go") > 0.0);
+    assert!(with_strays(2, "").stderr.contains("another build"));
+    assert!(with_strays(5, "@plt").share_with("Tour.Sub.go") > 0.0, "perf makes those names up");
 }
 
 #[test]
