@@ -14,9 +14,10 @@ CROSS_CARGO := PATH=$(OCAML_CALLGRAPH_TOOLS)/rust/bin:$$PATH CARGO_TARGET_DIR=ta
   CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc cargo
 static = target/cross/$(1)/release/ocaml-callgraph
 
+# A static binary cannot look up `getrandom` as it runs, and an empty root has no /dev/urandom to fall back on.
 static:
-	RUSTFLAGS='-C target-feature=+crt-static' $(CROSS_CARGO) build --release --locked \
-	  --package ocaml-callgraph --target $(AMD64) --target $(ARM64)
+	RUSTFLAGS='-C target-feature=+crt-static --cfg getrandom_backend="linux_getrandom"' \
+	  $(CROSS_CARGO) build --release --locked --package ocaml-callgraph --target $(AMD64) --target $(ARM64)
 
 dist: static
 	.ci/dist $(AMD64) $(call static,$(AMD64)) $(call static,$(AMD64))

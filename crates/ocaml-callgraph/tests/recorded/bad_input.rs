@@ -95,8 +95,8 @@ fn one_c_name_that_only_perf_has_does_not_condemn_a_binary() {
     let text = String::from_utf8(read("tour-4.14", "script.txt")).unwrap();
     let sample: Vec<&str> = text.lines().take(4).collect();
     let with_strays = |count: usize, ending: &str| {
-        let strays =
-            (0..count).map(|at| format!("\t 9446{at} stray_{at}{ending}+0x1 (/srv/demo/tour-4.14/tour)"));
+        let strays = (0..count)
+            .map(|at| format!("\t 9446{at} stray_{at}{ending}+0x1 (/srv/demo/tour-4.14/tour)"));
         let strays: String = strays.map(|frame| format!("{}\n{frame}\n\n", sample[0])).collect();
         on("tour-4.14").piping(strays + &sample.join("\n")).folded("--no-perf-data")
     };
