@@ -48,13 +48,15 @@ fn a_saved_profile_gives_the_same_figures_without_the_binary() {
 #[test]
 fn estimates_of_frames_that_are_not_shown_still_count_after_saving() {
     let tool = |input| Tool::at(&fixtures()).piping(input);
-    let text = || read("tour-5.3", "script.txt");
-    let evidence = tool(text()).report("").0["evidence"].take();
-    assert!(evidence["estimated"] != 0 && tool(text()).folded("").share_with("_[e]") == 0.0);
-    assert_eq!(
-        tool(tool(text()).run("export --format pprof").stdout).report("").0["evidence"],
-        evidence
-    );
+    let exported = tool(b"app;main;leaf 3\n".to_vec()).run("export --format pprof").stdout;
+    let mut profile =
+        ::saved::read(flate2::read::GzDecoder::new(&exported[..]), None, false).unwrap();
+    // This is past the root, where the C start-up would be.
+    profile.samples_mut()[0].estimated = profile::Estimated::beyond(5);
+    let mut file = Vec::new();
+    ::saved::write(&profile, &mut file).unwrap();
+    assert_eq!(tool(file.clone()).report("").0["evidence"]["estimated"], 3);
+    assert_eq!(tool(file).folded("").share_with("_[e]"), 0.0);
 }
 
 #[test]

@@ -19,15 +19,28 @@ fn stacks_are_those_that_the_program_prints() {
 
 #[test]
 fn arm64_stacks_are_those_that_the_program_prints() {
-    for name in ["tour-arm64-4.13", "tour-arm64-5.3"] {
+    // On OCaml 5, perf's own chains end at a callback, so the text lacks one of the printed stacks.
+    for (name, inputs) in
+        [("tour-arm64-4.13", &["perf.data", "script.txt"][..]), ("tour-arm64-5.3", &["perf.data"])]
+    {
         let (printed, directory) =
             (String::from_utf8(read(name, "printed.txt")).unwrap(), fixture(name));
-        for input in ["perf.data", "script.txt"] {
+        for input in inputs {
             assert_stacks_are_printed(&directory.join(input), &[&directory.join("tour")], &printed);
         }
         // In the text of OCaml 5, perf ends each chain in C at its first signed return address.
         let folded = on(name).folded("script.txt --no-perf-data");
         assert!(folded.share_with("[unknown caller]") < 30.0, "{name}: {}", folded.stderr);
+    }
+}
+
+#[test]
+fn a_text_that_ends_at_a_callback_is_not_taken_for_whole() {
+    for name in ["tour-5.3", "tour-arm64-5.3"] {
+        let folded = on(name).folded("script.txt --no-perf-data");
+        assert!(folded.share_with("caml_start_program;Tour.called_back") > 0.0, "{name}");
+        let is_root = |stack: &str| stack.starts_with("caml_start_program;Tour.called_back");
+        assert_eq!(folded.share(is_root), 0.0, "{name}");
     }
 }
 

@@ -127,7 +127,11 @@ impl Grafter<'_, '_> {
                     ocaml_samples,
                     costs: &self.costs,
                 }
-                .find(anchor, is_usable);
+                .find(anchor, is_usable)
+                // A chain that is cut at a callback's stub is not the stack that starts with that stub.
+                .filter(|graft| {
+                    !matches!(graft.place, Place::Instead(node, None) if collector.forest.caller(node) == NodeId::ROOT)
+                });
                 if let Some(graft) = graft {
                     self.attach(*fragment, anchor, graft);
                 }
