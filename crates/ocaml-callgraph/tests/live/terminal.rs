@@ -10,11 +10,12 @@ use crate::control::{Owned, send, status_field, wait_until};
 use crate::support::{Tool, scratch};
 
 /// A tmux server of our own, with a shell that runs one script.
-struct Tmux<'a>(&'a Path);
+/// Its socket has a folder of its own, since the server before it may not have gone yet.
+struct Tmux(tempfile::TempDir);
 
-impl Tmux<'_> {
-    fn start<'a>(directory: &'a Path, script: &str) -> Tmux<'a> {
-        let tmux = Tmux(directory);
+impl Tmux {
+    fn start(directory: &Path, script: &str) -> Tmux {
+        let tmux = Tmux(scratch());
         let script = format!("cd {}; echo before; {script}; exec sleep 60", directory.display());
         tmux.run(&["new-session", "-d", "-x", "100", "-y", "30", "sh", "-c", &script]);
         tmux
@@ -22,7 +23,7 @@ impl Tmux<'_> {
 
     fn run(&self, arguments: &[&str]) -> String {
         let mut tmux = lab::tool("tmux");
-        tmux.args(["-f", "/dev/null", "-S"]).arg(self.0.join("socket")).args(arguments);
+        tmux.args(["-f", "/dev/null", "-S"]).arg(self.0.path().join("socket")).args(arguments);
         String::from_utf8(lab::run(&mut tmux)).unwrap()
     }
 
@@ -45,7 +46,7 @@ impl Tmux<'_> {
     }
 }
 
-impl Drop for Tmux<'_> {
+impl Drop for Tmux {
     fn drop(&mut self) {
         self.run(&["kill-server"]);
     }
