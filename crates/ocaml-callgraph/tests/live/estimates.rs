@@ -26,7 +26,8 @@ fn c_and_the_collector_get_the_callers_of_the_kernels_chain() {
     let recording = record(
         V5_3Fp,
         &V5_3Fp.build(directory.path(), "runtime_heavy", &[]),
-        &["25"],
+        // In a shorter run, one wrong graft can be worth ten points.
+        &["125"],
         perf::PAIRED,
     );
     let truth = samples::perfs(&recording, Some("truth"), 127);
