@@ -71,9 +71,10 @@ fn check(directory: &Path, is_ocaml_5: bool) {
         assert!(whole >= 99.0);
     }
     support::tour::assert_stacks_are_printed(&directory.join("tour.pb.gz"), &[], &read("tour.out"));
+    // The program's child is a stripped busybox, which nothing can unwind.
     assert!(
         tool()
-            .folded("waiting.pb.gz")
+            .folded("waiting.pb.gz --comm waiting")
             .share(|it| it.contains("[unknown caller]") && !it.contains("[unknown];"))
             < 1.0
     );
