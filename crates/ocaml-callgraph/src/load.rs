@@ -12,13 +12,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use binary::BinaryFile;
 use binary::runtime_names::INTERPRETER;
 use input::{FileWatch, Input, PerfScript, Unread};
-use profile::Event;
+use profile::{Event, Profile};
 use project::Project;
 use stacks::{Loaded, Options};
 
 use crate::arguments::{Reading, SAVED_HEAP, SAVED_PROFILE};
 use crate::folder::{self, Listed};
-use crate::intervals;
 use crate::messages::Messages;
 
 const DEFAULT_RECORDING: &str = "perf.data";
@@ -51,14 +50,6 @@ pub(crate) fn one(
             if *is_found && matches!(error.downcast_ref(), Some(input::Error::Foreign { .. })) =>
         {
             messages.warn(&format!("skipped {}: it is no recording", path.display()));
-            return Ok(None);
-        }
-        // An interval in which the program only waited has no processor time to add.
-        Err(error)
-            if *is_found
-                && intervals::start_of(path).is_some()
-                && matches!(error.downcast_ref(), Some(stacks::Error::NoSamples)) =>
-        {
             return Ok(None);
         }
         // `record --keep` has removed it since we listed the folder.
@@ -167,9 +158,22 @@ pub(crate) fn all(
         messages
             .warn(&format!("left out the measure {event:?}, which only some of the inputs have"));
     }
-    merged
-        .map(|(loaded, _)| loaded)
-        .context("the folder holds no recording; name one that does, or a file")
+    let (loaded, first) =
+        merged.context("the folder holds no recording; name one that does, or a file")?;
+    check_samples(&loaded.profile).with_context(|| display(first))?;
+    Ok(loaded)
+}
+
+/// One of several inputs may lack samples of the chosen measure, as an idle interval does, but not all.
+pub(crate) fn check_samples(profile: &Profile) -> Result<()> {
+    match profile.samples().is_empty() {
+        true if profile.has_fates() => bail!(
+            "none of the sampled blocks is in `{}`; --event allocation shows them all",
+            profile.event().name
+        ),
+        true => Err(stacks::Error::NoSamples.into()),
+        false => Ok(()),
+    }
 }
 
 pub(crate) fn display(path: &Path) -> String {
@@ -283,11 +287,6 @@ fn read(path: &Path, reading: &Reading, options: &Options, messages: &Messages) 
         let input = match input {
             Input::Pprof(stream) => {
                 let profile = saved::read(stream, options.event.as_deref(), options.raw_names)?;
-                ensure!(
-                    !profile.has_fates() || !profile.samples().is_empty(),
-                    "none of the sampled blocks is in `{}`; --event allocation shows them all",
-                    profile.event().name
-                );
                 return Ok(Loaded::finished(profile, options)?);
             }
             Input::PerfScript(script) => {

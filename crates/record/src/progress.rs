@@ -1,6 +1,7 @@
 //! Taking the samples so far from a recording that goes on.
 
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::Duration;
 
 use stacks::Loaded;
 
@@ -10,20 +11,32 @@ use crate::ptrace::run::Samples;
 /// A recording in progress, as a thread beside the tracer's sees it.
 pub struct InProgress {
     requests: Sender<Request>,
+    /// Nothing is sent on this. It closes when the recording is over.
+    end: Receiver<()>,
+}
+
+/// The tracer's side of [`InProgress`], which it drops when the recording is over.
+pub(crate) struct Requests {
+    requests: Receiver<Request>,
+    _end: Sender<()>,
 }
 
 /// What the tracer is asked to do. It never waits for the thread that asks.
 pub(crate) enum Request {
     Take(Sender<Samples>),
     End,
-    /// This only shows whether the tracer is still there.
-    Nothing,
+}
+
+impl Requests {
+    pub(crate) fn next(&self) -> Option<Request> {
+        self.requests.try_recv().ok()
+    }
 }
 
 impl InProgress {
-    pub(crate) fn new() -> (InProgress, Receiver<Request>) {
-        let (requests, receiver) = mpsc::channel();
-        (InProgress { requests }, receiver)
+    pub(crate) fn new() -> (InProgress, Requests) {
+        let ((requests, received), (_end, end)) = (mpsc::channel(), mpsc::channel());
+        (InProgress { requests, end }, Requests { requests: received, _end })
     }
 
     /// The profile of the time since the last call, or `None` once the recording is over.
@@ -33,9 +46,9 @@ impl InProgress {
         Some(samples.recv().ok()?.into_profile())
     }
 
-    /// Whether the recording is over.
-    pub fn is_over(&self) -> bool {
-        self.requests.send(Request::Nothing).is_err()
+    /// Waits for the end of the recording, and says whether it came in time.
+    pub fn ends_within(&self, timeout: Duration) -> bool {
+        self.end.recv_timeout(timeout) != Err(RecvTimeoutError::Timeout)
     }
 
     /// Ends the recording.

@@ -22,9 +22,9 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// For a profile whose stacks were complete as they came. It is an error if it has no samples.
+    /// For a profile whose stacks were complete as they came. It is an error if no measure has samples.
     pub fn finished(mut profile: Profile, options: &Options) -> Result<Loaded, Error> {
-        if profile.samples().is_empty() {
+        if profile.measures().iter().all(|measure| measure.samples.is_empty()) {
             return Err(Error::NoSamples);
         }
         if options.no_inline {

@@ -70,7 +70,7 @@ pub(super) fn read(
     Ok((sides, binaries))
 }
 
-/// The run's profile, and why the filters left nothing of it, which is a result like any other.
+/// The run's profile, and why it is empty if it is, which is a result like any other.
 fn read_run(
     arguments: &Diff,
     run: &Run,
@@ -92,7 +92,9 @@ fn read_run(
             SIDES[run.side]
         );
     }
-    let filtered = arguments.filters.apply(profile, messages).context(name);
+    let filtered = load::check_samples(profile)
+        .and_then(|()| arguments.filters.apply(profile, messages))
+        .context(name);
     if filtered.is_err() {
         profile.samples_mut().clear();
     }

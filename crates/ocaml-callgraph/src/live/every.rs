@@ -16,9 +16,6 @@ use crate::destination::{Destination, promised_format};
 use crate::intervals;
 use crate::messages::{Messages, say};
 
-/// We look this often for the end of the recording.
-const GLANCE: Duration = Duration::from_millis(50);
-
 pub(super) struct Intervals<'a> {
     arguments: &'a Record,
     folder: Option<&'a Path>,
@@ -53,11 +50,7 @@ impl<'a> Intervals<'a> {
     /// Takes a profile after each interval, until the recording is over.
     pub(super) fn follow(&mut self, recording: &InProgress, interval: Duration) {
         let mut start = Instant::now();
-        while !recording.is_over() {
-            if start.elapsed() < interval {
-                std::thread::sleep(GLANCE.min(interval.saturating_sub(start.elapsed())));
-                continue;
-            }
+        while !recording.ends_within(interval.saturating_sub(start.elapsed())) {
             // After a long delay, such as a suspended machine's, we do not catch up with empty intervals.
             start = if start.elapsed() > 2 * interval { Instant::now() } else { start + interval };
             recording.take().into_iter().for_each(|taken| self.add(taken));

@@ -19,7 +19,7 @@ use crate::messages::Messages;
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// We look this often for a new size of the terminal, and for the end of the recording.
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const CTRL_C: u8 = 3;
 const CTRL_D: u8 = 4;
 const CTRL_BACKSLASH: u8 = 28;
@@ -60,14 +60,14 @@ fn show(
     arguments: &Top,
 ) -> io::Result<()> {
     // Until the first profile is there, we do not know that the process can be traced.
-    std::thread::sleep(GLANCE);
+    std::thread::sleep(POLL_INTERVAL);
     let Some(first) = recording.take() else { return Ok(()) };
     history.add(first, arguments);
     let screen = terminal.take_over()?;
     let mut view =
         View { is_wall: arguments.wall, only_own: arguments.own.only_own, ..View::default() };
     let (mut next, mut drawn_for) = (Instant::now() + REFRESH, None);
-    while !recording.is_over() {
+    while !recording.ends_within(Duration::ZERO) {
         if Instant::now() >= next {
             recording.take().into_iter().for_each(|taken| history.add(taken, arguments));
             (next, drawn_for) = ((next + REFRESH).max(Instant::now()), None);
@@ -86,7 +86,7 @@ fn show(
             };
             screen.draw(&output::top::screen(&recent, view, style, height))?;
         }
-        match screen.key(GLANCE)? {
+        match screen.key(POLL_INTERVAL)? {
             Some(b'q' | CTRL_C | CTRL_D | CTRL_BACKSLASH) => break,
             Some(b'i') => view.is_inclusive ^= true,
             Some(b'e') => view.is_inclusive = false,

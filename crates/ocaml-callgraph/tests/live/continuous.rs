@@ -140,6 +140,10 @@ fn an_idle_interval_does_not_take_processor_time_from_the_folder() {
     assert_is_two_seconds(total("all --event cpu-clock"));
     assert!(!Tool::at(directory.path()).run("report all").stderr.contains("left out"));
     assert_eq!(total("all@2001-02,"), total("all"));
+    // An idle interval is a run that cost nothing, so it counts in the mean.
+    let diff = Tool::at(directory.path()).diff("all all --event cpu-clock").0;
+    let intervals = directory.path().join("all").read_dir().unwrap().count();
+    assert_eq!(diff["old"]["runs"], intervals);
 }
 
 #[test]

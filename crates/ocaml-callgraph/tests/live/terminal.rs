@@ -66,13 +66,16 @@ fn top_shows_what_its_keys_choose() {
     let first_row = |screen: String| screen.lines().nth(5).unwrap_or_default().to_owned();
     wait_until(|| first_row(tmux.shows("by exclusive")).contains("Waiting.computing"));
     tmux.run(&["send-keys", "w"]);
-    assert!(first_row(tmux.shows("| wall time")).contains("[waiting: "));
+    // The first screen covers a moment, in which the program may do nothing but compute.
+    wait_until(|| first_row(tmux.shows("| wall time")).contains("[waiting: "));
     tmux.run(&["send-keys", "o"]);
     wait_until(|| tmux.shows("wall time, own code").contains("Waiting.locking"));
     assert!(!tmux.shows("own code").contains("caml_"));
     tmux.run(&["send-keys", "i"]);
-    let row = first_row(tmux.shows("own code, by inclusive"));
-    assert!(row.contains(" Waiting ") || row.contains("Waiting.serve"), "{row}");
+    wait_until(|| {
+        let row = first_row(tmux.shows("own code, by inclusive"));
+        row.contains(" Waiting ") || row.contains("Waiting.serve")
+    });
     tmux.run(&["resize-window", "-x", "60", "-y", "8"]);
     wait_until(|| tmux.shows("process ").lines().nth(1).is_some_and(|line| line.ends_with('…')));
     Tool::at(directory.path()).run("top --pid 1").fails_with(&["needs a terminal", "record"]);

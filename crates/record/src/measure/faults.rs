@@ -181,7 +181,6 @@ impl Meter for Faults {
 
     fn finish(self: Box<Self>, _: &mut Sampler) -> Measured {
         Measured {
-            warnings: self.warnings,
             if_empty: "the process touched no new page; record it while it grows",
             conclude: None,
         }

@@ -77,18 +77,17 @@ pub(crate) trait Meter: Send {
         false
     }
 
-    /// What has gone wrong so far, for a profile that is taken before the end.
+    /// What has gone wrong since the last call.
     fn take_warnings(&mut self) -> Warnings {
         Warnings::default()
     }
 
-    /// Stops all events, and says what went wrong.
+    /// Stops all events.
     fn finish(self: Box<Self>, sampler: &mut Sampler) -> Measured;
 }
 
 #[derive(Default)]
 pub(crate) struct Measured {
-    pub(crate) warnings: Warnings,
     /// What to say if there are no samples and no warnings.
     pub(crate) if_empty: &'static str,
     pub(crate) conclude: Option<Conclusion>,

@@ -78,13 +78,17 @@ impl Meter for Snapshot {
         self.left.is_empty()
     }
 
-    fn finish(mut self: Box<Self>, sampler: &mut Sampler) -> Measured {
-        for &thread in &self.left {
-            sampler.add_wait(0, thread, None, None, 1);
+    fn take_warnings(&mut self) -> Warnings {
+        if !self.is_done() {
             self.warnings.note(
                 "a running thread did not stop in time, so its stack is unknown; try again".into(),
             );
         }
-        Measured { warnings: self.warnings, if_empty: "the process has ended", conclude: None }
+        std::mem::take(&mut self.warnings)
+    }
+
+    fn finish(self: Box<Self>, sampler: &mut Sampler) -> Measured {
+        self.left.iter().for_each(|&thread| sampler.add_wait(0, thread, None, None, 1));
+        Measured { if_empty: "the process has ended", conclude: None }
     }
 }

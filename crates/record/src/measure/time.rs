@@ -245,7 +245,6 @@ impl Meter for Time {
 
     fn finish(self: Box<Self>, _: &mut Sampler) -> Measured {
         Measured {
-            warnings: self.warnings,
             if_empty: "let the program work for longer, or raise the rate with -F",
             conclude: None,
         }

@@ -1,7 +1,6 @@
 //! The tracer's main loop, and what it leaves when the recording is over.
 
 use std::process::ExitStatus;
-use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime};
 
 use events::Summary;
@@ -16,7 +15,7 @@ use crate::clock;
 use crate::command::exit_of;
 use crate::error::Error;
 use crate::measure::meter::{Conclusion, Measured};
-use crate::progress::Request;
+use crate::progress::{Request, Requests};
 
 /// How long the stops that are on their way may take to arrive, once we ask for no more.
 const LAST_STOPS: Duration = Duration::from_millis(30);
@@ -71,18 +70,12 @@ impl Samples {
 }
 
 impl Tracer<'_> {
-    pub(crate) fn run(
-        mut self,
-        duration: Option<Duration>,
-        requests: Receiver<Request>,
-    ) -> Finished {
+    pub(crate) fn run(mut self, duration: Option<Duration>, requests: Requests) -> Finished {
         let mut start = (SystemTime::now(), clock::now());
         let end = duration.and_then(|duration| Instant::now().checked_add(duration));
         while let Some(Request::Take(reply)) = self.sample(end, &requests) {
             let (run, events) = (self.take_run(&mut start), self.events());
-            let (profile, mut warnings) =
-                (self.sampler.take(), std::mem::take(&mut self.warnings.0));
-            warnings.extend(self.meter.iter_mut().flat_map(|meter| meter.take_warnings().0));
+            let (profile, warnings) = (self.sampler.take(), self.take_warnings());
             let _if_gone = reply.send(Samples {
                 profile,
                 events,
@@ -101,6 +94,7 @@ impl Tracer<'_> {
         }
         drop(requests);
         let has_root_ended = !self.has_process(self.root.pid);
+        let mut warnings = self.take_warnings();
         let measured = self.meter.take().map(|meter| meter.finish(&mut self.sampler));
         self.release_held();
         self.warn_of_unsampled_time();
@@ -112,11 +106,17 @@ impl Tracer<'_> {
         // Nothing slow may follow this, since nobody restarts a call that is interrupted from now on.
         self.leave();
         let exit = self.root.status.and_then(exit_of);
-        let Measured { warnings, if_empty, conclude } = measured.unwrap_or_default();
-        let (run, warnings) = (Run { exit, ..run }, [self.warnings.0, warnings.0].concat());
+        let Measured { if_empty, conclude } = measured.unwrap_or_default();
+        let run = Run { exit, ..run };
+        warnings.extend(self.take_warnings());
         let samples =
             Samples { profile: self.sampler.take(), events, run, warnings, if_empty, conclude };
         Finished { status: self.root.status, has_root_ended, survivors, samples }
+    }
+
+    fn take_warnings(&mut self) -> Vec<String> {
+        let of_meter = self.meter.iter_mut().flat_map(|meter| meter.take_warnings().0);
+        self.warnings.0.drain(..).chain(of_meter).collect()
     }
 
     fn events(&self) -> Vec<Event> {
@@ -140,7 +140,7 @@ impl Tracer<'_> {
     }
 
     /// Returns when the root process has ended, the time is up, we are told to stop, or a request comes.
-    fn sample(&mut self, end: Option<Instant>, requests: &Receiver<Request>) -> Option<Request> {
+    fn sample(&mut self, end: Option<Instant>, requests: &Requests) -> Option<Request> {
         let (mut next_tick, mut next_poll) = (Instant::now(), Instant::now());
         while self.take_changes() {
             let now = Instant::now();
@@ -158,7 +158,7 @@ impl Tracer<'_> {
                 }
                 self.release_held();
             }
-            if let Some(request) = requests.try_iter().find(|it| !matches!(it, Request::Nothing)) {
+            if let Some(request) = requests.next() {
                 return Some(request);
             }
             let next_poll = (!self.detached.is_empty()).then_some(next_poll);

@@ -386,7 +386,6 @@ impl Meter for Allocation {
 
     fn finish(self: Box<Self>, _: &mut Sampler) -> Measured {
         Measured {
-            warnings: self.warnings,
             if_empty: match self.has_found_runtime {
                 true => "the program allocated too little meanwhile; record it while it works",
                 false => {

@@ -230,10 +230,14 @@ impl Meter for Live {
         self.is_winding_down && (self.has_declined_pause || self.pause.is_done())
     }
 
+    fn take_warnings(&mut self) -> Warnings {
+        Warnings([self.allocation.take_warnings().0, std::mem::take(&mut self.warnings.0)].concat())
+    }
+
     fn finish(self: Box<Self>, sampler: &mut Sampler) -> Measured {
         let Live { allocation, processes, root, ended_root, snapshot, mut accounts, .. } = *self;
         let (mut measured, end) = (Box::new(allocation).finish(sampler), clock::now());
-        measured.warnings.0.extend(self.warnings.0);
+
         let running = processes.into_iter().map(|(pid, it)| (Some(pid) == root, it.ledger, end));
         let open = Vec::from_iter(running.chain(ended_root.map(|(it, end)| (true, it, end))));
         let snapshot = snapshot.1.try_recv().ok().and_then(Result::ok);
