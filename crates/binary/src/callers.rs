@@ -118,8 +118,7 @@ impl Image {
 
     fn is_export(&self, load_end: u64, target: Function) -> bool {
         let loader = self.function_at(load_end - 1).and_then(|loader| self.symbol(loader));
-        let is_top_level = |symbol: &str| symbol.ends_with("__entry") || symbol.ends_with(".entry");
-        loader.is_some_and(|loader| is_top_level(&loader))
+        loader.and_then(|it| SymbolName::parse(&it)).is_some_and(|it| it.is_top_level())
             && self
                 .symbol(target)
                 .and_then(|symbol| SymbolName::parse(&symbol))

@@ -78,7 +78,8 @@ pub(crate) fn read(source: impl Read + Send) -> Result<NamedSamples, Error> {
     }
     if is_differential {
         return Err(Error::Unusable(
-            "its lines have two weights each; give one of the two profiles that it compares".into(),
+            "its lines have two weights each; give one of the two profiles that it compares, or if the first \
+             number is part of a name, join it to that name with `_`".into(),
         ));
     }
     let frames: Vec<String> = frames.iter().map(|frame| symbol_text(frame)).collect();
@@ -89,8 +90,9 @@ pub(crate) fn read(source: impl Read + Send) -> Result<NamedSamples, Error> {
 /// Takes off the suffixes that say what kind of frame it is.
 pub(crate) fn parse_frame(frame: &str) -> FinalFrame {
     let mut name = frame;
-    while let Some(shorter) =
-        ["_[k]", "_[i]", "_[e]", "_[j]"].iter().find_map(|suffix| name.strip_suffix(suffix))
+    while let Some(shorter) = ["_[k]", "_[i]", profile::ESTIMATE_SUFFIX, "_[j]"]
+        .iter()
+        .find_map(|suffix| name.strip_suffix(suffix))
     {
         name = shorter;
     }

@@ -101,8 +101,13 @@ fn no_function(option: &str, text: &str) -> String {
     let Ok(pattern) = text.parse::<NamePattern>();
     let syntax = pattern.syntax_error().map(ToString::to_string);
     let reason = syntax.as_deref().and_then(|message| message.lines().last());
-    let reason =
-        reason.map_or(String::new(), |it| format!(", and is no regular expression ({it})"));
+    let reason = match reason {
+        Some(reason) => format!(", and is no regular expression ({reason})"),
+        None if text.starts_with('[') && text.ends_with(']') => {
+            " (text in brackets is taken as a name; put a class of letters in parentheses)".into()
+        }
+        None => String::new(),
+    };
     format!(
         "{option} {text} matches no sampled function{reason}; `ocaml-callgraph report` with the same filters lists them"
     )

@@ -77,6 +77,7 @@ pub fn amount(weight: u64, unit: Unit) -> String {
     match unit {
         Unit::Nanoseconds if value >= 1e9 => format!("{:.2} s", value / 1e9),
         Unit::Nanoseconds if value >= 1e6 => format!("{:.1} ms", value / 1e6),
+        Unit::Nanoseconds if (1..1000).contains(&weight) => format!("{weight} ns"),
         Unit::Nanoseconds => format!("{:.0} µs", value / 1e3),
         Unit::Bytes if value >= 1e9 => format!("{:.2} GB", value / 1e9),
         Unit::Bytes if value >= 1e6 => format!("{:.1} MB", value / 1e6),

@@ -35,6 +35,17 @@ pub enum Effect {
     Waiting,
 }
 
+impl Caused {
+    /// Adds a sample's weight to the sum for its effect.
+    pub fn add(&mut self, effect: Effect, weight: u64) {
+        *match effect {
+            Effect::Gc => &mut self.gc,
+            Effect::Runtime => &mut self.runtime,
+            Effect::Waiting => &mut self.waiting,
+        } += weight;
+    }
+}
+
 impl Profile {
     /// What each of `groups` groups of frames caused.
     pub fn caused(&self, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<Caused> {
@@ -43,11 +54,7 @@ impl Profile {
         self.visit_caused(|index, effect, node| {
             let group = group_of(node);
             if std::mem::replace(&mut last_seen[group], index) != index {
-                *match effect {
-                    Effect::Gc => &mut caused[group].gc,
-                    Effect::Runtime => &mut caused[group].runtime,
-                    Effect::Waiting => &mut caused[group].waiting,
-                } += self.samples()[index].weight;
+                caused[group].add(effect, self.samples()[index].weight);
             }
         });
         caused
@@ -107,9 +114,21 @@ impl Profile {
         self.costs_in(self.samples(), groups, group_of, |estimated| estimated)
     }
 
+    /// The cost of each group of calls. A call stands at its callee's node, and is an estimate if either end is.
+    pub fn call_costs(&self, groups: usize, group_of: impl Fn(NodeId) -> usize) -> Vec<Cost> {
+        let of_calls = |run: Estimated| {
+            if run.is_empty() {
+                run
+            } else {
+                Estimated { start: run.start.saturating_sub(1), ..run }
+            }
+        };
+        self.costs_in(self.samples(), groups, group_of, of_calls)
+    }
+
     /// The cost of each group in these samples. `adjust` turns a sample's estimated frames into the
     /// range of nodes that count as estimates.
-    pub fn costs_in(
+    pub(crate) fn costs_in(
         &self,
         samples: &[Sample],
         groups: usize,

@@ -115,7 +115,7 @@ pub struct Work {
 
 impl Work {
     /// The work of code that nothing is known about.
-    pub const UNKNOWN: Work = Work::new(Category::OtherC, Certainty::None);
+    const UNKNOWN: Work = Work::new(Category::OtherC, Certainty::None);
 
     const fn new(category: Category, certainty: Certainty) -> Work {
         Work { category, certainty, retrying: 0 }
@@ -278,6 +278,12 @@ mod tests {
             ("caml_compare;do_compare_val;caml_string_compare;memcmp", Category::CompareAndHash),
             ("caml_string_compare", Category::OtherC),
             ("hash_file", Category::OtherC),
+            ("caml_c_call;markdown_render", Category::OtherC),
+            ("caml_c_call;pool_get", Category::OtherC),
+            ("caml_c_call;compare_values", Category::OtherC),
+            ("caml_c_call;caml_initialize_db", Category::OtherC),
+            ("caml_c_call;handle_incoming_request", Category::OtherC),
+            ("caml_c_call;mark_slice_darken.constprop.0", Category::MajorGc),
             ("caml_send_interrupt", Category::OtherC),
             ("caml_apply2", Category::Stubs),
         ] {

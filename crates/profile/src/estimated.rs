@@ -1,5 +1,8 @@
 //! Which frames of a sample's stack are estimates.
 
+/// What follows the name of an estimated frame in a format that has no other way to mark it.
+pub const ESTIMATE_SUFFIX: &str = "_[e]";
+
 /// The range of a stack's frames that are estimates, counted from the sampled frame, which is 0.
 ///
 /// It belongs to the sample and not to the tree, so that a call path is stored once however

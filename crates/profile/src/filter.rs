@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Event, FunctionId, Language, NamePattern, Owner, Profile, Thread};
+use crate::{Event, FunctionId, Language, Marker, NamePattern, Owner, Profile, Thread};
 
 /// With coarse times, each end of a span is only known to within the resolution. That matters for
 /// a span shorter than this many times the resolution.
@@ -92,7 +92,8 @@ impl ThreadField {
 }
 
 impl Profile {
-    /// Applies the filter. A problem is an error if no sample is left, and else goes to `warn`.
+    /// Applies the filter. It fails if no sample is left, or if a pattern that matches nothing is a focus
+    /// or is no regular expression. Lesser problems go to `warn`.
     pub fn filter(
         &mut self,
         filter: &Filter<'_>,
@@ -141,12 +142,7 @@ impl Profile {
 
     /// For each node, whether its stack has one of the functions that are flagged.
     fn stacks_with(&self, functions: &[bool]) -> Vec<bool> {
-        let mut has = vec![false; self.tree.node_count()];
-        for node in self.tree.nodes() {
-            has[node.index()] = has[self.tree.parent(node).index()]
-                || functions[self.frame_at(node).function.index()];
-        }
-        has
+        self.nearest(functions).iter().map(Option::is_some).collect()
     }
 
     fn has_sample_in(&self, stacks: &[bool]) -> bool {
@@ -223,7 +219,13 @@ impl Profile {
             }
             Pattern::Focus => self.retain_samples(|sample| has_match[sample.stack.index()]),
             Pattern::Ignore => self.retain_samples(|sample| !has_match[sample.stack.index()]),
-            Pattern::Hide => self.hide(|id| matches[id.index()]),
+            Pattern::Hide => {
+                // Without these markers, a stack with frames missing would pass for a whole one.
+                let kept = [Marker::UnknownCaller, Marker::Fiber, Marker::Gap];
+                let is_kept = |id| kept.iter().any(|&marker| self.function(id).is(marker));
+                let is_kept = Vec::from_iter(self.function_ids().map(is_kept));
+                self.hide(|id| matches[id.index()] && !is_kept[id.index()])
+            }
         }
         // The resident parts are of the whole process, and have no roots to be chosen by.
         if matches!(pattern, Pattern::Focus | Pattern::Ignore) && *self.event() != Event::resident()

@@ -38,6 +38,11 @@ impl Profile {
         self.tree.sum_subtrees(&mut uses);
         let Some(rank) = uses.len().checked_sub(nodes + 1) else { return 0 };
         let most_dropped = *uses.clone().select_nth_unstable(rank).1;
+        for node in self.tree.nodes() {
+            if self.function(self.frame_at(node).function).is(Marker::UnknownCaller) {
+                uses[node.index()] = most_dropped + 1;
+            }
+        }
         let (gap, mut shortened) = (self.add_marker(Marker::Gap), 0);
         for sample in self.measures.iter_mut().flat_map(|measure| &mut measure.samples) {
             let is_dropped = |node: &NodeId| uses[node.index()] <= most_dropped;
@@ -46,7 +51,10 @@ impl Profile {
             let (caller, innermost) = (self.tree.parent(outermost), self.tree.label(sample.stack));
             sample.stack = self.tree.extend(caller, [gap, innermost]);
             let Estimated { start, end } = sample.estimated.without_innermost(dropped as u32 + 1);
-            let moved = Estimated { start: start + 2, end: end.saturating_add(2) };
+            let moved = Estimated {
+                start: if sample.estimated.contains(0) { 0 } else { start + 2 },
+                end: end.saturating_add(2),
+            };
             sample.estimated = if moved.is_empty() { Estimated::NONE } else { moved };
             shortened += sample.count;
         }

@@ -31,7 +31,7 @@ pub use attribution::{Caused, Cost, Effect};
 pub use awaits::{AWAITS_SUFFIX, UnderLwt};
 pub use binary::{Helper, Wait};
 pub use category::{Category, Charged, Work};
-pub use estimated::Estimated;
+pub use estimated::{ESTIMATE_SUFFIX, Estimated};
 pub use event::{Event, MILLION, Unit};
 pub use evidence::Shares;
 pub use fates::{Fates, Following, Lifetime, Outcome};

@@ -20,6 +20,16 @@ pub enum Step {
     Inlined(FunctionId),
 }
 
+impl Step {
+    /// The function that it calls or inlines.
+    pub fn function(self) -> Option<FunctionId> {
+        match self {
+            Step::Call(function) | Step::Inlined(function) => Some(function),
+            _ => None,
+        }
+    }
+}
+
 /// The profile's stacks without their lines and addresses.
 #[derive(Debug, Default)]
 pub struct Paths {

@@ -5,10 +5,10 @@ use std::str::FromStr;
 
 use regex::Regex;
 
-use crate::{Function, Profile};
+use crate::{ESTIMATE_SUFFIX, Function, Profile};
 
 /// What pictures and exports put after a name.
-const MARKS: [&str; 4] = ["~", "_[e]", "_[i]", "_[k]"];
+const MARKS: [&str; 4] = ["~", ESTIMATE_SUFFIX, "_[i]", "_[k]"];
 
 /// A regular expression, or a printed name.
 #[derive(Clone, Debug)]
@@ -63,10 +63,10 @@ impl NamePattern {
             .collect();
         // As a regular expression, `[unknown caller]` would match nearly every name.
         let is_in_brackets = name.rfind('[') == Some(0) && name.ends_with(']');
-        let has_class = name.contains('[') && (is_named.contains(&true) || name.contains(" ["))
+        let is_literal = name.contains('[') && (is_named.contains(&true) || name.contains(" ["))
             || name.contains("+0x")
             || is_in_brackets && !name.contains('-');
-        let Some(regex) = self.regex.as_ref().ok().filter(|_| !has_class) else { return is_named };
+        let Some(regex) = self.regex.as_ref().ok().filter(|_| !is_literal) else { return is_named };
         let is_match = |id: crate::FunctionId| {
             let mut others = others(profile.function(id)).into_iter().filter(|it| !it.is_empty());
             is_named[id.index()]

@@ -14,8 +14,9 @@ use crate::units::{Units, digest, possible_units};
 /// The directories around the programs of one profile. Each is read when it is first needed.
 pub struct Project {
     pub(crate) binaries: Vec<LinkedBinary>,
-    /// The directories in which the binaries were, and then the current one.
+    /// The directories in which the binaries were.
     pub(crate) directories: Vec<PathBuf>,
+    pub(crate) current: Option<PathBuf>,
     linked: FxHashSet<UnitDigest>,
     trees: OnceCell<Vec<BuildTree>>,
     installed: OnceCell<Units>,
@@ -33,7 +34,8 @@ impl Project {
         let read_from = binaries.iter().filter_map(|binary| binary.path.parent());
         let recorded = profile.directories.iter().map(Path::new).chain(read_from);
         Project {
-            directories: recorded.map(PathBuf::from).chain(std::env::current_dir()).collect(),
+            directories: recorded.map(PathBuf::from).collect(),
+            current: std::env::current_dir().ok(),
             linked: binaries.iter().flat_map(|binary| &binary.digests).copied().collect(),
             binaries: binaries.into(),
             trees: OnceCell::new(),
@@ -45,10 +47,10 @@ impl Project {
     /// recognised by the units that the two share.
     pub(crate) fn trees(&self) -> &[BuildTree] {
         self.trees.get_or_init(|| {
-            let of_binaries = &self.directories[..self.directories.len().saturating_sub(1)];
-            let around = of_binaries.iter().filter_map(|it| BuildTree::around(it));
+            let around = self.directories.iter().filter_map(|it| BuildTree::around(it));
             let mut roots: Vec<(PathBuf, bool)> = around.map(|root| (root.into(), false)).collect();
-            let nearby = self.directories.iter().filter(|_| !self.linked.is_empty());
+            let nearby =
+                self.directories.iter().chain(&self.current).filter(|_| !self.linked.is_empty());
             roots.extend(nearby.filter_map(|it| Some((BuildTree::of_project(it)?, true))));
             roots.sort();
             roots.dedup_by(|a, b| a.0 == b.0);
@@ -65,7 +67,9 @@ impl Project {
     }
 
     pub(crate) fn installed(&self) -> &Units {
-        self.installed.get_or_init(|| installed::units(&self.directories))
+        self.installed.get_or_init(|| {
+            installed::units(&[&self.directories, self.current.as_slice()].concat())
+        })
     }
 
     pub(crate) fn is_linked(&self, cmx: &Path) -> bool {

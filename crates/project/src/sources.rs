@@ -131,10 +131,11 @@ impl Project {
     /// The directories of the function's program, the current one, and all above them.
     fn around(&self, function: &Function) -> Vec<PathBuf> {
         let of_program = Path::new(&function.program).parent().unwrap_or(Path::new(""));
-        let (current, of_binaries) = self.directories.split_last().unzip();
-        let own =
-            of_binaries.into_iter().flatten().filter(|directory| directory.ends_with(of_program));
-        own.chain(current).flat_map(|directory| directory.ancestors()).map(PathBuf::from).collect()
+        let own = self.directories.iter().filter(|directory| directory.ends_with(of_program));
+        own.chain(&self.current)
+            .flat_map(|directory| directory.ancestors())
+            .map(PathBuf::from)
+            .collect()
     }
 }
 
@@ -193,7 +194,7 @@ fn may_define(text: &str, function: &Function) -> bool {
     let start: Vec<&str> = text.lines().take(function.line as usize).collect();
     let name = function
         .name
-        .rsplit('.')
+        .rsplit(['.', '#'])
         .next()
         .unwrap_or_default()
         .split([':', ' '])

@@ -16,9 +16,12 @@ pub(crate) struct Units(FxHashMap<String, Vec<PathBuf>>);
 impl Units {
     /// Adds those under `root`, down to this depth.
     pub(crate) fn add_under(&mut self, root: &Path, depth: usize) {
-        // These are the largest directories that cannot hold one.
-        let may_hold =
-            |entry: &DirEntry| !["byte", "theories"].iter().any(|it| entry.file_name() == *it);
+        // Dune's bytecode directories are large, and hold no .cmx.
+        let is_bytecode = |path: &Path| {
+            let extension = path.parent().and_then(Path::extension);
+            path.ends_with("byte") && extension.is_some_and(|it| it == "objs" || it == "eobjs")
+        };
+        let may_hold = |entry: &DirEntry| !is_bytecode(entry.path());
         let entries = WalkDir::new(root).max_depth(depth).into_iter().filter_entry(may_hold);
         for entry in entries.flatten() {
             if let Some(unit) = entry.file_name().to_str().and_then(unit_of_file) {

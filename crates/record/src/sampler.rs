@@ -27,6 +27,8 @@ use crate::stack_copy::Copier;
 /// Every stack up to this depth is taken. Of those up to twice as deep every second one is, with
 /// twice the weight, and so on: the mean pause stays short, and the shares stay true.
 const ALWAYS_TAKEN_DEPTH: usize = 1 << 14;
+/// A thread that goes to sleep for good soon after its start gives few chances to read its domain.
+const EAGER_DOMAIN_TRIES: u64 = 16;
 /// Past half a million frames a stack is cut, and hangs under the unknown caller.
 const MAX_DOUBLINGS: u32 = 5;
 const MAX_DEPTH: usize = ALWAYS_TAKEN_DEPTH << MAX_DOUBLINGS;
@@ -194,7 +196,7 @@ impl Sampler {
             return;
         };
         *tries += 1;
-        if tries.is_power_of_two()
+        if (*tries <= EAGER_DOMAIN_TRIES || tries.is_power_of_two())
             && let DomainState::Local(slot) = self.code.domain_state(thread.pid)
             && let Some(domain) = domain::find(thread, pointer, slot, self.memory.of(thread))
         {

@@ -15,7 +15,7 @@ const MAX_SIZE: usize = 256 << 20;
 const MAX_STACK_BYTES: usize = 16 << 30;
 /// An empty message takes 2 bytes in the file and many times that in memory.
 const MAX_ENTRIES: usize = 8 << 20;
-const MAX_NODES: usize = 64 << 20;
+pub(crate) const MAX_NODES: usize = 64 << 20;
 /// The most bytes of one message. A sample's locations take a byte each at least.
 const MAX_MESSAGE_SIZE: usize = 8_000_000;
 /// A piece of a timeline counts as at least this many values, which bounds the number of pieces.
@@ -60,7 +60,7 @@ pub fn recognise(head: &[u8]) -> bool {
 #[derive(Default)]
 pub(crate) struct Pprof {
     pub(crate) tables: proto::Profile,
-    /// The samples, still encoded, without their locations.
+    /// The samples without their locations. They are kept encoded, which takes far less memory.
     pub(crate) samples: Vec<u8>,
     /// For each sample, its path in `locations`.
     pub(crate) stacks: Vec<NodeId>,

@@ -1,8 +1,10 @@
 //! Reading a pprof file's functions and locations.
 
 use binary::SymbolName;
-use profile::{Frame, FrameId, Function, FunctionId, Language, Profile, SourceCheck};
-use rustc_hash::FxHashMap;
+use profile::{
+    ESTIMATE_SUFFIX, Frame, FrameId, Function, FunctionId, Language, Profile, SourceCheck,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::{Error, damaged};
 use crate::file::Pprof;
@@ -81,13 +83,36 @@ pub(crate) fn add_locations(
     Ok(locations)
 }
 
+/// Which frames of each location are estimates, innermost first, in a file that marks them by name as
+/// those for servers do. For any other file it is empty.
+pub(crate) fn marked_estimates(file: &Pprof) -> FxHashMap<u64, Vec<bool>> {
+    let is_marked = |it: &&proto::Function| {
+        [it.name, it.system_name]
+            .iter()
+            .any(|&name| file.string(name).is_ok_and(|it| it.ends_with(ESTIMATE_SUFFIX)))
+    };
+    let marked: FxHashSet<u64> =
+        file.tables.function.iter().filter(is_marked).map(|it| it.id).collect();
+    let flags = |location: &proto::Location| {
+        let mut flags =
+            Vec::from_iter(location.line.iter().map(|it| marked.contains(&it.function_id)));
+        // A location without lines is one frame.
+        flags.resize(flags.len().max(1), false);
+        (location.id, flags)
+    };
+    file.tables.location.iter().filter(|_| !marked.is_empty()).map(flags).collect()
+}
+
 /// Adds a frame for code of which at most the library is known.
 pub(crate) fn add_nameless_frame(
     (language, library): (Language, &str),
     address: u64,
     profile: &mut Profile,
 ) -> FrameId {
-    let name = format!("[{}]", if library.is_empty() { "unknown" } else { library });
+    let name = format!(
+        "[{}]",
+        if library.is_empty() { "unknown" } else { library.trim_matches(['[', ']']) }
+    );
     let function = profile.add_function(Function { name, language, ..Function::default() });
     profile.add_frame(Frame { function, address, ..Frame::default() })
 }
@@ -102,7 +127,7 @@ fn add_function(
     let is_ours = names == Names::Ours;
     let name = if is_ours || listed.name == 0 { listed.system_name } else { listed.name };
     let mut function = Function {
-        name: file.string(name)?,
+        name: file.string(name)?.trim_end_matches(ESTIMATE_SUFFIX).into(),
         language,
         file: file.string(listed.filename)?,
         line: listed.start_line as u32,

@@ -6,7 +6,7 @@ use profile::{Estimated, Event, Helper, Language, Measure, NodeId, Profile, Samp
 
 use crate::columns::{self, Columns, SAMPLES};
 use crate::error::{Error, damaged, past_limits};
-use crate::file::Pprof;
+use crate::file::{MAX_NODES, Pprof};
 use crate::frames::{self, Names};
 use crate::proto::{self, MAX_SAMPLES, comment, label};
 use crate::{run, timeline};
@@ -99,9 +99,13 @@ impl Rows {
             return Err(past_limits());
         }
         let locations = frames::add_locations(file, names, profile)?;
-        if file.locations.nodes().any(|node| !locations.contains_key(&file.locations.label(node))) {
-            return Err(damaged("a location is missing"));
+        let frames_at = |node| locations.get(&file.locations.label(node)).map(Vec::len);
+        match file.locations.nodes().map(frames_at).sum::<Option<usize>>() {
+            None => return Err(damaged("a location is missing")),
+            Some(frames) if frames > MAX_NODES => return Err(past_limits()),
+            Some(_) => {}
         }
+        let marked = frames::marked_estimates(file);
         let mut nodes = profile.tree.absorb(&file.locations, |id| locations[&id].iter().copied());
         if file.stacks.contains(&NodeId::ROOT) {
             let frame = frames::add_nameless_frame((Language::Native, ""), 0, profile);
@@ -110,8 +114,12 @@ impl Rows {
         let mut rows = Rows { keys: Vec::new(), values: Vec::new(), width };
         for (row, stack) in proto::samples(&file.samples).zip(&file.stacks) {
             let mut row = row.ok_or_else(|| damaged("a sample cannot be read"))?;
+            let (thread, mut estimated) = labels(file, &row)?;
+            if !marked.is_empty() && estimated.is_empty() {
+                let path = file.locations.ancestry(*stack).map(|node| file.locations.label(node));
+                estimated = Estimated::covering(path.flat_map(|id| &marked[&id]).copied());
+            }
             let stack = nodes[stack.index()];
-            let (thread, estimated) = labels(file, &row)?;
             let thread = profile.add_thread(thread);
             rows.keys.push(Sample { stack, estimated, thread, weight: 0, count: 0, time: 0 });
             row.value.resize(width, -1);
@@ -128,12 +136,9 @@ impl Rows {
     ) -> Result<Option<Vec<Sample>>, Error> {
         let sum = |(&key, values): (&Sample, &[i64])| {
             let value = |column: usize| u64::try_from(values[column]).ok();
-            let count = columns.count.and_then(value).unwrap_or(1);
-            Some(Sample {
-                weight: value(columns.weight)?.saturating_mul(columns.scale),
-                count,
-                ..key
-            })
+            let weight = value(columns.weight)?.saturating_mul(columns.scale);
+            let count = columns.count.and_then(value).unwrap_or((weight > 0).into());
+            Some(Sample { weight, count, ..key })
         };
         let sums: Option<Vec<Sample>> =
             self.keys.iter().zip(self.values.chunks(self.width)).map(sum).collect();
@@ -158,6 +163,8 @@ fn labels(file: &Pprof, row: &proto::Sample) -> Result<(Thread, Estimated), Erro
             label::TID => thread.tid = number,
             label::DOMAIN => thread.domain = file.string(entry.str)?.parse().ok(),
             label::HELPER => thread.helper = Helper::named(&file.string(entry.str)?),
+            // When pprof rewrites a file, it drops a label whose number is 0.
+            label::EVIDENCE => start = start.or(Some(0)),
             label::ESTIMATED_FROM => start = number,
             label::ESTIMATED_TO => end = number.unwrap_or(end),
             _ => {}

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use profile::{Estimated, Frame, Function, Measure, NodeId, Profile, Run, Sample, Thread};
+use profile::{
+    ESTIMATE_SUFFIX, Estimated, Frame, Function, Measure, NodeId, Profile, Run, Sample, Thread,
+};
 use rustc_hash::FxHashMap;
 
 use crate::write::{encode, gzip};
@@ -11,7 +13,6 @@ use crate::write::{encode, gzip};
 const MAX_SAMPLES: usize = 16_000;
 /// Pyroscope takes 4 MiB unpacked, but only half of that in one burst.
 const MAX_BYTES: usize = 2_000_000;
-const ESTIMATE_SUFFIX: &str = "_[e]";
 
 /// Writes the profile, and gives the number of samples whose rare stacks were shortened to make it fit.
 pub fn write_for_server(profile: &Profile, out: &mut dyn Write) -> io::Result<u64> {

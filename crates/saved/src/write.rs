@@ -12,11 +12,14 @@ use crate::columns::Layout;
 use crate::proto::{self, LANGUAGES, Label, Message, OWNERS, ValueType, comment, label, mapping};
 use crate::{run, timeline};
 
-/// The times of more samples than this are coarsened, which keeps the file within the reader's limits.
+/// Above this many samples their times are bounded, which keeps the file within the reader's limits.
 const MAX_EXACT_SAMPLES: usize = 4 << 20;
 /// The most samples, and the most frames, that are encoded as one piece of parallel work.
 const CHUNK: usize = 2048;
 const CHUNK_FRAMES: usize = 1 << 20;
+
+/// Each prefix of a chain of inlined frames is a location, so a long chain is cut into several.
+const MAX_LOCATION_FRAMES: usize = 64;
 
 #[derive(Default)]
 struct Strings(IndexSet<String, FxBuildHasher>);
@@ -46,8 +49,11 @@ impl Locations {
             frames.clear();
             if profile.frame_at(node).inlined && caller != NodeId::ROOT {
                 let (location, outer) = locations.of_node[caller.index()];
-                frames.extend_from_slice(&locations.all[location as usize - 1]);
-                caller = outer;
+                let chain = &locations.all[location as usize - 1];
+                if chain.len() < MAX_LOCATION_FRAMES {
+                    frames.extend_from_slice(chain);
+                    caller = outer;
+                }
             }
             frames.push(profile.tree.label(node));
             let index = locations

@@ -135,8 +135,7 @@ pub(super) fn loaded_address(image: &Image, instruction: &Instruction) -> Option
         }
         // In a position-dependent executable the linker turns the load into a constant.
         (Mnemonic::Mov, OpKind::Immediate32to64 | OpKind::Immediate64) => {
-            Some(instruction.immediate(1))
-                .filter(|&at| at > 0xFFFF && !image.elf.read_from(at).is_empty())
+            Some(instruction.immediate(1)).filter(|&at| super::references::is_address(image, at))
         }
         _ => None,
     }

@@ -41,7 +41,7 @@ pub(super) fn references(
                         image.elf.relocations().binding_at(target).and_then(|b| b.definition)
                     }
                     (0xc7, _, 0xc0) => Some(u64::from(u32::from_le_bytes([a, b, c, d])))
-                        .filter(|&value| value >= 0x40_0000),
+                        .filter(|&value| is_address(image, value)),
                     _ => None,
                 };
                 if let Some(target) = loaded {
@@ -75,4 +75,9 @@ fn candidates(code: &[u8], with_branches: bool) -> impl Iterator<Item = usize> {
         let masks = std::iter::successors(Some(mask), |mask| Some(mask & mask.wrapping_sub(1)));
         masks.take_while(|&mask| mask != 0).map(move |mask| start + mask.trailing_zeros() as usize)
     })
+}
+
+/// Whether a constant in the code is an address. A small one is a number, even if the image maps it.
+pub(super) fn is_address(image: &Image, constant: u64) -> bool {
+    constant > 0xFFFF && !image.elf.read_from(constant).is_empty()
 }

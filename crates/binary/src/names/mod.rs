@@ -33,7 +33,8 @@ impl Image {
         symbol.or_else(|| Some(format!("{}@plt", import()?)))
     }
 
-    /// The frame of the instruction at `address`. Without line tables, it has the next call's line.
+    /// The frame of the instruction at `address`. If the line tables give no line in the function's
+    /// file, it has the next call's, or else the last one's.
     pub fn source_frame(&self, function: Function, address: u64) -> SourceFrame {
         let own = self.source(function);
         let exact =

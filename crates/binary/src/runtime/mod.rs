@@ -1,4 +1,4 @@
-//! All that we know of OCaml's runtime: its offsets, in `versions`, and its symbols, in `names`.
+//! All that we know of OCaml's runtime. What differs between releases is in `versions` and `heap/layouts`.
 
 pub(crate) mod allocator;
 pub(crate) mod domain_state;

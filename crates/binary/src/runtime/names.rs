@@ -25,8 +25,6 @@ pub(crate) const GLOBALS_MAP: &str = "caml_globals_map";
 /// Profilers print one of these labels for `caml_program`, which shares its address.
 pub(crate) const PROGRAM_LABELS: [&str; 2] =
     ["caml_startup.code_begin", "caml_startup__code_begin"];
-pub(super) const SYS_DATA: [&str; 2] =
-    ["camlStdlib__Sys.data_begin", "camlStdlib__Sys__data_begin"];
 /// The first OCaml function of a thread and of a domain, by symbol and by debug record.
 pub(super) const THREAD_BODIES: [&str; 2] = ["Thread.(fun)", "Stdlib.Domain.body"];
 pub(super) const THREAD_BODY_DEFINITIONS: [&[u8]; 2] =
@@ -114,42 +112,56 @@ pub enum Job {
     CallHelper,
 }
 
-/// How the names start, after any `caml_`. The first match counts.
+/// The names, without any `caml_`, as [`is_among`] takes them. The first match counts.
 const JOBS: [(Job, &str); 9] = [
     (
         Job::Waiting,
-        "plat_spin plat_barrier plat_latch plat_wait plat_lock_blocking enter_global_barrier \
-        global_barrier stw_wait_for_running stw_api_barrier st_masterlock_acquire st_thread_yield \
+        "plat_spin* plat_barrier* plat_latch* plat_wait plat_lock_blocking* enter_global_barrier \
+        global_barrier* stw_wait_for_running stw_api_barrier st_masterlock_acquire st_thread_yield \
         ml_mutex_lock ml_condition_wait",
     ),
     (
         Job::Retrying,
-        "empty_minor_heaps_once try_empty_minor_heap_on_all try_stw_empty_minor_heap_on_all \
-        try_run_on_all_domains handle_incoming incoming_interrupts_queued stw_handler",
+        "empty_minor_heaps_once try_empty_minor_heap_on_all* try_stw_empty_minor_heap_on_all* \
+        try_run_on_all_domains* handle_incoming handle_incoming_interrupts \
+        incoming_interrupts_queued stw_handler",
     ),
     (
         Job::MinorGc,
-        "empty_minor_heap stw_empty_minor_heap minor_collection oldify_ alloc_shr_for_minor_gc",
+        "empty_minor_heap* stw_empty_minor_heap* minor_collection oldify_* alloc_shr_for_minor_gc",
     ),
     (
         Job::MajorGc,
-        "major_collection_slice opportunistic_major_collection do_opportunistic_major \
-        finish_major_cycle compact_heap do_compaction stw_cycle_all_domains stw_finish_major_cycle \
+        "major_collection_slice opportunistic_major_collection* do_opportunistic_major* \
+        finish_major_cycle compact_heap* do_compaction stw_cycle_all_domains stw_finish_major_cycle \
         finish_marking finish_sweeping",
     ),
-    (Job::WriteBarrier, "modify initialize atomic_exchange atomic_cas"),
+    (
+        Job::WriteBarrier,
+        "modify modify_field initialize initialize_field atomic_exchange* atomic_cas*",
+    ),
     (Job::Compare, "compare_val do_compare_val"),
-    (Job::CompareHelper, "compare equal notequal lessthan lessequal greaterthan greaterequal hash"),
+    (
+        Job::CompareHelper,
+        "compare equal notequal lessthan lessequal greaterthan greaterequal hash hash_mix_* \
+        hash_univ_param",
+    ),
     (
         Job::MajorHeapHelper,
-        "mark sweep pool_ darken do_some_marking bf_ nf_ ff_ fl_ alloc_shr shared_try_alloc \
-        large_alloc expand_heap invert_pointer ephe_mark ephe_sweep redarken realloc_mark_stack \
-        clean_slice",
+        "mark mark_slice* mark_stack_push* mark_stack_prune mark_roots_stw sweep sweep_slice \
+        pool_sweep pool_find pool_allocate pool_acquire pool_release pool_initialize \
+        pool_global_adopt pool_finalise darken darken_all_roots* darken_cont do_some_marking \
+        bf_allocate* bf_insert_* bf_merge_block bf_remove bf_remove_node bf_split bf_add_blocks \
+        bf_init_merge bf_make_free_blocks nf_allocate* nf_merge_block nf_add_blocks nf_init_merge \
+        nf_make_free_blocks ff_allocate ff_allocate_block ff_merge_block ff_add_blocks ff_init_merge \
+        ff_make_free_blocks ff_truncate_flp fl_allocate fl_merge_block fl_add_blocks fl_init_merge \
+        alloc_shr* shared_try_alloc large_allocate large_alloc_sweep expand_heap invert_pointer_at \
+        ephe_mark ephe_sweep redarken_* realloc_mark_stack clean_slice",
     ),
     (
         Job::GcEntry,
-        "call_gc garbage_collection alloc_small_dispatch gc_dispatch check_urgent_gc poll_gc_work \
-        handle_gc_interrupt",
+        "call_gc* garbage_collection alloc_small_dispatch gc_dispatch check_urgent_gc poll_gc_work \
+        handle_gc_interrupt*",
     ),
 ];
 
@@ -159,14 +171,10 @@ pub fn job(name: &str) -> Option<Job> {
         return Some(Job::CallHelper);
     }
     let rest = name.strip_prefix(PREFIX).unwrap_or(name);
-    // A program's own C may well have an `initialize`, a `compare` or a `hash_file`.
-    let can_be = |job: Job| match job {
-        Job::WriteBarrier => is_runtime(name) && !rest.contains("root") && !rest.contains("argv"),
-        Job::CompareHelper => is_runtime(name),
-        _ => true,
-    };
+    // A program's own C may well have an `initialize`, a `compare` or a `hash`.
+    let can_be = |job| is_runtime(name) || !matches!(job, Job::WriteBarrier | Job::CompareHelper);
     let mut jobs = JOBS.into_iter();
-    jobs.find(|&(job, starts)| starts_with_any(rest, starts) && can_be(job)).map(|(job, _)| job)
+    jobs.find(|&(job, names)| is_among(rest, names) && can_be(job)).map(|(job, _)| job)
 }
 
 /// What a function of the runtime touches fresh memory for.
@@ -184,34 +192,39 @@ pub enum MemoryUse {
     FillsBlock,
 }
 
-/// How the names start. Those that a stripped runtime still exports are enough.
+/// The names, as [`is_among`] takes them. Those that a stripped runtime still exports are enough.
 const MEMORY_USES: [(MemoryUse, &str); 5] = [
     (
         MemoryUse::Stacks,
-        "caml_try_realloc_stack caml_alloc_stack caml_alloc_main_stack alloc_size_class_stack",
+        "caml_try_realloc_stack* caml_alloc_stack* caml_alloc_main_stack* alloc_size_class_stack*",
     ),
-    (MemoryUse::MinorHeap, "caml_set_minor_heap_ caml_reallocate_minor_heap"),
-    (MemoryUse::Promotion, "caml_oldify caml_empty_minor_heap"),
+    (MemoryUse::MinorHeap, "caml_set_minor_heap_* caml_reallocate_minor_heap*"),
+    (MemoryUse::Promotion, "caml_oldify* caml_empty_minor_heap*"),
     (
         MemoryUse::MajorHeap,
-        "caml_alloc_shr caml_shared_try_alloc caml_alloc_for_heap caml_add_to_heap \
-        caml_init_major_heap caml_major_collection_slice \
-        caml_compact_heap caml_finish_major_cycle",
+        "caml_alloc_shr* caml_shared_try_alloc* caml_alloc_for_heap* caml_add_to_heap* \
+        caml_init_major_heap* caml_major_collection_slice* \
+        caml_compact_heap* caml_finish_major_cycle*",
     ),
     (
         MemoryUse::FillsBlock,
-        "caml_alloc caml_copy_ caml_make_ caml_array_ caml_floatarray_ caml_uniform_array_ \
-        caml_fill_ caml_blit_ caml_initialize caml_modify",
+        "caml_alloc* caml_copy_* caml_make_* caml_array_* caml_floatarray_* caml_uniform_array_* \
+        caml_fill_* caml_blit_* caml_initialize* caml_modify*",
     ),
 ];
 
 /// What the runtime's function with this name touches fresh memory for.
 pub fn memory_use(name: &str) -> Option<MemoryUse> {
-    MEMORY_USES.into_iter().find(|(_, starts)| starts_with_any(name, starts)).map(|(kind, _)| kind)
+    MEMORY_USES.into_iter().find(|(_, names)| is_among(name, names)).map(|(kind, _)| kind)
 }
 
-pub(super) fn starts_with_any(name: &str, starts: &str) -> bool {
-    starts.split_ascii_whitespace().any(|start| name.starts_with(start))
+/// Whether a function is in the list, in which `*` stands for any ending. A user's C may have a name that
+/// only starts like the runtime's. What a C compiler appends, such as `.part.0`, does not count.
+pub(super) fn is_among(function: &str, list: &str) -> bool {
+    let function = function.split(['.', '@']).next().unwrap_or(function);
+    let matches =
+        |name: &str| name.strip_suffix('*').map_or(function == name, |it| function.starts_with(it));
+    list.split_ascii_whitespace().any(matches)
 }
 
 /// Whether an OCaml function with this name or symbol is of the standard library, or a helper that
@@ -224,7 +237,7 @@ pub fn is_standard(name: &str) -> bool {
             rest.is_empty() || rest.starts_with(['.', '$']) || rest.starts_with("__")
         })
     };
-    unit.starts_with(['_', '['])
+    unit.starts_with('_')
         || unit
             .strip_prefix("Camlinternal")
             .is_some_and(|rest| rest.starts_with(char::is_uppercase))

@@ -1,24 +1,34 @@
 //! Finding `Sys.ocaml_version` in an image's data.
 
-use super::names;
 use super::values::STRING_TAG;
 use super::versions::{Release, Version};
 use crate::bytes::until_nul;
 use crate::elf::Elf;
 
-/// The first OCaml string in the data that reads like a release number, and that number.
+/// How the name of an exception of `Sys` ends. It marks that unit's data, even without symbols.
+const IN_SYS: &[u8] = b"Sys.Break\0";
+/// All of that unit's data is within so many bytes of the name.
+const SYS_BYTES: usize = 8 << 10;
+
+/// Other units seldom have the same name, so we look no further than this.
+const MAX_NAMES: usize = 16;
+
+/// The release number in the data of `Sys`, as text and parsed. Other units may hold such strings too.
 pub(crate) fn find(elf: &Elf) -> Option<(&str, Release)> {
-    // The program's own units come before the standard library, and may hold such strings too.
-    let sys = names::SYS_DATA.iter().find_map(|name| elf.label(name)).unwrap_or(0);
     let mut data = elf.segments.iter().filter(|segment| segment.writable);
     data.find_map(|segment| {
         let bytes = &elf.bytes[segment.file.clone()];
-        let first = segment.address.max(sys.saturating_sub(8)).checked_next_multiple_of(8)?;
-        ((first - segment.address) as usize..bytes.len()).step_by(8).find_map(|at| {
+        let release_at = |at: usize| {
             let [STRING_TAG, _, 0, 0, 0, 0, 0, 0, _, b'.', ..] = bytes[at..] else { return None };
             let text = str::from_utf8(until_nul(&bytes[at + 8..])?).ok()?;
             Some((text, parse(text)?))
-        })
+        };
+        let near = |name: usize| {
+            let around = name.saturating_sub(SYS_BYTES)..bytes.len().min(name + SYS_BYTES);
+            around.filter_map(move |at| Some((at.abs_diff(name), release_at(at)?)))
+        };
+        let names = memchr::memmem::find_iter(bytes, IN_SYS).take(MAX_NAMES);
+        names.flat_map(near).min().map(|(_, release)| release)
     })
 }
 

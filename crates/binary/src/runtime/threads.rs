@@ -13,7 +13,7 @@ pub enum Helper {
     Tick,
 }
 
-/// For a stripped program: the first of these that a thread's function calls says which it is.
+/// For a stripped program: of the entries here that a thread's function calls, the first decides.
 const KNOWN_CALLS: [(&str, Option<Helper>); 4] = [
     ("caml_callback", None),
     ("caml_record_signal", Some(Helper::Tick)),

@@ -1,6 +1,6 @@
 //! What a thread waits for, going by the functions on its stack.
 
-use super::names::{PREFIX, starts_with_any};
+use super::names::{PREFIX, is_among};
 
 /// What a thread waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -25,18 +25,18 @@ pub enum Wait {
     Other,
 }
 
-/// How the names start, after any `caml_`. These use the same locks and sleeps as any other code.
+/// The names, without any `caml_`. These use the same locks and sleeps as any other code.
 const IN_RUNTIME: [(Wait, &str); 3] = [
     (
         Wait::RuntimeLock,
         "st_masterlock_acquire st_thread_yield thread_yield thread_lock_acquire \
-        leave_blocking_section thread_leave_blocking_section acquire_domain_lock",
+        leave_blocking_section* thread_leave_blocking_section acquire_domain_lock",
     ),
     (
         Wait::OtherDomains,
-        "plat_spin plat_barrier plat_latch enter_global_barrier global_barrier stw_ \
-        try_run_on_all_domains handle_incoming empty_minor_heaps_once try_empty_minor_heap \
-        domain_spawn domain_terminate",
+        "plat_spin* plat_barrier* plat_latch* enter_global_barrier global_barrier* stw_* \
+        try_run_on_all_domains* handle_incoming handle_incoming_interrupts empty_minor_heaps_once \
+        try_empty_minor_heap* domain_spawn domain_terminate",
     ),
     (Wait::Lock, "ml_mutex_lock ml_condition_wait mutex_lock condition_wait"),
 ];
@@ -98,7 +98,7 @@ impl Wait {
     /// What a lock or a sleep is for, if it is under this function of the runtime's.
     pub fn in_runtime(function: &str) -> Option<Wait> {
         let rest = function.strip_prefix(PREFIX).unwrap_or(function);
-        IN_RUNTIME.into_iter().find(|(_, starts)| starts_with_any(rest, starts)).map(|(it, _)| it)
+        IN_RUNTIME.into_iter().find(|(_, names)| is_among(rest, names)).map(|(it, _)| it)
     }
 
     /// What a thread waits for in the system call that has, or is made by, this function.

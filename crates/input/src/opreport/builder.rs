@@ -1,5 +1,7 @@
 //! What both forms of a report are read into.
 
+use std::collections::BTreeMap;
+
 use events::{CallArc, NamedFrames, NamedSample, NamedSamples, Symbol};
 use indexmap::IndexSet;
 use profile::{Event, NodeId, Thread};
@@ -94,10 +96,14 @@ impl Builder {
             |sample: &NamedSample| &self.symbols[self.report.paths.label(sample.stack) as usize];
         let is_program = |symbol: &Symbol| !symbol.is_kernel && !symbol.image.contains(".so");
         let in_programs = self.report.samples.iter().filter(|sample| is_program(symbol_of(sample)));
-        let program =
-            in_programs.min_by_key(|sample| std::cmp::Reverse(sample.count)).map(symbol_of);
+        let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
+        for sample in in_programs {
+            let count = counts.entry(&symbol_of(sample).image).or_default();
+            *count = count.saturating_add(sample.count);
+        }
+        let program = counts.into_iter().max_by_key(|&(_, count)| count);
         for thread in threads.iter_mut().filter(|thread| thread.command.is_empty()) {
-            thread.command = program.map_or("", |symbol| file_name(&symbol.image)).into();
+            thread.command = program.map_or("", |(image, _)| file_name(image)).into();
         }
         NamedSamples {
             measures: self.events.iter().map(|name| Event::new(name, false)).collect(),

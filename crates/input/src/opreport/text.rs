@@ -10,9 +10,9 @@ use crate::limits::is_too_heavy;
 use crate::lines::{MAX_LINE, Unreadable, for_each_line};
 use events::NamedSamples;
 
-/// How opreport's messages start, which `2>&1` mixes into the report.
-/// A row's counts are among so many of its first words.
+/// Only this many words of a row are checked for a count that is too large.
 const MAX_NUMBERS: usize = 1024;
+/// How opreport's messages start, which `2>&1` mixes into the report.
 const MESSAGES: [&str; 6] =
     ["Using ", "warning:", "WARNING", "Overflow stats", "Run 'opreport", "Samples on CPU "];
 /// How many rows decide the columns of a report without a header.
@@ -90,13 +90,22 @@ impl Reader {
             self.waiting
                 .drain(..)
                 .for_each(|(number, line)| self.unreadable.note(number, line.as_bytes()));
+            self.end_block();
+            self.end_function();
             self.columns = Some(columns);
         } else if text.ends_with("%|") || text.ends_with("...|") {
             return Err(summary_error());
         } else if let Some(event) =
             text.strip_prefix("Counted ").and_then(|rest| rest.split_whitespace().next())
         {
-            events.extend((!events.iter().any(|known| known == event)).then(|| event.to_owned()));
+            let is_new = !events.iter().any(|known| known == event);
+            if is_new && self.columns.is_some() {
+                let why = format!(
+                    "at line {number} a report of another event begins; give each in a file of its own"
+                );
+                return Err(Error::Unusable(why));
+            }
+            events.extend(is_new.then(|| event.to_owned()));
         } else if text.starts_with("Profiling through timer") {
             events.extend(events.is_empty().then(|| "TIMER".into()));
         } else if let Some(id) = text.strip_prefix("Processes with a thread ID of ") {

@@ -60,11 +60,11 @@ pub(super) fn read(
         }
     }
     let units: Vec<Unit> = sides.iter().flatten().map(|run| run.event().unit).collect();
-    for run in sides.iter_mut().flatten() {
-        units.iter().for_each(|&unit| _ = run.convert_to(unit));
+    for side in &mut sides {
+        side.iter_mut().for_each(|run| units.iter().for_each(|&unit| _ = run.convert_to(unit)));
         ensure!(
-            run.largest_total() <= MAX_TOTAL,
-            "the weights are too large to compare with fractions; round those"
+            side.iter().map(Profile::largest_total).fold(0, u64::saturating_add) <= MAX_TOTAL,
+            "the weights of one side add up to more than 2^60; round any fractions, or leave out a damaged run"
         );
     }
     Ok((sides, binaries))

@@ -153,7 +153,7 @@ pub fn write_json<'a>(diff: &'a Diff<'_>, out: &mut dyn Write) -> io::Result<()>
             })
             .collect(),
         warnings: &diff.caveats,
-        functions: diff.functions().map(entry).collect(),
+        functions: diff.sorted().take(diff.limit.unwrap_or(usize::MAX)).map(entry).collect(),
         categories: comparison
             .categories
             .iter()

@@ -54,7 +54,7 @@ pub struct Diff<'a> {
 }
 
 impl Diff<'_> {
-    pub(super) fn functions(&self) -> impl Iterator<Item = &Compared> {
+    pub(super) fn sorted(&self) -> impl Iterator<Item = &Compared> {
         let mut all: Vec<&Compared> = self.comparison.compared.iter().collect();
         let size = |function: &Compared| function.inclusive.delta().abs();
         match self.order {
@@ -62,7 +62,7 @@ impl Diff<'_> {
             Order::Inclusive => all.sort_by(|a, b| size(b).total_cmp(&size(a))),
             Order::Name => all.sort_by_cached_key(|it| self.comparison.functions.label(it.id)),
         }
-        all.into_iter().take(self.limit.unwrap_or(usize::MAX))
+        all.into_iter()
     }
 
     /// Says whether the comparison passed `--fail-above`, if that was given.

@@ -34,11 +34,14 @@ fn tables(diff: &Diff<'_>) -> Vec<Table> {
     let is_snapshot = comparison.event().is_snapshot();
     let is_listed =
         |it: &&Compared| !is_snapshot || it.inclusive.delta() != 0.0 || it.exclusive.delta() != 0.0;
-    let functions = diff.functions().filter(is_listed).map(|function| Row {
-        name: comparison.functions.label(function.id),
-        status: status(function),
-        changes: vec![function.exclusive, function.inclusive],
-    });
+    let functions =
+        diff.sorted().filter(is_listed).take(diff.limit.unwrap_or(usize::MAX)).map(|function| {
+            Row {
+                name: comparison.functions.label(function.id),
+                status: status(function),
+                changes: vec![function.exclusive, function.inclusive],
+            }
+        });
     let functions: Vec<Row> = functions.collect();
     let categories = comparison.categories.iter().map(|&(category, change)| Row {
         name: category.name().into(),

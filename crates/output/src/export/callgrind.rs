@@ -31,7 +31,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     });
     let mut lines: BTreeMap<(FunctionId, Option<FunctionId>, u32), (u64, u64)> = BTreeMap::new();
     for (call, cost) in
-        calls.iter().zip(profile.costs(calls.len(), |node| call_of[node.index()] as usize))
+        calls.iter().zip(profile.call_costs(calls.len(), |node| call_of[node.index()] as usize))
     {
         lines.extend(call.filter(|_| cost.inclusive > 0).map(|(caller, line, callee)| {
             ((caller, Some(callee), line), (cost.inclusive, cost.estimated))

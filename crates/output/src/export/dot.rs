@@ -52,7 +52,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
                 .0 as u32;
         }
     }
-    let edge_costs = profile.costs(edges.len(), |node| edge_of[node.index()] as usize);
+    let edge_costs = profile.call_costs(edges.len(), |node| edge_of[node.index()] as usize);
     let mut edges: Vec<_> =
         edges.into_iter().zip(edge_costs).filter_map(|(edge, cost)| Some((edge?, cost))).collect();
     edges.sort_by_key(|(_, cost)| Reverse(cost.inclusive));

@@ -36,12 +36,13 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let (weight_type, divisor) = match profile.event().unit {
         Unit::Nanoseconds => (WeightType::TracingMs, 1e6),
         Unit::Bytes => (WeightType::Bytes, 1.0),
+        Unit::Millionths => (WeightType::Samples, profile::MILLION as f64),
         _ => (WeightType::Samples, period as f64),
     };
     let threads = add_threads(profile, weight_type, &mut document);
     let frames = add_samples(profile, &threads, origin, &mut document);
     let mut document = serde_json::to_value(&document)?;
-    let has_processor_times = is_time && profile.untimed_count() == 0;
+    let has_processor_times = profile.event().is_processor_clock() && profile.untimed_count() == 0;
     for thread in document["threads"].as_array_mut().into_iter().flatten() {
         fill_in_frames(profile, &frames, thread)?;
         let samples = &mut thread["samples"];

@@ -6,7 +6,7 @@ use crate::text::{amount, count, samples};
 
 /// What marks a frame as an estimate, in formats that have no other way.
 pub(super) fn estimate_suffix(language: Language, is_estimated: bool) -> &'static str {
-    if is_estimated && language != Language::Marker { "_[e]" } else { "" }
+    if is_estimated && language != Language::Marker { profile::ESTIMATE_SUFFIX } else { "" }
 }
 
 /// For a format whose viewer has a timeline: why that timeline cannot be taken as it stands.

@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use profile::{Profile, Sample, Step, ThreadId, Unit};
+use profile::{Profile, Sample, ThreadId, Unit};
 use serde_json::json;
 
 use super::marks::estimate_suffix;
@@ -33,6 +33,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"ocaml-callgraph","#
     )?;
     write!(out, r#""shared":{{"frames":{}}},"profiles":["#, json!(frames))?;
+    let in_unit = |weight: u64| match profile.event().unit {
+        Unit::Millionths => json!(weight as f64 / profile::MILLION as f64),
+        _ => json!(weight),
+    };
     let paths = profile.paths();
     let mut threads: IndexMap<ThreadId, Vec<(&Sample, profile::NodeId)>> = IndexMap::new();
     for (sample, &path) in profile.samples().iter().zip(&paths.of_sample) {
@@ -41,9 +45,9 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     threads.values_mut().for_each(|samples| samples.sort_by_key(|(sample, _)| sample.time));
     let (mut stack, mut text) = (Vec::new(), String::new());
     for (index, (&thread, samples)) in threads.iter().enumerate() {
-        let weights: Vec<u64> = samples.iter().map(|(sample, _)| sample.weight).collect();
-        let (name, total) =
-            (json!(crate::text::thread_name(profile.thread(thread))), weights.iter().sum::<u64>());
+        let weights = Vec::from_iter(samples.iter().map(|(sample, _)| in_unit(sample.weight)));
+        let total = in_unit(samples.iter().map(|(sample, _)| sample.weight).sum());
+        let name = json!(crate::text::thread_name(profile.thread(thread)));
         let comma = if index == 0 { "" } else { "," };
         write!(
             out,
@@ -51,12 +55,8 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         )?;
         for (index, (sample, path)) in samples.iter().enumerate() {
             stack.extend(paths.tree.ancestry(*path).enumerate().filter_map(|(distance, node)| {
-                match paths.tree.label(node) {
-                    Step::Call(id) | Step::Inlined(id) => {
-                        Some(2 * id.index() + usize::from(sample.estimated.contains(distance)))
-                    }
-                    _ => None,
-                }
+                let id = paths.tree.label(node).function()?;
+                Some(2 * id.index() + usize::from(sample.estimated.contains(distance)))
             }));
             text.clear();
             text.extend(stack.drain(..).rev().map(|frame| numbers[frame].as_str()));

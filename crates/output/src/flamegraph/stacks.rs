@@ -66,7 +66,7 @@ impl Stacks {
             });
             (new.tree, sum(weights.into_iter()))
         };
-        // A function that is called both through a stub and directly would make two towers.
+        // A function that is called both through a stub and directly would be drawn as two separate boxes.
         let work = profile.work_of_functions();
         let is_stub = |node| {
             function_of(tree.label(node))
@@ -109,10 +109,7 @@ impl Stacks {
 
 /// The function that a step calls or inlines, or else the step itself.
 pub(super) fn function_of(step: Step) -> Result<FunctionId, Step> {
-    match step {
-        Step::Call(function) | Step::Inlined(function) => Ok(function),
-        other => Err(other),
-    }
+    step.function().ok_or(step)
 }
 
 /// Adds up the weights of equal stacks, and drops stacks that weigh nothing.

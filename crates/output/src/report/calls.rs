@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use binary::runtime_names::is_c_call;
 use indexmap::IndexSet;
-use profile::{Category, Estimated, Frame, Function, FunctionId, NodeId, Profile, Work};
+use profile::{Category, Frame, Function, FunctionId, NodeId, Profile, Work};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::row::{Calls, Neighbour, Row};
@@ -25,16 +25,7 @@ fn weigh<K: Copy + Eq + Hash>(
             group_of[node.index()] = keys.insert_full(Some(key)).0 as u32;
         }
     }
-    // A call stands at its callee's node, and is an estimate if either end is.
-    let of_calls = |run: Estimated| {
-        if run.is_empty() { run } else { Estimated { start: run.start.saturating_sub(1), ..run } }
-    };
-    let costs = profile.costs_in(
-        profile.samples(),
-        keys.len(),
-        |node| group_of[node.index()] as usize,
-        of_calls,
-    );
+    let costs = profile.call_costs(keys.len(), |node| group_of[node.index()] as usize);
     let weighed = keys.into_iter().zip(costs).filter(|(_, cost)| cost.inclusive > 0);
     weighed.filter_map(|(key, cost)| Some((key?, cost.inclusive, cost.estimated))).collect()
 }

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::ops::RangeInclusive;
 
 use indexmap::{IndexMap, IndexSet};
-use profile::{Cost, Frame, Function, FunctionId, Language, NodeId, Profile, Sample};
+use profile::{Caused, Cost, Frame, Function, FunctionId, Language, NodeId, Profile, Sample};
 use rustc_hash::FxBuildHasher;
 
 use super::domains;
@@ -127,14 +127,18 @@ fn of_samples<'a, K: Eq + Hash>(
     key: impl Fn(&Sample) -> K,
     name: impl Fn(&Sample) -> String,
 ) -> Vec<Row<'a>> {
-    let mut groups: IndexMap<K, (u64, &Sample), FxBuildHasher> = IndexMap::default();
-    for sample in profile.samples() {
-        let group = groups.entry(key(sample)).or_insert((0, sample));
-        *group = (group.0 + sample.weight, sample);
+    let mut effects = vec![None; profile.samples().len()];
+    profile.visit_caused(|index, effect, _| effects[index] = Some(effect));
+    let mut groups: IndexMap<K, (u64, Caused, &Sample), FxBuildHasher> = IndexMap::default();
+    for (sample, effect) in profile.samples().iter().zip(effects) {
+        let (weight, caused, last) =
+            groups.entry(key(sample)).or_insert((0, Caused::default(), sample));
+        (*weight, *last) = (*weight + sample.weight, sample);
+        effect.into_iter().for_each(|effect| caused.add(effect, sample.weight));
     }
-    let row = |(weight, last): (u64, &Sample)| {
+    let row = |(weight, caused, last): (u64, Caused, &Sample)| {
         let cost = Cost { exclusive: weight, inclusive: weight, estimated: 0 };
-        Row { name: name(last), cost, ..Row::default() }
+        Row { name: name(last), cost, caused, ..Row::default() }
     };
     groups.into_values().map(row).collect()
 }

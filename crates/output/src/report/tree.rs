@@ -112,10 +112,7 @@ impl<'a> CallTree<'a> {
     }
 
     fn function(&self, node: NodeId) -> Option<FunctionId> {
-        match self.paths.label(node) {
-            Step::Call(id) | Step::Inlined(id) => Some(id),
-            _ => None,
-        }
+        self.paths.label(node).function()
     }
 
     fn describe(&self, node: NodeId) -> (&str, String) {

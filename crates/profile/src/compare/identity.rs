@@ -17,12 +17,21 @@ pub(super) struct Identities {
     pub(super) renamed_units: Vec<(String, String)>,
 }
 
+/// Whether all that names it is an address, which a rebuild changes.
+pub(super) fn is_nameless(function: &Function) -> bool {
+    function.name.starts_with('[') && function.name.contains("+0x")
+}
+
 /// Splits a name into the part that survives a rebuild, and the line or stamp that it held.
 pub(super) fn stable_name(function: &Function) -> (String, Option<u32>) {
     let name = function.name.as_str();
-    if let Some((binary, _)) = name.split_once("+0x").filter(|_| name.starts_with('[')) {
-        let is_program = function.library.is_empty() || function.language == Language::Ocaml;
-        return (if is_program { "[runtime and C]".into() } else { format!("{binary}]") }, None);
+    if let Some((binary, _)) = name.split_once("+0x").filter(|_| is_nameless(function)) {
+        let name = match function.language {
+            Language::Ocaml => "[nameless OCaml code]".into(),
+            _ if function.library.is_empty() => "[runtime and C]".into(),
+            _ => format!("{binary}]"),
+        };
+        return (name, None);
     }
     if function.language != Language::Ocaml {
         let clones = [".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".cold"];
@@ -146,7 +155,11 @@ impl Matcher<'_> {
         let [old, new] = self.sides.each_ref().map(|side| {
             let mut units: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
             for (unit, rest) in side.iter().filter_map(Candidate::unit) {
-                units.entry(unit).or_default().insert(rest);
+                // Any unit may have top-level code and lambdas.
+                units
+                    .entry(unit)
+                    .or_default()
+                    .extend((!matches!(rest, "" | "(fun)")).then_some(rest));
             }
             units
         });
@@ -156,11 +169,8 @@ impl Matcher<'_> {
                 !old.contains_key(other) && renamed.iter().all(|(_, taken)| taken != other)
             };
             let shared = |others: &BTreeSet<&str>| {
-                let count = names
-                    .intersection(others)
-                    .filter(|name| !matches!(**name, "" | "(fun)"))
-                    .count();
-                Some(count).filter(|count| count * 2 >= names.len().min(others.len()) && *count > 0)
+                let count = names.intersection(others).count();
+                Some(count).filter(|count| count * 2 >= names.len().max(others.len()) && *count > 0)
             };
             let alike = new
                 .iter()
@@ -210,7 +220,7 @@ impl Matcher<'_> {
         let function = |side: usize, index: usize| self.sides[side][index].function;
         let mut members =
             (0..2).flat_map(|side| group[side].iter().map(move |&index| function(side, index)));
-        if members.any(|member| member.language != Language::Ocaml) {
+        if members.any(|member| member.language != Language::Ocaml || is_nameless(member)) {
             return self.join(group);
         }
         let mut by_rank: BTreeMap<(u32, u32), Group> = BTreeMap::new();
@@ -359,6 +369,12 @@ mod tests {
         let [old, new] = [["V1", "V1.parse", "A.only"], ["V2", "V2.parse", "B.other"]]
             .map(|names| names.map(|name| ocaml(name, 0, None)));
         assert_eq!(pairs(&old, &new), [("V1", "V2"), ("V1.parse", "V2.parse")]);
+    }
+
+    #[test]
+    fn one_shared_name_of_several_is_no_renaming() {
+        let new = ["Cache.run", "Cache.add", "Cache.get"].map(|name| ocaml(name, 0, None));
+        assert_eq!(pairs(&[ocaml("Parser.run", 0, None)], &new), []);
     }
 
     #[test]

@@ -38,10 +38,11 @@ impl Union {
         let (mut ids, mut old_names) = (Vec::new(), Vec::new());
         for [old, new] in members {
             let mut function = new.or(old).cloned().unwrap_or_default();
-            let old_name = old
-                .map(|old| old.name.clone())
-                .filter(|name| *name != function.name && function.language == Language::Ocaml);
-            if function.language != Language::Ocaml {
+            let keeps_name =
+                function.language == Language::Ocaml && !identity::is_nameless(&function);
+            let old_name =
+                old.map(|old| old.name.clone()).filter(|name| *name != function.name && keeps_name);
+            if !keeps_name {
                 function.name = identity::stable_name(&function).0;
             }
             ids.push(functions.add_distinct_function(function));
