@@ -59,7 +59,7 @@ impl Label {
         let (function, line) = match self {
             Label::Block(tag, fields) => plain(&block_name(tag, fields)),
             Label::Closure(code) => match function_at(process, code) {
-                Some(function) if function.name.starts_with("caml_curry") => {
+                Some(function) if binary::runtime_names::is_curry(&function.name) => {
                     plain("partial application")
                 }
                 Some(Function { name, file, line, .. }) => (

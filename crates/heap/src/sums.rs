@@ -14,8 +14,8 @@ use crate::paths::{PathId, Paths, UNREACHED};
 use crate::process::Process;
 use crate::roots::Roots;
 
-/// Below a path that has less than this part of the heap, only each block's own kind is shown.
-const LEAST_DETAILED: u64 = 20_000;
+/// Below a path that has less than the heap divided by this, only each block's own kind is shown.
+const DETAIL_DIVISOR: u64 = 20_000;
 
 /// Bytes and a number of blocks.
 type Sum = (u64, u64);
@@ -133,24 +133,39 @@ impl Sums {
         for (index, path) in paths.all.iter().enumerate().skip(1).rev() {
             weights[path.parent as usize] += weights[index];
         }
-        let least = weights[UNREACHED as usize] / LEAST_DETAILED;
-        // With each path's node go the one that paths below it hang under, and whether they skip steps.
-        let mut nodes = vec![(NodeId::ROOT, NodeId::ROOT, false)];
+        let least = weights[UNREACHED as usize] / DETAIL_DIVISOR;
+        let mut placed =
+            vec![Placed { node: NodeId::ROOT, anchor: NodeId::ROOT, omits_steps: false }];
         for (path, weight) in paths.all.iter().zip(weights).skip(1) {
-            let (_, under, is_omitted) = nodes[path.parent as usize];
-            let under = if is_omitted { tree.child(under, Label::Omitted) } else { under };
-            let node = if is_omitted && path.label == Label::Omitted {
-                under
+            let parent = placed[path.parent as usize];
+            placed.push(if parent.omits_steps {
+                let omitted = tree.child(parent.anchor, Label::Omitted);
+                let is_omission = path.label == Label::Omitted;
+                Placed {
+                    node: if is_omission { omitted } else { tree.child(omitted, path.label) },
+                    ..parent
+                }
             } else {
-                tree.child(under, path.label)
-            };
-            nodes.push(match is_omitted {
-                true => (node, nodes[path.parent as usize].1, true),
-                false => (node, node, weight < least && path.parent != UNREACHED),
+                let node = tree.child(parent.anchor, path.label);
+                Placed {
+                    node,
+                    anchor: node,
+                    omits_steps: weight < least && path.parent != UNREACHED,
+                }
             });
         }
-        nodes.into_iter().map(|(node, ..)| node).collect()
+        placed.into_iter().map(|placed| placed.node).collect()
     }
+}
+
+/// Where a path is in the profile's stacks.
+#[derive(Clone, Copy)]
+struct Placed {
+    node: NodeId,
+    /// The node that longer paths hang under.
+    anchor: NodeId,
+    /// Longer paths show only `…` and their last step.
+    omits_steps: bool,
 }
 
 /// The profile's stacks, while they are added.

@@ -15,7 +15,7 @@ mod perf_data;
 mod perf_script;
 mod split;
 mod tokens;
-mod unwrap;
+mod wrapping;
 
 pub use change::FileWatch;
 pub use error::Error;

@@ -11,7 +11,7 @@ use crate::blocks::Stream;
 use crate::perf_data::{self, PerfData};
 use crate::perf_script::{self, PerfScript};
 use crate::split::BYTE_ORDER_MARK;
-use crate::unwrap::Wrapping;
+use crate::wrapping::Wrapping;
 use crate::{folded, legacy_pprof, opreport};
 
 /// This many first bytes are enough to recognise any format.

@@ -71,7 +71,7 @@ impl Profile {
         for (index, sample) in
             self.samples().iter().enumerate().filter(|_| !self.event().is_snapshot())
         {
-            let running = self.running(sample.stack);
+            let running = self.exclusive_node(sample.stack);
             let is_waiting = matches!(categories[sample.stack.index()], Category::Wait(_));
             let charged =
                 self.charged(if is_waiting { sample.stack } else { running }, &categories);
@@ -141,7 +141,7 @@ impl Profile {
         let mut observed = vec![0; groups];
         let mut last_seen = vec![usize::MAX; groups];
         for (index, sample) in samples.iter().enumerate() {
-            costs[group_of(self.running(sample.stack))].exclusive += sample.weight;
+            costs[group_of(self.exclusive_node(sample.stack))].exclusive += sample.weight;
             weights[sample.stack.index()] += sample.weight;
             let estimated = adjust(sample.estimated);
             if estimated.is_empty() {

@@ -22,7 +22,7 @@ pub enum Category {
     /// The compiler's helpers for calling closures.
     Stubs,
     /// Barriers and locks between domains or threads.
-    Waiting,
+    Synchronisation,
     /// All other code in user space.
     OtherC,
     /// The kernel.
@@ -61,7 +61,7 @@ impl Category {
         Category::WriteBarrier,
         Category::CompareAndHash,
         Category::Stubs,
-        Category::Waiting,
+        Category::Synchronisation,
         Category::OtherC,
         Category::Kernel,
         Category::Memory(Memory::MajorHeap),
@@ -89,7 +89,7 @@ impl Category {
             Category::WriteBarrier => "write barrier",
             Category::CompareAndHash => "polymorphic compare and hash",
             Category::Stubs => "apply and curry stubs",
-            Category::Waiting => "waiting on other domains",
+            Category::Synchronisation => "waiting on other domains",
             Category::OtherC => "other C",
             Category::Kernel => "kernel",
             Category::Memory(kind) => kind.name(),
@@ -142,7 +142,7 @@ impl Work {
 
     fn of_job(job: Job) -> Work {
         let (category, certainty) = match job {
-            Job::Waiting => (Category::Waiting, Certainty::Sure),
+            Job::Waiting => (Category::Synchronisation, Certainty::Sure),
             // Such a loop calls a logger and a lock directly, and the collection is further down.
             Job::Retrying => return Work { retrying: 2, ..Work::of_job(Job::GcEntry) },
             Job::MinorGc => (Category::MinorGc, Certainty::Sure),
@@ -173,7 +173,7 @@ impl Work {
 
     /// The category.
     pub fn category(self) -> Category {
-        if self.retrying > 0 { Category::Waiting } else { self.category }
+        if self.retrying > 0 { Category::Synchronisation } else { self.category }
     }
 }
 
@@ -267,10 +267,13 @@ mod tests {
                 "caml_major_collection_slice;stw_cycle_all_domains;caml_empty_minor_heap_promote",
                 Category::MinorGc,
             ),
-            ("caml_empty_minor_heaps_once;caml_plat_spin_back_off;usleep", Category::Waiting),
+            (
+                "caml_empty_minor_heaps_once;caml_plat_spin_back_off;usleep",
+                Category::Synchronisation,
+            ),
             (
                 "caml_empty_minor_heaps_once;caml_try_run_on_all_domains;caml_gc_log",
-                Category::Waiting,
+                Category::Synchronisation,
             ),
             ("caml_try_run_on_all_domains;caml_stw_empty_minor_heap;memset", Category::MinorGc),
             ("caml_call_gc;caml_try_run_on_all_domains;[a+0x10];[a+0x20]", Category::MinorGc),

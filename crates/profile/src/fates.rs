@@ -21,13 +21,13 @@ const LIFETIMES: [(&str, Option<Duration>); 7] = [
 pub enum Outcome {
     /// It was alive at the end.
     Alive,
-    /// It was alive when most was.
+    /// It was alive when the live bytes were at their peak.
     AliveAtPeak,
     /// It was made.
     Allocated,
     /// It did not survive its first minor collection.
     DiedYoung,
-    /// It did.
+    /// It survived that collection.
     Promoted,
     /// It died, and its lifetime is in the class with this index.
     Lived(usize),
@@ -139,7 +139,7 @@ impl Profile {
         self.measures.iter().any(|measure| measure.event == Outcome::DiedYoung.event())
     }
 
-    /// The samples that show all the code that ran. Few of them may be in the shown measure.
+    /// The samples of all allocations if blocks were followed, and else those of the shown measure.
     pub(crate) fn all_sampled(&self) -> &[Sample] {
         if self.has_fates() { self.samples_of(&Outcome::Allocated.event()) } else { self.samples() }
     }

@@ -272,7 +272,7 @@ mod tests {
     }
 
     #[test]
-    fn namesakes_in_one_file_get_the_upper_line_in_any_order() {
+    fn namesakes_in_one_file_get_the_lowest_line_number_in_any_order() {
         for lines in [[0, 420, 422], [422, 0, 420], [420, 422, 0], [422, 420, 0]] {
             let mut functions = Functions::default();
             let ids = lines.map(|line| {

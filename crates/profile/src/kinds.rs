@@ -21,7 +21,7 @@ pub struct KindCost {
 impl Profile {
     /// The node that has a stack's exclusive cost. That is the caller of a page fault's marker, and
     /// of a wait's marker where no C code lies between, as with `--only-own`.
-    pub fn running(&self, stack: NodeId) -> NodeId {
+    pub fn exclusive_node(&self, stack: NodeId) -> NodeId {
         let (function, caller) =
             (self.function(self.frame_at(stack).function), self.tree.parent(stack));
         if function.language != Language::Marker || caller == NodeId::ROOT {

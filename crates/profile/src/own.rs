@@ -1,6 +1,6 @@
 //! The user's own code, and charging all other code to it.
 
-use crate::{Category, Charged, Frame, Function, Language, Marker, NodeId, Profile};
+use crate::{Category, Charged, Frame, Function, FunctionId, Language, Marker, NodeId, Profile};
 
 /// Whose code a function is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +34,7 @@ impl Function {
     pub fn library_name(&self) -> &str {
         match self.language {
             _ if !self.library.is_empty() => &self.library,
+            Language::Ocaml if self.is_own() => "[program]",
             Language::Ocaml if self.is_standard() && !self.name.starts_with("caml_") => "stdlib",
             Language::Ocaml if !self.is_standard() => "[program]",
             Language::Kernel => "[kernel]",
@@ -62,7 +63,7 @@ impl Profile {
     }
 
     /// Each function's weight when a sample is charged to the innermost one that is flagged.
-    pub fn weights_of_nearest(&self, is_flagged: &[bool]) -> Vec<u64> {
+    pub(crate) fn weights_of_nearest(&self, is_flagged: &[bool]) -> Vec<u64> {
         let (nearest, mut weights) = (self.nearest(is_flagged), vec![0; is_flagged.len()]);
         for sample in self.samples() {
             if let Some(node) = nearest[sample.stack.index()] {
@@ -70,6 +71,20 @@ impl Profile {
             }
         }
         weights
+    }
+
+    /// The exclusive weight that [`keep_only_own`](Self::keep_only_own) would give each function of the user's.
+    /// A sample under missing frames goes to none, since a nearer one may be among those.
+    pub fn own_weights(&self) -> Vec<u64> {
+        let is_own = self.own_functions();
+        let ends_search = |id: FunctionId| is_own[id.index()] || self.function(id).is(Marker::Gap);
+        let weights =
+            self.weights_of_nearest(&Vec::from_iter(self.function_ids().map(ends_search)));
+        weights
+            .into_iter()
+            .zip(is_own)
+            .map(|(weight, is_own)| if is_own { weight } else { 0 })
+            .collect()
     }
 
     /// Takes all frames but the user's and the markers out of the stacks. No sample is lost, and

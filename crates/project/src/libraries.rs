@@ -41,6 +41,7 @@ impl Project {
                 (function.library, function.owner) = known.entry(key).or_insert_with(find).clone();
             }
         }
+        assign_by_file(profile);
     }
 
     fn library_of(&self, function: &Function) -> (String, Owner) {
@@ -58,6 +59,24 @@ impl Project {
             false => Some(function.program.clone()),
         });
         (name.unwrap_or_default(), if is_own { Owner::User } else { Owner::Other })
+    }
+}
+
+/// Before OCaml 4.11 inlined code has a file but no name, so it goes with the other functions of that file.
+fn assign_by_file(profile: &mut Profile) {
+    let known = profile.function_ids().map(|id| profile.function(id));
+    let known = known.filter(|it| it.owner != Owner::Unknown && !it.file.is_empty());
+    let of_file: FxHashMap<String, (String, Owner)> =
+        known.map(|it| (it.file.clone(), (it.library.clone(), it.owner))).collect();
+    for id in profile.function_ids() {
+        let function = profile.function_mut(id);
+        if function.language == Language::Ocaml
+            && function.name.starts_with('[')
+            && function.owner == Owner::Unknown
+            && let Some(found) = of_file.get(&function.file)
+        {
+            (function.library, function.owner) = found.clone();
+        }
     }
 }
 

@@ -160,6 +160,11 @@ impl<C: AsRawFd> Event<C> {
 }
 
 impl LoggedEvent {
+    /// Returns how often the trigger has occurred, whether or not the log had room.
+    pub(crate) fn occurrences(&mut self) -> u64 {
+        self.counter.read().unwrap_or(0)
+    }
+
     /// Takes what was logged since the last call.
     pub(crate) fn drain(&mut self, mut take: impl FnMut(Entry)) {
         while let Some(record) = self.counter.next_record() {

@@ -163,6 +163,16 @@ impl Sampler {
         self.profile.apply(Event::MapMemory { pid, addresses, name, is_new: true });
     }
 
+    /// If the thread's process is a fork that runs its parent's program, notes that it has that memory.
+    pub(crate) fn inherit_memory(&mut self, thread: Thread) {
+        // An exec moves the stack.
+        let is_copied = |&parent: &u32| Thread::first(parent).first_frame() == thread.first_frame();
+        if let Some(parent) = thread.parent().filter(|_| thread.tid == thread.pid).filter(is_copied)
+        {
+            self.profile.inherit_memory(parent, thread.pid);
+        }
+    }
+
     /// Notes a page fault, and says whether it is the page's first.
     pub(crate) fn touch(&mut self, thread: Thread, address: u64) -> bool {
         if !self.profile.has_memory_at(thread.pid, address) {

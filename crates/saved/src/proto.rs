@@ -262,8 +262,8 @@ impl Sample {
     }
 }
 
-/// The number and the contents of each top-level field, until one cannot be read. A number's
-/// contents are empty.
+/// The number and the contents of each top-level field, until one cannot be read. A varint field's
+/// contents are given as empty.
 pub(crate) fn fields(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     use prost::encoding::{WireType, decode_key, decode_varint};
     std::iter::from_fn(move || {

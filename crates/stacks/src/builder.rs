@@ -16,7 +16,7 @@ use crate::naming::{symbolize, threads};
 use crate::replay::address_space::AddressSpace;
 use crate::replay::batch::{Traces, Workers};
 use crate::replay::faults::Owners;
-use crate::replay::job::{Fault, Tracer, kernel_sites};
+use crate::replay::job::{Fault, StackTracer, kernel_sites};
 use crate::replay::state::Replay;
 use crate::unwind::trace::{End, Frame, Site, Trace};
 use crate::{Error, Loaded, Options, measures, pipeline, unwind};
@@ -54,7 +54,7 @@ fn trace_all<'a>(
     sink: &mut Sink,
     options: &Options,
 ) -> Result<(), Error> {
-    let workers = Workers::new(|| Tracer::new(options));
+    let workers = Workers::new(|| StackTracer::new(options));
     let trace = |(source, replay): (&'a mut dyn Source, &'a mut Replay), pass_on: &dyn Fn(_)| {
         let Some(batch) = source.next_batch()? else { return Ok(None) };
         let is_wanted = |measure| options.keeps_all_events || measures::is_chosen(measure, options);
@@ -140,7 +140,7 @@ impl ProfileBuilder {
         self.awaits = Some(Awaits::default());
     }
 
-    /// Whether that is so.
+    /// Whether [`follow_awaits`](Self::follow_awaits) has been called.
     pub fn follows_awaits(&self) -> bool {
         self.awaits.is_some()
     }
@@ -161,6 +161,13 @@ impl ProfileBuilder {
     /// Whether an event has said what memory the process has at the address.
     pub fn has_memory_at(&self, pid: u32, address: u64) -> bool {
         self.replay.pages.is_mapped(pid, address)
+    }
+
+    /// Notes that a process began with a copy of its parent's memory, unless its memory is known already.
+    pub fn inherit_memory(&mut self, parent: u32, child: u32) {
+        if !self.replay.pages.knows(child) {
+            self.replay.pages.fork(parent, child);
+        }
     }
 
     /// Notes a page fault, and says whether it is the page's first.

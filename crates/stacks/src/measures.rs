@@ -31,7 +31,8 @@ pub(crate) fn choose(
     options: &Options,
     collector: &mut Collector,
 ) -> Result<(Vec<u32>, Option<String>), Error> {
-    let present: Vec<String> = events.iter().map(|event| format!("{:?}", event.name)).collect();
+    let others = events.iter().filter(|event| !is_chosen(event, options));
+    let present: Vec<String> = others.map(|event| format!("{:?}", event.name)).collect();
     let is_named = |event: &Event| Some(&event.name) == options.event.as_ref();
     let measure_of = join_parts(events, is_named);
     let mut counts = vec![0_u64; events.len()];

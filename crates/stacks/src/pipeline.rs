@@ -9,17 +9,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rayon::Scope;
 
 /// How many pieces may be under way for each thread, which bounds memory.
-const PIECES_A_THREAD: usize = 3;
+const PIECES_PER_THREAD: usize = 3;
 
-/// `work` takes a piece from the source, and passes the source on as soon as it can. The run ends
-/// when it does not. `sink` gets its results in order.
+/// `work` takes one piece from the source, and starts the next piece by calling its second argument with
+/// the source. The run ends when it returns without that call. `sink` gets the results in order.
 pub(crate) fn run<S: Send, T: Send>(
     source: S,
     work: impl Fn(S, &dyn Fn(S)) -> T + Sync,
     mut sink: impl FnMut(T) + Send,
 ) {
     let queue = Queue { results: VecDeque::new(), first: 0, source: None, sink: Some(&mut sink) };
-    let most = PIECES_A_THREAD * rayon::current_num_threads();
+    let most = PIECES_PER_THREAD * rayon::current_num_threads();
     let pipeline = Pipeline { work: &work, queue: Mutex::new(queue), most };
     rayon::scope(|scope| pipeline.offer(source, scope));
 }
@@ -114,7 +114,7 @@ mod tests {
             let (mut sunk, held) = (Vec::new(), AtomicUsize::new(0));
             let busy = |seed: usize| (0..seed * 7919 % 500).into_par_iter().sum::<usize>();
             let work = |chunk: &[usize]| {
-                assert!(held.fetch_add(1, Ordering::SeqCst) <= PIECES_A_THREAD * threads);
+                assert!(held.fetch_add(1, Ordering::SeqCst) <= PIECES_PER_THREAD * threads);
                 std::hint::black_box(busy(chunk[0]));
                 chunk.to_vec()
             };

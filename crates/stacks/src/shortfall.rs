@@ -43,7 +43,7 @@ impl Collector {
                 End::Cut if is_largest || sample.is_past_any_copy => &mut shortfall.past_any_copy,
                 End::Cut => &mut shortfall.short_copy,
                 End::OnCStack | End::Fiber => &mut shortfall.other_stack,
-                End::Bare => &mut shortfall.no_callers,
+                End::NoCallers => &mut shortfall.no_callers,
             };
             *cause += sample.tag.weight;
         }

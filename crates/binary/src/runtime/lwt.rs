@@ -139,6 +139,7 @@ impl Pending {
                 _ => return None,
             }
         }
+        // The tree was cut short, so a single waiter may not be the only one.
         Some(waiters).filter(|waiters| waiters.len() > 1)
     }
 }

@@ -237,7 +237,8 @@ pub fn is_standard(name: &str) -> bool {
             rest.is_empty() || rest.starts_with(['.', '$']) || rest.starts_with("__")
         })
     };
-    unit.starts_with('_')
+    // Code without a name, which is shown in brackets, is most often inlined from the standard library.
+    unit.starts_with(['_', '['])
         || unit
             .strip_prefix("Camlinternal")
             .is_some_and(|rest| rest.starts_with(char::is_uppercase))

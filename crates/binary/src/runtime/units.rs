@@ -27,7 +27,8 @@ impl Image {
         self.tables()?;
         let list = [GLOBALS_MAP, PLUGIN_HEADER].into_iter().find_map(|name| {
             let address = self.elf.label(name)?;
-            let words = u64::from_le_bytes(self.elf.read_before(address)?) >> 10;
+            let words =
+                super::values::field_count(u64::from_le_bytes(self.elf.read_before(address)?));
             self.elf.read(address..address.checked_add(words * 8)?)
         });
         let starts = list.unwrap_or_default().windows(17).filter(|run| run[0] == DIGEST_PREFIX);

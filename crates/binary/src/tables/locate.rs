@@ -33,17 +33,12 @@ fn read_index(elf: &Elf, index: u64) -> Option<Vec<u64>> {
     let mut tables = Vec::new();
     while tables.len() < MAX_TABLES {
         match elf.pointer(index.checked_add(8 * tables.len() as u64)?)? {
-            0 if !tables.is_empty() && !is_system_table_import(&tables) => return Some(tables),
-            0 => return None,
+            // With a shared runtime the index's second entry is an import, which reads as its end.
+            0 => return (tables.len() > 1).then_some(tables),
             table => tables.push(table),
         }
     }
     None
-}
-
-/// With a shared runtime the index's second entry is an import, which reads as its end.
-fn is_system_table_import(tables: &[u64]) -> bool {
-    tables.len() == 1
 }
 
 fn unit_symbols(elf: &Elf) -> Option<Vec<u64>> {

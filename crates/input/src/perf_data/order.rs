@@ -22,13 +22,14 @@ pub(super) struct Reorder {
     pending_bytes: usize,
     /// This many of the pending bytes are left on disk, to be read again.
     evicted_bytes: usize,
-    /// The time up to which a piece was let go early, and whether a record came too late for it.
+    /// Records up to this time were released before their round ended, to bound memory.
     forced_until: u64,
+    /// A record came later with a time before that.
     pub(super) is_disordered: bool,
     ready: VecDeque<Held>,
     ready_bytes: usize,
-    /// The most bytes that a round's end found here, as far as they may stay in memory.
-    most_held: usize,
+    /// The most bytes that were pending at the end of any round, up to what may stay in memory.
+    peak_pending_bytes: usize,
     latest: u64,
     latest_of_last_round: u64,
 }
@@ -89,7 +90,8 @@ impl Reorder {
     }
 
     pub(super) fn finish_round(&mut self) {
-        self.most_held = self.most_held.max(self.pending_bytes.min(MAX_PENDING_BYTES));
+        self.peak_pending_bytes =
+            self.peak_pending_bytes.max(self.pending_bytes.min(MAX_PENDING_BYTES));
         self.release(self.latest_of_last_round);
         self.latest_of_last_round = self.latest;
     }
@@ -113,7 +115,7 @@ impl Reorder {
     /// at a time, spares the other threads a wait, and holds no more than was held before.
     pub(super) fn has_ready(&self, bytes: usize, records: usize) -> bool {
         (self.ready_bytes >= bytes || self.ready.len() >= records)
-            && self.pending_bytes + self.ready_bytes + bytes / 4 >= self.most_held
+            && self.pending_bytes + self.ready_bytes + bytes / 4 >= self.peak_pending_bytes
     }
 
     pub(super) fn take_ready(&mut self, bytes: usize, records: usize) -> io::Result<Vec<Raw>> {

@@ -10,7 +10,7 @@ use super::split::Raw;
 
 const MODE_MASK: u16 = 7;
 const MODE_USER: u16 = 2;
-/// The next four are one bit, which has another meaning in each kind of record.
+// Bits 13 and 14 of a record's `misc` field mean something different in each kind of record.
 const MMAP_DATA: u16 = 1 << 13;
 const COMM_EXEC: u16 = 1 << 13;
 const FORK_MADE_UP: u16 = 1 << 13;

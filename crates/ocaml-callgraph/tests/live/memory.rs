@@ -206,6 +206,25 @@ fn growth_is_sorted_by_kind_and_cause() {
 }
 
 #[test]
+fn one_read_into_many_fresh_pages_counts_them_all() {
+    let directory = scratch();
+    let record = "record --faults -- dd if=/dev/zero of=/dev/null bs=64M count=1";
+    let said = Tool::at(directory.path()).run(record).stderr;
+    let megabytes = Tool::at(directory.path()).report(PROFILE).0["total"].as_u64().unwrap() >> 20;
+    assert!((64..68).contains(&megabytes) || said.contains("are not counted"), "{megabytes}");
+}
+
+#[test]
+fn a_childs_copy_of_the_heap_is_still_the_heap() {
+    let directory = scratch();
+    let workload = Workload::own(V4_14, directory.path(), "copying_child", &[]);
+    run_recorder(Rights::User, &["--faults"], &workload);
+    let kinds = Tool::at(directory.path()).report(&format!("{PROFILE} --by category"));
+    // Parent and child each touch 40 MB.
+    assert!(kinds.function("major heap")["exclusive"].as_f64().unwrap() > 75e6, "{}", kinds.0);
+}
+
+#[test]
 fn promoted_pages_are_not_blamed_on_whoever_set_off_the_collection() {
     for compiler in [V4_14, V5_3] {
         let directory = scratch();

@@ -65,3 +65,16 @@ fn the_documented_pipe_works_with_and_without_chains() {
         assert!(direct.inclusive("Tour.spin") > 20.0);
     }
 }
+
+#[test]
+fn a_string_of_the_users_is_not_taken_for_the_compilers_release() {
+    for compiler in [V4_06, V5_3] {
+        let directory = scratch();
+        let program = compiler.build(directory.path(), "own_version", &[]);
+        let printed =
+            String::from_utf8(lab::run(&mut std::process::Command::new(program))).unwrap();
+        let release = printed.lines().last().unwrap();
+        let inspected = Tool::at(directory.path()).run("inspect own_version").text();
+        assert!(inspected.contains(release), "{release}: {inspected}");
+    }
+}

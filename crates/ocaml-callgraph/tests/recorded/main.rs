@@ -5,6 +5,7 @@ mod changing;
 mod damage;
 mod diff;
 mod estimates;
+mod evidence;
 mod flamegraph;
 mod formats;
 mod habits;

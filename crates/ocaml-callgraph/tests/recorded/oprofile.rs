@@ -181,3 +181,27 @@ fn old_public_reports_keep_their_samples() {
         }
     }
 }
+
+#[test]
+fn joined_reports_are_not_misread() {
+    let report = |event| {
+        format!(
+            "CPU: x\nCounted {event} events (x)\nsamples  %        symbol name\n10       100.000  foo\n"
+        )
+    };
+    let joined = crate::inputs().piping(report("CYCLES") + &report("MISSES")).run("report");
+    joined.fails_with(&["line 6", "another event"]);
+    let fewer_columns = "CPU: x\nCounted A events (x)\nCounted B events (x)\n\
+        vma      samples  %        samples  %        symbol name\n00400000 10       100.000  5        100.000  foo\n\
+        vma      samples  %        symbol name\n  00400001 10       100.000\n";
+    assert_eq!(crate::inputs().piping(fewer_columns).report("").0["total"], 10);
+}
+
+#[test]
+fn the_program_is_the_image_with_most_samples() {
+    let report = "CPU: x\nsamples  %        image name               symbol name\n30       37.5000  other                    foo\n\
+        25       31.2500  demo                     a\n25       31.2500  demo                     b\n";
+    assert!(
+        crate::inputs().piping(report).run("export --format folded").text().starts_with("demo;")
+    );
+}

@@ -188,3 +188,9 @@ fn the_picture_starts_at_the_programs_own_code_or_inverted_at_its_leaves() {
             && inverted.iter().any(|title| title.starts_with("Main.build (15.00%"))
     );
 }
+
+#[test]
+fn a_threads_row_has_the_collectors_time() {
+    let stacks = "camlA__f_1;caml_call_gc;caml_empty_minor_heap 3\ncamlA__f_1 7\n";
+    assert_eq!(crate::inputs().piping(stacks).report("--by thread").0["functions"][0]["gc"], 3);
+}

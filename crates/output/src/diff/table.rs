@@ -151,7 +151,7 @@ pub fn write_text(diff: &Diff<'_>, style: Style, out: &mut dyn Write) -> io::Res
                 out,
                 "{}{}",
                 blocks.collect::<String>(),
-                style.tail(spans.iter().sum(), &row.name, usize::MAX, "")
+                style.name_and_note(spans.iter().sum(), &row.name, usize::MAX, "")
             )?;
         }
         if table.omitted > 0 {

@@ -100,7 +100,7 @@ impl Stacks {
             let category =
                 Category::ALL.iter().position(|&it| it == of_nodes[sample.stack.index()]);
             stacks.node.push(place(sample.stack));
-            stacks.skips_marker.push((profile.running(sample.stack) != sample.stack).into());
+            stacks.skips_marker.push((profile.exclusive_node(sample.stack) != sample.stack).into());
             stacks.estimated_from.push(sample.estimated.start);
             stacks.estimated_to.push(sample.estimated.end.try_into().unwrap_or(-1));
             stacks.category.push(category.unwrap_or_default());

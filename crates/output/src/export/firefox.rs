@@ -181,7 +181,7 @@ fn colour(category: Category) -> CategoryColor {
         Category::WriteBarrier => CategoryColor::Purple,
         Category::CompareAndHash => CategoryColor::Magenta,
         Category::Stubs => CategoryColor::Brown,
-        Category::Waiting | Category::Wait(_) => CategoryColor::DarkGray,
+        Category::Synchronisation | Category::Wait(_) => CategoryColor::DarkGray,
         Category::OtherC => CategoryColor::Green,
         Category::Kernel => CategoryColor::Orange,
         Category::Memory(_) => CategoryColor::Red,

@@ -13,11 +13,11 @@ use super::stacks::{Form, Stack, Stacks};
 const MAX_BOXES: usize = 7000;
 
 /// A box thinner than this part of the picture does not make it taller than [`MIN_ROWS`].
-const SLIVER: u64 = 200;
+const THIN_BOX_DIVISOR: u64 = 200;
 const MIN_ROWS: usize = 12;
 
 /// The stacks that agree from the first row up to this box's row.
-pub(super) struct Box {
+pub(super) struct FrameBox {
     pub(super) step: Step,
     /// The index of the box that this one stands on, or `None` in the first row.
     pub(super) parent: Option<usize>,
@@ -39,7 +39,7 @@ struct Candidate<'a> {
 }
 
 /// Gives the boxes, each after its parent, and notes on what was done to make them fit.
-pub(super) fn choose(profile: &Profile, form: Form) -> (Vec<Box>, Vec<&'static str>) {
+pub(super) fn choose(profile: &Profile, form: Form) -> (Vec<FrameBox>, Vec<&'static str>) {
     let Stacks { tree, all, mut notes } = Stacks::new(profile, form);
     // The widest candidate comes first, and of equal ones the one that was found first.
     let (mut candidates, mut found) = (BTreeMap::new(), 0..);
@@ -50,7 +50,7 @@ pub(super) fn choose(profile: &Profile, form: Form) -> (Vec<Box>, Vec<&'static s
         split(&tree, &Vec::from_iter(&all), None, 0).map(|first| (by_width(&first), first)),
     );
     let (mut boxes, mut rows, mut has_left_out) = (Vec::new(), MIN_ROWS, false);
-    let least = profile.total_weight() / SLIVER;
+    let least = profile.total_weight() / THIN_BOX_DIVISOR;
     // Two places are kept for inferno's root box and for the one added below.
     while boxes.len() + 2 < MAX_BOXES
         && let Some(((Reverse(weight), _), widest)) = candidates.pop_first()
@@ -95,7 +95,7 @@ fn split<'a>(
 }
 
 impl Candidate<'_> {
-    fn weigh(&self, form: Form) -> Box {
+    fn weigh(&self, form: Form) -> FrameBox {
         let Candidate { step, parent, row, .. } = *self;
         let (mut own_weight, mut estimated, mut by_thread) = (0, 0, Vec::new());
         for stack in &self.stacks {
@@ -108,6 +108,6 @@ impl Candidate<'_> {
             }
             by_thread[stack.thread] += stack.weight;
         }
-        Box { step, parent, weight: by_thread.iter().sum(), own_weight, estimated, by_thread }
+        FrameBox { step, parent, weight: by_thread.iter().sum(), own_weight, estimated, by_thread }
     }
 }

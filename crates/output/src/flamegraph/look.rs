@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use inferno::flamegraph::color::Color;
 use profile::{Language, Profile, Step};
 
-use super::boxes::Box;
+use super::boxes::FrameBox;
 use super::labels::shorter_names;
 use super::palette::{Hue, hues};
 use super::stacks::function_of;
@@ -27,9 +27,9 @@ pub(super) struct Look {
 }
 
 /// The look of each box, without its cost.
-pub(super) fn looks(profile: &Profile, boxes: &[Box]) -> Vec<Look> {
+pub(super) fn looks(profile: &Profile, boxes: &[FrameBox]) -> Vec<Look> {
     let (names, hues) = rayon::join(|| profile.shown_names(), || hues(profile));
-    let look = |shown: &Box| {
+    let look = |shown: &FrameBox| {
         let (name, hue) = match function_of(shown.step) {
             Ok(id) => (names[id.index()].clone(), hues[id.index()].clone()),
             Err(Step::Command(id)) => (profile.thread(id).command.clone(), Hue::Neutral),

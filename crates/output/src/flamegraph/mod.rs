@@ -92,7 +92,7 @@ pub fn write_difference(
 }
 
 /// The boxes of a comparison, their looks, and notes on what was done to make them fit.
-fn difference(comparison: &Comparison) -> (Vec<boxes::Box>, Vec<Look>, Vec<&'static str>) {
+fn difference(comparison: &Comparison) -> (Vec<boxes::FrameBox>, Vec<Look>, Vec<&'static str>) {
     let overlay = comparison.overlay();
     let (boxes, notes) = boxes::choose(&overlay, Form::ByThread);
     let weights: Vec<&[u64]> = boxes.iter().map(|shown| &shown.by_thread[..]).collect();
@@ -126,7 +126,7 @@ pub(crate) struct PlainBox {
 /// The boxes of a comparison, each after its parent.
 pub(crate) fn difference_boxes(comparison: &Comparison) -> Vec<PlainBox> {
     let (boxes, looks, _) = difference(comparison);
-    let plain = |(shown, look): (boxes::Box, Look)| PlainBox {
+    let plain = |(shown, look): (boxes::FrameBox, Look)| PlainBox {
         name: look.label(),
         parent: shown.parent,
         weight: shown.weight,

@@ -91,7 +91,7 @@ pub(crate) fn category_colour(category: Category) -> String {
         Category::CompareAndHash | Category::Memory(Memory::Stacks) => [232, 90, 130],
         Category::OtherC | Category::Memory(Memory::Malloc) => [70, 140, 226],
         Category::Kernel | Category::Memory(Memory::Files) => [156, 110, 216],
-        Category::Waiting | Category::Wait(Wait::OtherDomains) => [236, 214, 130],
+        Category::Synchronisation | Category::Wait(Wait::OtherDomains) => [236, 214, 130],
         Category::Wait(Wait::Io) => [140, 214, 224],
         Category::Wait(Wait::Lock | Wait::RuntimeLock) => [240, 170, 170],
         Category::Wait(Wait::Sleep) => [190, 198, 226],

@@ -11,7 +11,7 @@ use inferno::flamegraph::{self, Direction, FuncFrameAttrsMap};
 use profile::{MILLION, Unit};
 use quick_xml::escape::escape;
 
-use super::boxes::Box;
+use super::boxes::FrameBox;
 use super::labels::fitted;
 use super::look::{Look, legend};
 use super::palette::Hue;
@@ -23,7 +23,7 @@ const PIXELS: f64 = 1180.0;
 const OUTLINED_PIXELS: f64 = 4.0;
 const BACKGROUND: Color = Color { r: 252, g: 252, b: 250 };
 /// It starts each number. No user's text has it, since `printable` escapes it.
-const NUMBER: char = '\u{fffe}';
+const NUMBER_PREFIX: char = '\u{fffe}';
 const DIGITS: usize = 4;
 const SUBTITLE: usize = 9999;
 
@@ -36,13 +36,13 @@ pub(super) struct Picture {
 }
 
 fn numbered(number: usize) -> String {
-    format!("{NUMBER}{number:0DIGITS$}")
+    format!("{NUMBER_PREFIX}{number:0DIGITS$}")
 }
 
 impl Picture {
     pub(super) fn write(
         self,
-        boxes: &[Box],
+        boxes: &[FrameBox],
         looks: &[Look],
         out: &mut dyn Write,
     ) -> io::Result<()> {
@@ -56,7 +56,7 @@ impl Picture {
         let drawn = self.draw(boxes, looks, &names, width, pixels)?;
         let drawn = String::from_utf8_lossy(&drawn);
         let drawn = drawn.strip_suffix("</svg>").unwrap_or(&drawn);
-        let separator = format!(">{NUMBER}");
+        let separator = format!(">{NUMBER_PREFIX}");
         let mut pieces = drawn.split(&separator);
         out.write_all(pieces.next().unwrap_or_default().as_bytes())?;
         for (number, rest) in pieces.filter_map(|piece| piece.split_at_checked(DIGITS)) {
@@ -77,7 +77,7 @@ impl Picture {
 
     fn draw(
         &self,
-        boxes: &[Box],
+        boxes: &[FrameBox],
         looks: &[Look],
         names: &[String],
         width: u64,
@@ -134,7 +134,7 @@ impl Picture {
 }
 
 /// The boxes as folded stacks: a line for each box that its children do not cover completely.
-fn folded(boxes: &[Box], names: &[String]) -> String {
+fn folded(boxes: &[FrameBox], names: &[String]) -> String {
     let mut uncovered: Vec<u64> = boxes.iter().map(|shown| shown.weight).collect();
     for shown in boxes {
         if let Some(parent) = shown.parent {

@@ -69,7 +69,7 @@ fn key(row: &Row<'_>, order: Order) -> (u64, u64, u64) {
 }
 
 fn own_rows<'a>(profile: &Profile, rows: &[Row<'a>], request: &Request) -> Vec<Row<'a>> {
-    let weights = profile.weights_of_nearest(&profile.own_functions());
+    let weights = profile.own_weights();
     let fates = profile.has_fates().then(|| profile.fates_of_own());
     let charged = |row: &Row<'a>| {
         let index = row.place?.0.index();

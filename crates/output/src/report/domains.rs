@@ -40,7 +40,7 @@ pub(super) fn rows(profile: &Profile) -> Vec<Row<'_>> {
             sums.entry(key(thread)).or_insert((thread, 0, Caused::default()));
         (*last, *weight) = (thread, *weight + sample.weight);
         match causes[sample.stack.index()] {
-            Category::Waiting | Category::Wait(_) => caused.waiting += sample.weight,
+            Category::Synchronisation | Category::Wait(_) => caused.waiting += sample.weight,
             cause if cause.is_gc() => caused.gc += sample.weight,
             _ => {}
         }

@@ -86,7 +86,7 @@ pub(super) fn write_overview(
     if matches!(Outcome::of(profile.event()), Some(Outcome::Alive | Outcome::AliveAtPeak)) {
         let error = amount(profile.error_of_total() as u64, Unit::Bytes);
         writeln!(out, "± is a share's standard error, and the total's is about {error}.")?;
-        writeln!(out, "The columns after `allocated` are shares of that.")?;
+        writeln!(out, "`young`, `promoted` and `alive` are shares of `allocated`.")?;
     }
     writeln!(out)
 }

@@ -69,7 +69,7 @@ pub(super) fn write_holders(
         .unwrap_or(0)
         .min(MAX_NAME_WIDTH);
     let heading =
-        Style { is_coloured: false, ..style }.tail(numbers.len(), "root", width, "source");
+        Style { is_coloured: false, ..style }.name_and_note(numbers.len(), "root", width, "source");
     writeln!(out, "{}", style.paint("1", &format!("{numbers}{heading}")))?;
     for &(id, Held { bytes: held, retained, bigarrays, .. }) in shown {
         write!(out, "{} {:>10} {:>10}", style.share(held, total, 9), bytes(held), bytes(retained))?;
@@ -79,7 +79,12 @@ pub(super) fn write_holders(
         writeln!(
             out,
             "  {}",
-            style.tail(numbers.len(), &profile.label(id), width, &origin(profile.function(id)))
+            style.name_and_note(
+                numbers.len(),
+                &profile.label(id),
+                width,
+                &origin(profile.function(id))
+            )
         )?;
     }
     if let more @ 1.. = roots.len() - shown.len() {

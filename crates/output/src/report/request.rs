@@ -53,7 +53,8 @@ pub struct Request {
     pub order: Order,
     /// The most rows.
     pub limit: Option<usize>,
-    /// If given, only these functions have rows. A report by function adds their callers and callees.
+    /// If given, only these functions have rows, and their ids must be sorted.
+    /// A report by function adds their callers and callees.
     pub functions: Option<Vec<FunctionId>>,
 }
 

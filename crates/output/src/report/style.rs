@@ -10,7 +10,7 @@ const HOT_PERCENT: f64 = 5.0;
 /// What the text is shown on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
-    /// The terminal's columns, which no line passes.
+    /// The terminal's columns. Names and notes are shortened to fit them.
     pub width: Option<usize>,
     /// Whether to colour it.
     pub is_coloured: bool,
@@ -44,7 +44,13 @@ impl Style {
 
     /// A name and a note after numbers that take `used` columns. Where a terminal is too narrow,
     /// their starts are cut off.
-    pub(crate) fn tail(self, used: usize, name: &str, name_width: usize, note: &str) -> String {
+    pub(crate) fn name_and_note(
+        self,
+        used: usize,
+        name: &str,
+        name_width: usize,
+        note: &str,
+    ) -> String {
         let room = self.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(12));
         let name_width = name_width.min(if note.is_empty() { room } else { room / 3 * 2 });
         let name =

@@ -142,7 +142,7 @@ impl Table<'_> {
             Grouping::Library => "whose",
             _ => "source",
         };
-        let heading = plain.tail(numbers.len(), subject, width, note_heading);
+        let heading = plain.name_and_note(numbers.len(), subject, width, note_heading);
         writeln!(out, "{}", style.paint("1", &format!("{numbers}{heading}")))?;
         for row in rows {
             let shown = columns.iter().take(if by.has_callees() { COLUMNS.len() } else { 1 });
@@ -178,7 +178,7 @@ impl Table<'_> {
             writeln!(
                 out,
                 " {}",
-                style.tail(numbers.len(), self.name(row), width, &self.note(row))
+                style.name_and_note(numbers.len(), self.name(row), width, &self.note(row))
             )?;
             if let Some(calls) = &row.calls {
                 self.write_neighbours("called by", &calls.callers, row, out)?;
@@ -222,7 +222,12 @@ impl Table<'_> {
             writeln!(
                 out,
                 " {}",
-                style.tail(numbers.len(), &self.names[id.index()], width, &shown.join(", "))
+                style.name_and_note(
+                    numbers.len(),
+                    &self.names[id.index()],
+                    width,
+                    &shown.join(", ")
+                )
             )?;
         }
         Ok(())
@@ -250,8 +255,10 @@ fn write_kinds(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Re
     let mut causes = kinds.iter().flat_map(|kind| &kind.causes);
     let has_promotion = causes.any(|&(id, _)| profile.function(id).is(Marker::Promotion));
     let mut row = |weight: u64, name: &str| {
-        let (name, amount) =
-            (style.tail(AMOUNTS.len(), name, usize::MAX, ""), amount(weight, profile.event().unit));
+        let (name, amount) = (
+            style.name_and_note(AMOUNTS.len(), name, usize::MAX, ""),
+            amount(weight, profile.event().unit),
+        );
         writeln!(out, "{} {amount:>15}  {name}", style.share(weight, total, 9))
     };
     for kind in kinds {

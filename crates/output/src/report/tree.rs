@@ -11,7 +11,7 @@ use super::table::write_run;
 use crate::text::{origin, printable};
 
 /// A call is shown if it has this part of the tree's weight.
-const CUT: u64 = 100;
+const SMALLEST_CALL_DIVISOR: u64 = 100;
 /// A longer chain of lone callers is shortened.
 const WHOLE_CHAIN: usize = 4;
 
@@ -70,7 +70,7 @@ pub fn write_tree(
         let (name, source) = tree.describe(node);
         let (used, width) =
             (numbers.len() + indent.chars().count(), printable(name).chars().count());
-        writeln!(out, " {indent}{}", style.tail(used, name, width, &source))?;
+        writeln!(out, " {indent}{}", style.name_and_note(used, name, width, &source))?;
     }
     let cut = crate::text::percent(tree.least, total);
     writeln!(out, "\nCalls below {cut:.2}% are left out, and recursion is folded.")
@@ -96,7 +96,7 @@ impl<'a> CallTree<'a> {
         let mut inclusive = exclusive.clone();
         paths.sum_subtrees(&mut inclusive);
         let mut shown: Vec<NodeId> = paths.nodes().collect();
-        let mut least = inclusive[NodeId::ROOT.index()].div_ceil(CUT).max(1);
+        let mut least = inclusive[NodeId::ROOT.index()].div_ceil(SMALLEST_CALL_DIVISOR).max(1);
         shown.retain(|node| inclusive[node.index()] >= least);
         // A parent has the lower number, so it stays before a child of the same weight.
         shown.sort_by_key(|&node| (Reverse(inclusive[node.index()]), node));

@@ -248,7 +248,7 @@ impl Comparison {
         let margin_percent = self.percent_of_old(change.margin);
         let weight = |(run, ids): &(Profile, Vec<FunctionId>)| {
             let is_counted = |sample: &&Sample| {
-                let leaf = run.frame_at(run.running(sample.stack)).function;
+                let leaf = run.frame_at(run.exclusive_node(sample.stack)).function;
                 function.is_none_or(|function| ids[leaf.index()] == function.id)
             };
             run.samples().iter().filter(is_counted).map(|sample| sample.weight as f64).sum()

@@ -64,7 +64,7 @@ impl Change {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sum {
     pub(super) weight: f64,
-    /// The weight of the sample that a typical unit of it is in, if the run's samples differ in that.
+    /// The mean weight of its samples, each counted by its weight, if the run's samples differ in weight.
     pub(super) sample_weight: Option<f64>,
 }
 
@@ -75,7 +75,7 @@ impl From<f64> for Sum {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Run {
+struct RunWeights {
     total: f64,
     sample_weight: f64,
 }
@@ -83,7 +83,7 @@ struct Run {
 /// Gives each change its margin. Runs are numbered with the old side's first.
 #[derive(Debug)]
 pub(super) struct NoiseModel {
-    runs: Vec<Run>,
+    runs: Vec<RunWeights>,
     old_runs: usize,
     compares_shares: bool,
     /// A cache of the normal and Student's quantiles, by the rounded logarithm of alpha and the
@@ -93,7 +93,7 @@ pub(super) struct NoiseModel {
 
 impl NoiseModel {
     pub(super) fn new(sides: &[Vec<Profile>; 2], compares_shares: bool) -> NoiseModel {
-        let run = |profile: &Profile| Run {
+        let run = |profile: &Profile| RunWeights {
             total: profile.total_weight() as f64,
             sample_weight: sample_weight(profile),
         };
@@ -162,7 +162,7 @@ impl NoiseModel {
 
     /// The sum of each run's variance from sampling, times its `factor`.
     fn sampling_variance(&self, sum: impl Fn(usize) -> Sum, factor: impl Fn(usize) -> f64) -> f64 {
-        let variance = |(index, run): (usize, &Run)| {
+        let variance = |(index, run): (usize, &RunWeights)| {
             let Sum { weight, sample_weight } = sum(index);
             // A count of samples is Poisson, and a share of them binomial.
             let rest = if self.compares_shares { 1.0 - weight / run.total.max(1.0) } else { 1.0 };

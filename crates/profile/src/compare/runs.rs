@@ -7,7 +7,8 @@ use crate::{Exit, Run, Unit};
 
 /// Elapsed time counts as grown if it did so by this part, and by so many nanoseconds. A single run
 /// has no margin, and starting a short one varies by more than a tenth.
-const NOTABLE: (f64, f64) = (0.1, 50e6);
+const NOTABLE_PART: f64 = 0.1;
+const NOTABLE_NANOSECONDS: f64 = 50e6;
 
 impl Comparison {
     /// The distinct ways in which each side's runs ended, as far as they are known.
@@ -34,7 +35,7 @@ impl Comparison {
         let processor = self.change_in(|run| run.processor_time).or(sampled);
         self.elapsed().zip(processor).is_some_and(|(elapsed, processor)| {
             elapsed.verdict() == Verdict::Grew
-                && elapsed.delta() > (NOTABLE.0 * elapsed.before).max(NOTABLE.1)
+                && elapsed.delta() > (NOTABLE_PART * elapsed.before).max(NOTABLE_NANOSECONDS)
                 && processor.delta() < elapsed.delta() / 2.0
         })
     }

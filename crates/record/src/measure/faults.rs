@@ -19,13 +19,15 @@ use crate::warnings::Warnings;
 
 const TICK: Duration = Duration::from_millis(100);
 const LOG_PAGES: usize = 4;
+/// A full log has more faults than this.
+const MAY_HAVE_OVERFLOWED: usize = 256;
 /// A thread that blocks signals only for a moment has fewer faults than this without a stop.
 const MAX_UNSEEN: usize = 1000;
 
 const MAX_RUN: usize = 32;
 /// So many faults can each have a stop before runs begin, and so many more after each tick.
 const SINGLE_STOPS: usize = 4096;
-const SINGLE_STOPS_A_TICK: usize = 50;
+const SINGLE_STOPS_PER_TICK: usize = 50;
 
 #[derive(Default)]
 pub(super) struct Faults {
@@ -35,9 +37,12 @@ pub(super) struct Faults {
 }
 
 struct Watched {
-    /// It is always muted. The major faults go into its ring buffer too, and are slow enough for each to stop.
+    /// This logs every minor fault, and never stops the thread.
     log: LoggedEvent,
+    /// Major faults go into the same ring buffer, and are slow enough for each to stop the thread.
     major: Event,
+    /// How many faults of the two we have accounted for.
+    counted: u64,
     /// This stops the thread at the minor fault that is to be sampled.
     trigger: Event,
     mappings: LoggedEvent,
@@ -60,10 +65,30 @@ impl Watched {
             major,
             trigger: open(Trigger::MinorFault)?,
             mappings: open(Trigger::Mapping)?.logged(2)?,
+            counted: 0,
             faults: Vec::new(),
             run: (1, 0),
             is_after_mapping: false,
         })
+    }
+
+    fn drain_log(&mut self) {
+        let before = self.faults.len();
+        self.log.drain(|entry| {
+            if let Entry::Fault { address, bytes } = entry {
+                self.faults.push((address, bytes));
+            }
+        });
+        let logged = self.faults.len() - before;
+        self.counted += logged as u64;
+        // Only one long system call can fill the ring buffer, and its faults are all in one mapping, so the
+        // lost ones join the last that we saw. The kernel's own notice of them would come a stop too late.
+        if logged >= MAY_HAVE_OVERFLOWED
+            && let Some((_, bytes)) = self.faults.last_mut()
+        {
+            let lost = (self.log.occurrences() + self.major.count()).saturating_sub(self.counted);
+            (*bytes, self.counted) = (*bytes + lost * PAGE, self.counted + lost);
+        }
     }
 
     /// Takes the faults since the last stop, and gives the addresses and bytes to charge to this one.
@@ -91,7 +116,8 @@ impl Meter for Faults {
         vec![profile::Event { name: "page-faults".into(), unit: Unit::Bytes }]
     }
 
-    fn start(&mut self, thread: Thread, _: &mut Sampler) {
+    fn start(&mut self, thread: Thread, sampler: &mut Sampler) {
+        sampler.inherit_memory(thread);
         let watched = Watched::open(thread, Scope::UserAndKernel).or_else(|_| {
             self.warnings.note(
                 "pages that a system call such as read touches first are not counted; for those, \
@@ -128,19 +154,12 @@ impl Meter for Faults {
             });
         }
         let Some(watched) = self.threads.get_mut(&thread) else { return };
-        let Watched { log, faults, .. } = watched;
-        log.drain(|entry| match (entry, faults.last_mut()) {
-            (Entry::Fault { address, bytes }, _) => faults.push((address, bytes)),
-            // Only one long system call can fill the ring buffer, and its faults are all in one
-            // mapping, so the lost ones join the last that we saw.
-            (Entry::Lost(count), Some((_, bytes))) => *bytes += count * PAGE,
-            _ => {}
-        });
+        watched.drain_log();
         if cause == Cause::Interrupt {
             return;
         }
         // A huge page weighs too much to be charged to another fault's stack.
-        if faults.iter().any(|&(_, bytes)| bytes > PAGE) {
+        if watched.faults.iter().any(|&(_, bytes)| bytes > PAGE) {
             self.single_stops = 0;
         }
         let due = watched.take_due(|address| sampler.touch(thread, address));
@@ -171,7 +190,7 @@ impl Meter for Faults {
         {
             self.warnings.check_signal(thread);
         }
-        self.single_stops = self.single_stops.saturating_sub(SINGLE_STOPS_A_TICK);
+        self.single_stops = self.single_stops.saturating_sub(SINGLE_STOPS_PER_TICK);
         TICK
     }
 

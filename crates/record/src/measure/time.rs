@@ -15,9 +15,9 @@ use crate::ptrace::thread::{EVENT_SIGNAL, Thread};
 use crate::sampler::{Charge, Sample, Sampler};
 use crate::warnings::Warnings;
 
-/// A thread that needs no probes, or has been idle for `IDLE_AFTER` ticks, is polled once in this
-/// many ticks.
+/// A thread that needs no probes, or is idle, is polled once in this many ticks.
 const SLOW_TICKS: u64 = 8;
+/// A thread counts as idle after this many ticks without running.
 const IDLE_AFTER: u64 = 500;
 /// For each so many threads, idle ones are polled that much less often, and count as idle sooner.
 const MANY_THREADS: u64 = 64;
@@ -133,6 +133,7 @@ impl Time {
             (clock.signalled_at, clock.times_blocked) = (now, 0);
         }
         if cause != Cause::Event && !matches!(clock.coverage, Coverage::All(_)) {
+            // Where no probe was sent, tick 0 lets this stop stand for all the unsampled time.
             let probe = probe.or((cause == Cause::MutingChanged).then_some(Probe {
                 tick: 0,
                 stride: 1,
@@ -224,8 +225,9 @@ impl Meter for Time {
         let is_probed = |clock: &Clock| !matches!(clock.coverage, Coverage::All(_));
         self.ticks += self.stride;
         let crowding = 1 + self.threads.len() as u64 / MANY_THREADS;
+        let idle_after = (IDLE_AFTER / (crowding * crowding)).max(2 * MAX_STRIDE);
         for (&thread, clock) in &mut self.threads {
-            let is_active = self.ticks - clock.active_at < IDLE_AFTER / (crowding * crowding);
+            let is_active = self.ticks - clock.active_at < idle_after;
             let slow_ticks = if is_active { SLOW_TICKS } else { SLOW_TICKS * crowding };
             let is_slow_turn = (self.ticks + u64::from(thread.tid)) % slow_ticks < self.stride;
             if !clock.is_muted && (is_slow_turn || is_probed(clock) && is_active) {

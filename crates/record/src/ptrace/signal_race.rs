@@ -51,10 +51,10 @@ impl Tracer<'_> {
             return take();
         };
         if !self.has_threads(parent) {
-            let is_in_danger =
+            let may_be_woken =
                 self.threads.contains_key(&parent) && may_be_in_timed_call(Thread::first(parent));
             let change = take();
-            if is_in_danger {
+            if may_be_woken {
                 // Until we restart its call, our death would leave that to fail, so nothing else comes first.
                 self.take_next_stop(Thread::first(parent), Instant::now() + MAX_WAIT_FOR_STOP);
             }

@@ -62,7 +62,7 @@ impl Arcs {
     ) -> Arcs {
         let language = |symbol: u32| placed.printed[symbol as usize].0.language;
         // OCaml code without frame pointers gets no callers, and what C then gets is junk.
-        let is_junk = all
+        let lacks_frame_pointers = all
             .samples
             .iter()
             .any(|sample| language(all.paths.label(sample.stack)) == Language::Ocaml)
@@ -74,7 +74,7 @@ impl Arcs {
         for arc in arcs.iter().filter(|_| !options.exact_only) {
             let call = match language(arc.callee) {
                 Language::Kernel => Some(placed.start(arc.caller)),
-                _ if is_junk || language(arc.caller) == Language::Kernel => None,
+                _ if lacks_frame_pointers || language(arc.caller) == Language::Kernel => None,
                 _ => call_site(arc.caller, arc.callee, &placed),
             };
             let (callee, caller) =
@@ -179,7 +179,7 @@ impl Arcs {
                     }
                     None => {
                         let is_root = NATIVE_ROOTS.contains(&name) && !callers.is_empty();
-                        emit(&callers, if is_root { End::Whole } else { End::Bare }, part);
+                        emit(&callers, if is_root { End::Whole } else { End::NoCallers }, part);
                     }
                 }
             }

@@ -32,8 +32,8 @@ pub(super) fn add_callers(collector: &mut Collector, timelines: &Timelines, grap
         let sample = &samples[index];
         // A thread that only waits has no neighbours to take the callers of its C frames from.
         let is_wait = matches!(sample.tag.marker, Some(Marker::Wait(_)));
-        let is_bare =
-            sample.end == End::Bare || is_wait && matches!(sample.end, End::OnCStack | End::Cut);
+        let is_bare = sample.end == End::NoCallers
+            || is_wait && matches!(sample.end, End::OnCStack | End::Cut);
         if !is_bare || sample.observed_again != NodeId::ROOT {
             return None;
         }

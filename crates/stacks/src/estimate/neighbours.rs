@@ -173,11 +173,11 @@ impl Neighbours<'_> {
         let found = found.filter(|graft| {
             !is_wait || matches!(graft.place, Place::Instead(..)) && is_reliable(graft)
         });
-        found.filter(|graft| gap <= MAX_GAP || !self.has_rival(anchor, graft.place))
+        found.filter(|graft| gap <= MAX_GAP || !self.may_be_from_unseen_lambda(anchor, graft.place))
     }
 
     /// Whether a lambda that no sample shows calls the anchor's primitive too, and cannot run in this place.
-    fn has_rival(&self, anchor: &Anchor, place: Place) -> bool {
+    fn may_be_from_unseen_lambda(&self, anchor: &Anchor, place: Place) -> bool {
         let (Place::Instead(node, _) | Place::Under(node)) = place;
         let stacks = (&self.collector.forest, self.functions);
         let can_run = |&closure: &FunctionId| {

@@ -100,7 +100,7 @@ pub(super) struct RouteFinder {
     sampled: FxHashSet<FunctionId>,
     /// The answers of [`RouteFinder::callers`] and of [`RouteFinder::to`] so far.
     callers: FxHashMap<(FunctionId, bool), Rc<[Route]>>,
-    found: FxHashMap<FunctionId, Arc<Routes>>,
+    found: FxHashMap<(FunctionId, bool), Arc<Routes>>,
 }
 
 impl RouteFinder {
@@ -181,7 +181,7 @@ impl RouteFinder {
         from_ocaml: bool,
         graph: &Graph<'_>,
     ) -> Arc<Routes> {
-        if let Some(found) = self.found.get(&target) {
+        if let Some(found) = self.found.get(&(target, from_ocaml)) {
             return Arc::clone(found);
         }
         let own = self.callers(target, true, graph);
@@ -216,7 +216,7 @@ impl RouteFinder {
             next += 1;
         }
         let routes = Arc::new(Routes::new(all, from_closures));
-        self.found.insert(target, Arc::clone(&routes));
+        self.found.insert((target, from_ocaml), Arc::clone(&routes));
         routes
     }
 }

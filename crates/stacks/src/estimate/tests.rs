@@ -72,7 +72,7 @@ fn another_threads_samples_are_no_evidence() {
 
 #[test]
 fn a_lone_instruction_gets_its_only_callers_unless_estimates_are_off() {
-    let samples = [(1, "Number | Parse Main", End::Bare)];
+    let samples = [(1, "Number | Parse Main", End::NoCallers)];
     assert_eq!(estimate(&samples, &Options::default()), ["Number | Parse Main …"]);
     let exact = Options { exact_only: true, ..Options::default() };
     assert_eq!(estimate(&samples, &exact), ["Number [unknown caller]"]);
@@ -80,8 +80,8 @@ fn a_lone_instruction_gets_its_only_callers_unless_estimates_are_off() {
 
 #[test]
 fn of_two_possible_callers_neither_is_shown_until_nearby_samples_favour_one() {
-    let token = (1, "Token | Parse Main", End::Bare);
+    let token = (1, "Token | Parse Main", End::NoCallers);
     assert_eq!(estimate(&[token], &Options::default()), ["Token | [missing frames] Main …"]);
-    let number = (1, "Number | Parse Main", End::Bare);
+    let number = (1, "Number | Parse Main", End::NoCallers);
     assert_eq!(estimate(&[number, token, number], &Options::default())[1], "Token | Parse Main …");
 }

@@ -15,7 +15,7 @@ use crate::unwind::chain::{ChainChecker, Method};
 use crate::unwind::trace::{End, ModuleId, Site, Trace};
 
 /// How many samples of a text say how its chains were made.
-const VOTERS: usize = 20_000;
+const SAMPLES_CHECKED: usize = 20_000;
 /// The outermost functions of stacks that never were in user space.
 const KERNEL_ROOTS: [&str; 6] = [
     "ret_from_fork",
@@ -69,9 +69,12 @@ impl Chains {
                 .and_then(|(module, at)| Some((module, modules.get(module).image()?, at)));
             let Some((module, image, at)) = placed else {
                 // Where no frame has a symbol or a binary, perf was not asked for them.
-                let is_junk =
+                let lacks_frame_pointers =
                     frame.symbol.is_empty() && frame.binary.is_empty() && placements.text_has_names;
-                return ((printed, if is_junk { Site::Unmapped } else { printed }), false);
+                return (
+                    (printed, if lacks_frame_pointers { Site::Unmapped } else { printed }),
+                    false,
+                );
             };
             let is_inside_call =
                 image.call_before(at + 1).is_some() && image.call_before(at).is_none();
@@ -131,7 +134,7 @@ impl Chains {
     fn vote_on_methods(&self) -> Vec<Method> {
         let NamedSamples { samples, measures, paths: stacks, .. } = &*self.samples;
         let mut votes = vec![0_i64; measures.len()];
-        for sample in samples.iter().step_by(1 + samples.len() / VOTERS) {
+        for sample in samples.iter().step_by(1 + samples.len() / SAMPLES_CHECKED) {
             let frames = stacks.ancestry(sample.stack).map(|node| stacks.label(node) as usize);
             for frame in frames.filter(|&frame| !self.is_kernel[frame]).skip(1).take(3) {
                 if self.sites[frame].0.code().is_some() {

@@ -46,9 +46,9 @@ impl Placements {
             frames.iter().any(|frame| !frame.symbol.is_empty() || !frame.binary.is_empty());
         let mut places = vec![None; frames.len()];
         // Inlined frames name no binary, and with some choices of fields no frame does.
-        let mut homeless = by_binary.shift_remove(&[][..]).unwrap_or_default();
+        let mut without_binary = by_binary.shift_remove(&[][..]).unwrap_or_default();
         if by_binary.is_empty() && !options.binaries.is_empty() {
-            by_binary.insert(&[], std::mem::take(&mut homeless));
+            by_binary.insert(&[], std::mem::take(&mut without_binary));
         }
         let frames_at = |indices: &[usize]| {
             indices.iter().map(|&index| &frames[index]).collect::<Vec<&Frame>>()
@@ -77,7 +77,7 @@ impl Placements {
             )
         };
         let found: Vec<_> = by_binary.par_iter().with_max_len(1).map(fit).collect();
-        let mut homes = vec![Vec::new(); homeless.len()];
+        let mut candidates = vec![Vec::new(); without_binary.len()];
         for ((path, indices), (image, (addresses, shifts))) in by_binary.iter().zip(found) {
             let module = modules.found(path, image);
             let Some(image) = modules.get(module).image() else { continue };
@@ -85,7 +85,7 @@ impl Placements {
             for (&index, address) in indices.iter().zip(addresses) {
                 places[index] = address.map(|address| (module, address));
             }
-            for (&index, homes) in homeless.iter().zip(&mut homes) {
+            for (&index, candidates) in without_binary.iter().zip(&mut candidates) {
                 let frame = &frames[index];
                 let address = match without_signature(frame).filter(|_| image.arch() == Arch::Arm64)
                 {
@@ -95,17 +95,17 @@ impl Placements {
                 if let Some(address) = address {
                     let function = image.function_at(address);
                     let is_named = function.is_some_and(|it| fitter.is_called(it, &frame.symbol));
-                    homes.push((is_named, (module, address)));
+                    candidates.push((is_named, (module, address)));
                 }
             }
         }
         // Functions of different binaries can start at one offset, so a frame is placed only where
         // a single binary has its name there, or else where a single binary fits at all.
-        for (index, mut homes) in homeless.into_iter().zip(homes) {
-            if homes.iter().any(|&(is_named, _)| is_named) {
-                homes.retain(|&(is_named, _)| is_named);
+        for (index, mut candidates) in without_binary.into_iter().zip(candidates) {
+            if candidates.iter().any(|&(is_named, _)| is_named) {
+                candidates.retain(|&(is_named, _)| is_named);
             }
-            if let [(_, place)] = homes[..] {
+            if let [(_, place)] = candidates[..] {
                 places[index] = Some(place);
             }
         }

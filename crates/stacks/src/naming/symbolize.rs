@@ -107,7 +107,7 @@ fn add_stacks(
     let has_disproved = modules.has_disproved();
     let is_disproved =
         |site: Site| site.code().is_some_and(|(id, _)| modules.get(id).image().is_none());
-    // In the order of their places in memory, which is twice as fast as the samples' order.
+    // Nodes are visited in the order of their indices, which is twice as fast as following the samples.
     for mut known in forest.frames() {
         // A fragment may hang under a later node.
         while known != NodeId::ROOT && nodes[known.index()].1 == 0 {

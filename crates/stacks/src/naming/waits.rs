@@ -28,7 +28,7 @@ impl Waits {
             self.causes = profile.causes();
         }
         *self.known.entry((stack, seen)).or_insert_with(|| {
-            let spins = self.causes[stack.index()] == Category::Waiting;
+            let spins = self.causes[stack.index()] == Category::Synchronisation;
             seen.or(spins.then_some(Wait::Lock)).map(|seen| by_names(profile, stack, seen))
         })
     }

@@ -51,16 +51,16 @@ pub(crate) fn kernel_sites(kernel: KernelStack<'_>) -> impl Iterator<Item = Site
 }
 
 /// Each thread of ours has one, which remembers what it has worked out about the code.
-pub(crate) struct Tracer {
+pub(crate) struct StackTracer {
     unwinder: Unwinder,
     checker: ChainChecker,
     /// Room for the frames of a named stack.
     path: Vec<usize>,
 }
 
-impl Tracer {
-    pub(crate) fn new(options: &Options) -> Tracer {
-        Tracer {
+impl StackTracer {
+    pub(crate) fn new(options: &Options) -> StackTracer {
+        StackTracer {
             unwinder: Unwinder::new(options),
             checker: ChainChecker::new(options),
             path: Vec::new(),
@@ -77,7 +77,7 @@ impl Tracer {
         let Job { tag, kernel, stack, space, touch } = job;
         let first = trace.frames.len();
         kernel.into_iter().flat_map(kernel_sites).for_each(|site| trace.push(site));
-        trace.end = End::Bare;
+        trace.end = End::NoCallers;
         let mut registers = None;
         match stack {
             JobStack::Recorded(Stack::Copy { registers: recorded, bytes, sampled }) => {

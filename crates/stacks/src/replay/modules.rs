@@ -259,23 +259,25 @@ impl Modules {
         }
     }
 
+    fn sought(&self) -> impl Iterator<Item = &Arc<Module>> {
+        self.all.iter().filter(|module| module.was_sought())
+    }
+
     /// The binaries that samples needed, and that we have.
     pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
-        self.all.iter().filter(|module| module.was_sought()).filter_map(|module| module.image())
+        self.sought().filter_map(|module| module.image())
     }
 
     /// The recorded paths of the binaries that samples needed, and that hold an OCaml runtime.
     pub(crate) fn programs(&self) -> impl Iterator<Item = &Path> {
-        let sought = self.all.iter().filter(|module| module.was_sought());
-        sought.filter(|module| module.image().and_then(Image::runtime).is_some()).map(|m| m.path())
+        self.sought()
+            .filter(|module| module.image().and_then(Image::runtime).is_some())
+            .map(|m| m.path())
     }
 
     /// Where the OCaml binaries were when they were recorded.
     pub(crate) fn directories(&self) -> Vec<String> {
-        let loaded = self
-            .all
-            .iter()
-            .filter(|m| m.image.get().is_some() && m.image().and_then(Image::tables).is_some());
+        let loaded = self.sought().filter(|m| m.image().and_then(Image::tables).is_some());
         let directories = loaded
             .filter_map(|module| module.path.parent())
             .map(|path| path.to_string_lossy().into_owned());
@@ -292,8 +294,7 @@ impl Modules {
 
     /// Whether a binary that samples needed is absent, while none that we have holds OCaml code.
     pub(crate) fn lacks_program(&self) -> bool {
-        let needed =
-            || self.all.iter().filter(|module| module.is_file() && module.image.get().is_some());
+        let needed = || self.sought().filter(|module| module.is_file());
         needed().any(|module| module.image().is_none())
             && needed().all(|m| m.image().and_then(Image::tables).is_none())
     }
@@ -320,10 +321,10 @@ impl Modules {
                     "cannot read {path}: {why}; its functions have no names. \
                      Make it readable, and record again"
                 )),
-                Some(Ok(_)) if module.image().is_none() => {
+                Some(Ok(image)) if module.image().is_none() => {
                     let why =
                         "the sampled addresses are not its instructions, so it is another build";
-                    warnings.push(refusal(&module.path, why));
+                    warnings.push(refusal(image.path(), why));
                 }
                 Some(Ok(image)) => warnings.extend(image.read_tables().err().map(|layout| {
                     format!(

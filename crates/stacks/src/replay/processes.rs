@@ -19,8 +19,9 @@ pub(crate) struct Processes {
     /// For each thread id, this is its entry of `threads` under its present name.
     current: FxHashMap<u32, u32>,
     pub(crate) threads: FxIndexSet<Thread>,
-    /// For each thread id, its domain, and the thread that made it, in the order of their making.
+    /// The domain of each thread id.
     pub(crate) domains: FxHashMap<u32, u32>,
+    /// The thread that made each thread, in the order of their making.
     pub(crate) parents: IndexMap<u32, u32, FxBuildHasher>,
 }
 

@@ -8,7 +8,7 @@ pub(super) struct Abi {
     pub(super) link: Option<u8>,
     /// The bits of a saved return address that are not a signature.
     pub(super) address_mask: u64,
-    /// For each of perf's register numbers, ours. `None` is the program counter.
+    /// For each of perf's register numbers that we use, ours, or `Some(None)` for the program counter.
     pub(super) from_perf: fn(usize) -> Option<Option<u8>>,
 }
 

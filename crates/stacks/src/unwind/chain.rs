@@ -174,8 +174,8 @@ impl ChainChecker {
             {
                 End::OnCStack
             }
-            _ if kept.len() <= 1 => End::Bare,
-            _ if is_contradicted && method == Method::FramePointers => End::Bare,
+            _ if kept.len() <= 1 => End::NoCallers,
+            _ if is_contradicted && method == Method::FramePointers => End::NoCallers,
             _ => End::Cut,
         };
         if let Some((site, _)) = callee {

@@ -45,7 +45,7 @@ impl Plans {
     }
 }
 
-/// A plugin has no runtime to ask, but only OCaml 5 code keeps its frame in another register.
+/// Whether the image may be OCaml 5's. A plugin has no runtime to tell by, so it counts as such.
 pub(super) fn has_fibers(image: &Image) -> bool {
     image.runtime().is_none_or(|runtime| runtime.fibers().is_some())
 }

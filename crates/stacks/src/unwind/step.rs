@@ -90,7 +90,8 @@ impl<M: Memory> Walk<'_, M> {
         let Some(pc) = (self.memory)(end.wrapping_sub(8)) else {
             return Step::Done(Stop::CopyEnds);
         };
-        // OCaml 4's `caml_c_call` pops its return address for two instructions, and it stays in place.
+        // An interrupted instruction can have an empty frame, since OCaml 4's `caml_c_call` pops its return
+        // address for a moment. At a return address, an empty frame would make us loop.
         let is_stuck = end == registers.sp() && registers.is_return;
         if is_stuck { Step::Stuck } else { self.return_to_ocaml(registers, pc, end) }
     }

@@ -149,7 +149,7 @@ fn a_chain_is_kept_as_far_as_the_code_allows_whatever_chain_came_before() {
             End::Whole,
         ),
         (format!("Peek Closure Parse Main {ROOT}"), "Peek Closure", End::Cut),
-        (format!("Number Print Main {ROOT}"), "Number", End::Bare),
+        (format!("Number Print Main {ROOT}"), "Number", End::NoCallers),
         ("Peek Token Print".into(), "Peek Token Print", End::Cut),
         ("Peek Closure caml_runstack".into(), "Peek Closure caml_runstack", End::Fiber),
     ];
@@ -162,9 +162,10 @@ fn a_chain_is_kept_as_far_as_the_code_allows_whatever_chain_came_before() {
 #[test]
 fn frame_pointers_count_only_in_a_build_that_keeps_them() {
     let stack = format!("Number Parse Main {ROOT}");
-    for (build, kept, end) in
-        [(Build::Ocaml5FramePointers, &*stack, End::Whole), (Build::Ocaml5, "Number", End::Bare)]
-    {
+    for (build, kept, end) in [
+        (Build::Ocaml5FramePointers, &*stack, End::Whole),
+        (Build::Ocaml5, "Number", End::NoCallers),
+    ] {
         let (program, mut checker) = (Program::new(build), ChainChecker::new(&Options::default()));
         let trace = check(&mut checker, &program, program.sites(&stack), Method::FramePointers);
         assert_eq!(outcome(&trace), (kept.into(), end));

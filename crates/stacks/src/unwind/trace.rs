@@ -83,7 +83,7 @@ pub(crate) enum End {
     /// This is all of a fiber, and its parent is on another stack.
     Fiber,
     /// Nothing was recorded of the callers, or nothing true.
-    Bare,
+    NoCallers,
     /// There was more, but we could not follow it.
     Lost,
 }
@@ -99,13 +99,14 @@ pub(crate) struct Trace {
 
 impl Trace {
     pub(crate) fn new() -> Trace {
-        Trace { frames: Vec::new(), end: End::Bare, estimated: None }
+        Trace { frames: Vec::new(), end: End::NoCallers, estimated: None }
     }
 
     pub(crate) fn push(&mut self, site: Site) {
         self.frames.push(site.into());
     }
 
+    /// A sample has one run of estimates, so any frames since an earlier estimate become estimates too.
     pub(crate) fn push_estimate(&mut self, frame: Frame) {
         let at = self.frames.len();
         self.estimated = Some(self.estimated.as_ref().map_or(at, |earlier| earlier.start)..at + 1);

@@ -40,7 +40,7 @@ pub enum Tag {
 pub struct Bigarray {
     /// Where it starts. A slice gives the start of the whole.
     pub data: u64,
-    /// The bytes of this array's own elements.
+    /// The bytes of its elements, or of the whole mapping if it is a slice of a mapped file.
     pub bytes: u64,
     /// It shares its memory with slices, so that can be larger.
     pub is_shared: bool,

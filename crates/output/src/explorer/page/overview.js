@@ -27,7 +27,9 @@ function ownFunctions(selection) {
   const { side, shape, stacks } = selection;
   const weights = selection.sumStacks(side.functions.length, (stack) => {
     let node = stacks.node[stack];
-    while (node > 0 && !side.functions[shape.functionAt[node]].is_own) node = shape.parent[node];
+    const functionAt = () => side.functions[shape.functionAt[node]];
+    // A nearer function of the user's may be among missing frames, so the search ends there.
+    while (node > 0 && !functionAt().is_own) node = functionAt().name === "[missing frames]" ? 0 : shape.parent[node];
     return shape.functionAt[node];
   });
   if (!weights.some((weight) => weight > 0)) return nothing("None of your own code is here. `--own REGEX` says which code is yours.");

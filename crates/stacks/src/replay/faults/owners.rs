@@ -10,7 +10,7 @@ use profile::Memory;
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
-use super::pages::{Backing, Touch, page_of};
+use super::pages::{Backing, Origin, Touch, page_of};
 use crate::replay::address_space::AddressSpace;
 use crate::replay::modules::Binaries;
 use crate::unwind::Registers;
@@ -44,7 +44,7 @@ const MALLOC: &str = "malloc calloc realloc memalign posix_memalign aligned_allo
 #[derive(Default)]
 pub(crate) struct Owners {
     hints: FxHashMap<Site, Hint>,
-    owned: FxHashMap<u32, RangeMap<u64, Memory>>,
+    owned: FxHashMap<u32, (Origin, RangeMap<u64, Memory>)>,
 }
 
 fn hint(site: Site, space: &AddressSpace) -> Hint {
@@ -72,6 +72,15 @@ impl Owners {
     pub(crate) fn is_promoting(&self, frames: &[Frame]) -> bool {
         let hints = frames.iter().filter_map(|frame| self.hints.get(&frame.site));
         hints.take_while(|&&hint| hint != Hint::Ocaml).any(|&hint| hint == Hint::Promotes)
+    }
+
+    /// A child inherits what is known of its parent, and a new program nothing.
+    fn of_process(&mut self, &Touch { pid, origin, .. }: &Touch) -> &mut RangeMap<u64, Memory> {
+        if self.owned.get(&pid).is_none_or(|(known, _)| *known != origin) {
+            let parent = origin.parent.and_then(|parent| self.owned.get(&parent));
+            self.owned.insert(pid, (origin, parent.map(|(_, it)| it.clone()).unwrap_or_default()));
+        }
+        &mut self.owned.entry(pid).or_default().1
     }
 
     /// What the page is for. Touches must come in the order of their times.
@@ -103,7 +112,7 @@ impl Owners {
             Hint::Promotes => Some(Memory::MajorHeap),
             _ => None,
         });
-        let owned = self.owned.entry(touch.pid).or_default();
+        let owned = self.of_process(touch);
         if hints.contains(&Hint::Malloc) {
             let kind = owner.unwrap_or(Memory::Malloc);
             let block = new_block(touch, registers, owned);
