@@ -6,6 +6,7 @@
 mod awaits;
 mod builder;
 mod estimate;
+mod live;
 mod loaded;
 mod measures;
 mod naming;
@@ -15,7 +16,8 @@ mod replay;
 mod shortfall;
 mod unwind;
 
-pub use builder::{Added, ProfileBuilder, Unwound, load};
+pub use builder::load;
+pub use live::{Added, ProfileBuilder, Unwound};
 pub use loaded::{Error, Loaded};
 pub use options::Options;
 pub use replay::locate::with_debug_file;

@@ -5,25 +5,12 @@ use std::io::{self, Write};
 use profile::{Held, Profile, Unit};
 use unicode_width::UnicodeWidthStr;
 
-use super::build::Report;
-use super::request::{Grouping, Request};
+use super::kinds::AMOUNTS;
 use super::style::Style;
-use super::table::{AMOUNTS, table_lines, write_run};
 use crate::text::{amount, count, origin, printable};
 
 const ROOTS: usize = 15;
-const KINDS: usize = 10;
 const MAX_NAME_WIDTH: usize = 50;
-
-/// Writes the whole summary.
-pub fn write_heap_summary(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    write_run(profile, style, out)?;
-    write_holders(profile, style, out)?;
-    let request = Request { by: Grouping::Block, limit: Some(KINDS), ..Request::default() };
-    table_lines(&Report::new(profile, &request), style)
-        .iter()
-        .try_for_each(|line| writeln!(out, "{line}"))
-}
 
 fn bytes(bytes: u64) -> String {
     if bytes == 0 { "-".into() } else { amount(bytes, Unit::Bytes) }

@@ -1,22 +1,21 @@
-//! The report for people.
+//! A table of rows, as aligned text.
 
 use std::io::{self, Write};
 
-use profile::{Event, Marker, Profile, Unit};
+use profile::Unit;
 use unicode_width::UnicodeWidthStr;
 
 use super::build::Report;
+use super::fates;
+use super::kinds::AMOUNTS;
 use super::request::Grouping;
 use super::row::{Neighbour, Row};
 use super::style::Style;
-use super::{fates, heap, run};
-use crate::text::{amount, blocks, count, measured, origin, printable, samples};
+use crate::text::{amount, blocks, count, origin, printable};
 
 /// The column of names is at most this wide. A longer name moves only its own row's last column.
 const MAX_NAME_WIDTH: usize = 60;
 const MAX_SITES: usize = 3;
-/// The headings of a share and its amount.
-pub(super) const AMOUNTS: &str = "    share          amount  ";
 
 /// A column of shares: its heading, its width, whether large shares are coloured, and a row's weight.
 type Column = (&'static str, usize, bool, fn(&Row<'_>) -> u64);
@@ -31,67 +30,25 @@ const COLUMNS: [Column; 6] = [
     ("waiting", 7, true, |row| row.caused.waiting),
 ];
 
-/// Writes the report as aligned text.
-pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    write_run(report.profile, style, out)?;
-    write_kinds(report, style, out)?;
-    fates::write_overview(report.profile, style, out)?;
-    if *report.profile.event() == Event::heap() && report.by == Grouping::Function {
-        heap::write_holders(report.profile, style, out)?;
-    }
-    let table = Table { report, names: report.profile.shown_names(), style };
-    let write_own = |before: &str, after: &str, out: &mut dyn Write| {
-        let heading = "Your own code, charged with all other code that it calls (--only-own):";
-        writeln!(out, "{before}{}", style.shorten(0, heading))?;
-        table.write(&report.own, ("charged", "function"), out)?;
-        write!(out, "{after}")
-    };
-    // What stays alive is mostly allocated by a library, on the user's behalf.
-    let is_own_first = report.profile.has_fates();
-    if is_own_first && !report.own.is_empty() {
-        write_own("", "\nAll code:\n", out)?;
-    }
-    table.write(&report.rows, ("exclusive", report.by.name()), out)?;
-    if report.omitted > 0 {
-        writeln!(out, "… and {} more; --limit 0 shows all", count(report.omitted as u64))?;
-    }
-    if !is_own_first && !report.own.is_empty() {
-        write_own("\n", "", out)?;
-    }
-    Ok(())
-}
-
 /// The main table alone.
 pub(crate) fn table_lines(report: &Report<'_>, style: Style) -> Vec<String> {
-    let (table, mut text) =
-        (Table { report, names: report.profile.shown_names(), style }, Vec::new());
+    let (table, mut text) = (Table::new(report, style), Vec::new());
     let _to_memory = table.write(&report.rows, ("exclusive", report.by.name()), &mut text);
     String::from_utf8_lossy(&text).lines().map(String::from).collect()
 }
 
-/// Writes what was measured, and what is known of the run.
-pub(super) fn write_run(profile: &Profile, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    let measured = measured(profile);
-    let samples =
-        samples(profile.sample_count(), profile.event()).filter(|it| !measured.ends_with(it));
-    writeln!(out, "{measured}{}", samples.map_or(String::new(), |it| format!(" in {it}")))?;
-    let facts = run::facts(profile);
-    let indent = facts.iter().map(|(heading, _)| heading.len() + 2).max().unwrap_or(0);
-    for (heading, text) in facts {
-        let heading = format!("{heading}:");
-        writeln!(out, "{heading:indent$}{}", style.shorten(indent, &text))?;
-    }
-    writeln!(out)
-}
-
-struct Table<'a> {
+pub(super) struct Table<'a> {
     report: &'a Report<'a>,
     /// Each function's name as it is shown.
     names: Vec<String>,
     style: Style,
 }
 
-impl Table<'_> {
+impl<'r> Table<'r> {
+    pub(super) fn new(report: &'r Report<'r>, style: Style) -> Table<'r> {
+        Table { report, names: report.profile.shown_names(), style }
+    }
+
     fn name<'a>(&'a self, row: &'a Row<'_>) -> &'a str {
         match row.place {
             Some((id, _, line)) if self.report.by == Grouping::Function || line == 0 => {
@@ -113,7 +70,7 @@ impl Table<'_> {
     }
 
     /// `first` is the heading of the first column, and `subject` that of the names.
-    fn write(
+    pub(super) fn write(
         &self,
         rows: &[Row<'_>],
         (first, subject): (&str, &str),
@@ -232,54 +189,4 @@ impl Table<'_> {
         }
         Ok(())
     }
-}
-
-/// Each kind of memory or of wait, and the functions that have most of it.
-fn write_kinds(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    const CAUSES: usize = 5;
-    let (profile, total) = (report.profile, report.profile.total_weight());
-    let mut heading = "kind of wait, and who waited";
-    if profile.event().is_growth() {
-        heading = "kind of memory, and who touched it";
-        writeln!(
-            out,
-            "This is growth, not what is resident now: memory that was freed since still counts.\n\
-             A huge page is one fault: `record --faults` counts all of it, and perf's data only 4 kB.\n"
-        )?;
-    }
-    let kinds = if report.by == Grouping::Function { profile.kind_costs() } else { Vec::new() };
-    if kinds.is_empty() {
-        return Ok(());
-    }
-    writeln!(out, "{}", style.paint("1", &format!("{AMOUNTS}{heading}")))?;
-    let mut causes = kinds.iter().flat_map(|kind| &kind.causes);
-    let has_promotion = causes.any(|&(id, _)| profile.function(id).is(Marker::Promotion));
-    let mut row = |weight: u64, name: &str| {
-        let (name, amount) = (
-            style.name_and_note(AMOUNTS.len(), name, usize::MAX, ""),
-            amount(weight, profile.event().unit),
-        );
-        writeln!(out, "{} {amount:>15}  {name}", style.share(weight, total, 9))
-    };
-    for kind in kinds {
-        row(kind.weight, kind.kind.name())?;
-        let is_notable = |weight: u64| weight >= total.div_ceil(1000);
-        for &(id, weight) in
-            kind.causes.iter().take(CAUSES).filter(|&&(_, weight)| is_notable(weight))
-        {
-            let mark = if kind.estimated.contains(&id) { " (estimated)" } else { "" };
-            row(weight, &format!("  {}{mark}", profile.label(id)))?;
-        }
-        let rest = kind.weight - kind.causes.iter().map(|(_, weight)| weight).sum::<u64>();
-        if is_notable(rest) && !profile.event().is_growth() {
-            row(rest, "  no known OCaml caller")?;
-        }
-    }
-    if has_promotion {
-        writeln!(
-            out,
-            "\n[promotion] is what survived minor collections; `record --live` shows who made it."
-        )?;
-    }
-    writeln!(out)
 }

@@ -7,7 +7,7 @@ use profile::{Category, Estimated, FunctionId, NodeId, Profile, Step, Tree};
 use rustc_hash::FxHashMap;
 
 use super::style::Style;
-use super::table::write_run;
+use super::text::write_run;
 use crate::text::{origin, printable};
 
 /// A call is shown if it has this part of the tree's weight.

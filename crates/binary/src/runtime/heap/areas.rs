@@ -5,6 +5,10 @@ use std::ops::Range;
 use super::blocks::Header;
 use super::{Damage, Domain, Generation, HeapRuntime, Words, cells, field, list};
 
+/// The offsets in `pool_freelist` of its free pools, and of the first of its lists of pools in use.
+const FREE_POOLS: u64 = 40;
+const ORPHANED_POOLS: u64 = 112;
+
 const POOL_BYTES: u64 = 32 << 10;
 const POOL_HEADER: u64 = 32;
 /// The words of a pool's slots, by its class.
@@ -117,17 +121,17 @@ impl HeapRuntime {
     fn pools(&self, domains: &[Domain], orphans: u64, memory: &impl Words) -> Option<Vec<Area>> {
         const CLASSES: u64 = SLOT_WORDS.len() as u64;
         // Each of these is where an owner's lists begin, with how many are of pools and of large blocks.
-        let mut owners = vec![(orphans.checked_add(112)?, 2 * CLASSES, 1)];
+        let mut owners = vec![(orphans.checked_add(ORPHANED_POOLS)?, 2 * CLASSES, 1)];
         for domain in domains {
             // A domain that is just ending or beginning has no heap.
-            let heap = field(memory, domain.state, self.layout.stack_or_heap)?;
+            let heap = field(memory, domain.state, self.layout.shared_heap)?;
             owners.extend((heap != 0).then_some((heap, 4 * CLASSES, 2)));
         }
         let area = |start: u64, bytes, contents| {
             Some(Area { addresses: start..start.checked_add(bytes)?, contents })
         };
         let mut areas = Vec::new();
-        for pool in list(memory, orphans + 40, 0)? {
+        for pool in list(memory, orphans + FREE_POOLS, 0)? {
             areas.push(area(pool, POOL_BYTES, Contents::Nothing)?);
         }
         for (lists, of_pools, of_large) in owners {

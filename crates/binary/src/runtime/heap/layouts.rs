@@ -12,8 +12,10 @@ pub(super) struct Layout {
     pub(super) young_start: u64,
     pub(super) saved_registers: u64,
     pub(super) local_roots: u64,
-    /// In OCaml 4, `bottom_of_stack`, which the return address follows. In OCaml 5, `shared_heap`.
-    pub(super) stack_or_heap: u64,
+    /// Only OCaml 4 has this. The return address follows it.
+    pub(super) bottom_of_stack: u64,
+    /// Only OCaml 5 has this.
+    pub(super) shared_heap: u64,
     /// In OCaml 4, the size of the header that lies before a chunk.
     pub(super) chunk_header: u64,
     /// Whether a closure says where its environment starts.
@@ -29,7 +31,8 @@ const V4_11: Layout = Layout {
     young_start: 48,
     saved_registers: 216,
     local_roots: 280,
-    stack_or_heap: 200,
+    bottom_of_stack: 200,
+    shared_heap: 0,
     chunk_header: 32,
     has_closure_info: false,
     thread_entry: 0,
@@ -39,7 +42,7 @@ const V4_11: Layout = Layout {
 const V4_12: Layout = Layout {
     saved_registers: 224,
     local_roots: 288,
-    stack_or_heap: 208,
+    bottom_of_stack: 208,
     chunk_header: 48,
     has_closure_info: true,
     ..V4_11
@@ -53,20 +56,20 @@ const V5_2: Layout = Layout {
     young_start: 16,
     saved_registers: 88,
     local_roots: 152,
-    stack_or_heap: 272,
+    shared_heap: 272,
     thread_entry: 136,
     ..V4_14
 };
 
 const V5_3: Layout = Layout {
     local_roots: 160,
-    stack_or_heap: 280,
+    shared_heap: 280,
     thread_entry: 144,
     is_thread_table_allocated: true,
     ..V5_2
 };
 
-const V5_4: Layout = Layout { local_roots: 192, stack_or_heap: 312, ..V5_3 };
+const V5_4: Layout = Layout { local_roots: 192, shared_heap: 312, ..V5_3 };
 
 impl Layout {
     pub(super) fn of(release: Release) -> Option<Layout> {

@@ -3,6 +3,13 @@
 use super::blocks::Header;
 use super::{Damage, Domain, Generation, HeapRuntime, Words, field, list};
 
+/// In OCaml 5's `Caml_state`, `ephe_info` and `final_info` lie this far after `local_roots`.
+const EPHEMERON_INFO: u64 = 8;
+const FINALISER_INFO: u64 = 16;
+/// The offsets in `caml_final_info` of its tables `first` and `last`, and of `todo_head`.
+const FINALISER_TABLES: [u64; 2] = [0, 40];
+const PENDING_FINALISERS: u64 = 80;
+
 /// No table of roots has more entries, and to walk a damaged one of any size would take too long.
 const MAX_ENTRIES: u64 = 1 << 28;
 /// A finaliser's function, value and offset.
@@ -146,11 +153,16 @@ impl HeapRuntime {
             }
             Generation::Five { .. } => {
                 for domain in domains {
-                    let info = field(memory, domain.state, self.layout.local_roots + 16)?;
+                    let info =
+                        field(memory, domain.state, self.layout.local_roots + FINALISER_INFO)?;
                     tables.extend(
-                        [0, 40].into_iter().filter_map(|at| read_table(info.wrapping_add(at))),
+                        FINALISER_TABLES
+                            .into_iter()
+                            .filter_map(|at| read_table(info.wrapping_add(at))),
                     );
-                    pending.extend(list(memory, info.wrapping_add(80), 0).unwrap_or_default());
+                    pending.extend(
+                        list(memory, info.wrapping_add(PENDING_FINALISERS), 0).unwrap_or_default(),
+                    );
                 }
             }
         }
@@ -174,7 +186,9 @@ impl HeapRuntime {
             Generation::Four { ephemerons, .. } => vec![ephemerons],
             Generation::Five { .. } => domains
                 .iter()
-                .filter_map(|domain| field(memory, domain.state, self.layout.local_roots + 8))
+                .filter_map(|domain| {
+                    field(memory, domain.state, self.layout.local_roots + EPHEMERON_INFO)
+                })
                 .flat_map(|info| [info, info.wrapping_add(8)])
                 .collect(),
         };

@@ -7,6 +7,18 @@ use crate::image::Image;
 use crate::runtime::fibers::FiberLayout;
 use crate::tables::Descriptor;
 
+/// The offsets in `caml_thread_struct` of a thread's stack, and of its `gc_regs` in OCaml 4 and in OCaml 5.
+const THREAD_STACK: u64 = 32;
+const THREAD_REGISTERS_4: u64 = 48;
+const THREAD_REGISTERS_5: u64 = 80;
+/// In OCaml 4, a `caml_context` lies this far above a callback's marker.
+const CONTEXT: u64 = 16;
+/// The offsets of its `last_retaddr` and its `gc_regs`.
+const CONTEXT_RETURN: u64 = 8;
+const CONTEXT_REGISTERS: u64 = 16;
+/// In OCaml 5, the saved `gc_regs` lies this far above the marker.
+const MARKER_REGISTERS: u64 = 24;
+
 /// A thread's stack, or a fiber with its parents, as the runtime has saved it.
 #[derive(Clone, Copy, Debug)]
 pub struct Stack {
@@ -39,11 +51,11 @@ impl HeapRuntime {
             Some(Stack { start, registers: field(memory, owner, registers)? })
         };
         let (current, saved_registers) = match self.generation {
-            Generation::Four { .. } => (self.layout.stack_or_heap, 48),
-            Generation::Five { fibers, .. } => (fibers.current_stack, 80),
+            Generation::Four { .. } => (self.layout.bottom_of_stack, THREAD_REGISTERS_4),
+            Generation::Five { fibers, .. } => (fibers.current_stack, THREAD_REGISTERS_5),
         };
         let others = self.threads(domain, memory).into_iter().filter(|(_, is_current)| !is_current);
-        let others = others.map(|(thread, _)| stack(thread, 32, saved_registers));
+        let others = others.map(|(thread, _)| stack(thread, THREAD_STACK, saved_registers));
         [stack(domain.state, current, self.layout.saved_registers)]
             .into_iter()
             .chain(others)
@@ -126,8 +138,11 @@ impl<'a, M: Words, F: Fn(u64) -> Option<(&'a Image, Descriptor)>, V: FnMut(Optio
     fn on_system_stack(&mut self, mut saved: u64) -> Result<(), u64> {
         let mut lowest = 0;
         while let Some(sp) = (self.memory)(saved).filter(|&sp| sp > lowest) {
-            lowest = self.until_marker(sp, field(self.memory, saved, 8).ok_or(sp)?)?;
-            (saved, self.registers) = (lowest + 16, field(self.memory, lowest, 32).ok_or(lowest)?);
+            lowest = self.until_marker(sp, field(self.memory, saved, CONTEXT_RETURN).ok_or(sp)?)?;
+            (saved, self.registers) = (
+                lowest + CONTEXT,
+                field(self.memory, lowest, CONTEXT + CONTEXT_REGISTERS).ok_or(lowest)?,
+            );
         }
         Ok(())
     }
@@ -141,8 +156,10 @@ impl<'a, M: Words, F: Fn(u64) -> Option<(&'a Image, Descriptor)>, V: FnMut(Optio
             };
             let (sp, pc) = resume(8).or_else(|| resume(16)).ok_or(saved_sp)?;
             let marker = self.until_marker(sp, pc)?;
-            (saved_sp, self.registers) =
-                (fibers.beyond_marker(marker), field(self.memory, marker, 24).ok_or(marker)?);
+            (saved_sp, self.registers) = (
+                fibers.beyond_marker(marker),
+                field(self.memory, marker, MARKER_REGISTERS).ok_or(marker)?,
+            );
         }
         Ok(())
     }
