@@ -86,7 +86,7 @@ impl Tracer<'_> {
 
     /// Detaches from the thread unless it is asleep, and says whether it did. A sleeping thread
     /// gets the signal itself.
-    fn detach_if_awake(&mut self, thread: Thread) -> bool {
+    pub(super) fn detach_if_awake(&mut self, thread: Thread) -> bool {
         let give_up_at = Instant::now() + MAX_WAIT_FOR_STOP;
         self.to_detach = Some(thread);
         while self.threads.contains_key(&thread.tid) {

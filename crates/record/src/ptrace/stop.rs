@@ -144,6 +144,11 @@ impl Tracer<'_> {
                         || self.endangers_detached_call(thread))
             }
         };
+        if must_detach && has_last_restart && thread.tid != thread.pid {
+            // The first thread must be detached too, and while it stops for that, a signal would wake this
+            // one. So that happens while this one is still stopped.
+            self.detach_if_awake(Thread::first(thread.pid));
+        }
         self.prevent_signal_race(thread);
         if !(must_detach && self.detach(thread, signal, has_last_restart)) {
             self.continue_traced(thread, signal);
