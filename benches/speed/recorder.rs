@@ -185,7 +185,14 @@ pub(crate) fn print_allocation() {
     {
         let [allocation, live] = ["--alloc", "--live"]
             .map(|mode| move |workload: &Workload| recording(Rights::User, &[mode], workload));
-        let (cells, alone) = slowdowns(&workload, FEW_ROUNDS, &[&allocation, &live]);
+        // OCaml 5 would trap at each of its 12 million unmarshalled blocks, which takes minutes.
+        let skips_live = workload.name == "allocating (5.3)";
+        let runners: &[Runner] = if skips_live { &[&allocation] } else { &[&allocation, &live] };
+        let (cells, alone) = slowdowns(&workload, FEW_ROUNDS, runners);
+        let cells = match cells.rsplit_once(" | ").filter(|_| skips_live) {
+            Some((ratios, stolen)) => format!("{ratios} | | {stolen}"),
+            None => cells,
+        };
         println!(
             "| {} | {:.2} | {cells} |",
             workload.name,
