@@ -103,7 +103,8 @@ fn of_profile(profile: &Profile) -> Vec<Sample> {
                     name: Rc::clone(&names[frame.function.index()]),
                     address: frame.address,
                     is_ocaml: language == Language::Ocaml,
-                    is_library: !profile.function(frame.function).library.is_empty(),
+                    is_library: language == Language::Native
+                        && !profile.function(frame.function).library.is_empty(),
                     is_estimated: sample.estimated.contains(distance)
                         && language != Language::Marker,
                 })

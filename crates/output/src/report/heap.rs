@@ -1,4 +1,4 @@
-//! The summary of a snapshot: where the resident memory is, who holds the heap, and what is in it.
+//! Where a snapshot's resident memory is, and who holds its heap.
 
 use std::io::{self, Write};
 
