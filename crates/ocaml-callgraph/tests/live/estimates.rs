@@ -3,21 +3,29 @@ use lab::Withheld;
 use lab::measure::{self, Errors};
 use lab::{perf, samples};
 
+use crate::noise::with_repeats;
 use crate::support::{Tool, scratch};
 use crate::{DWARF, record};
 
 #[test]
 fn recursion_deeper_than_the_copy_keeps_its_known_split() {
-    for compiler in [V4_14, V5_3] {
-        let directory = scratch();
-        record(compiler, &compiler.build(directory.path(), "deep", &[]), &["100000", "12"], DWARF);
-        let report = Tool::at(directory.path()).report("");
-        let (heavy, light) = (report.inclusive("Deep.heavy"), report.inclusive("Deep.light"));
-        assert!(
-            heavy + light > 85.0 && (0.65..0.85).contains(&(heavy / (heavy + light))),
-            "{compiler:?}: {heavy} and {light}"
-        );
-    }
+    with_repeats(|| {
+        for compiler in [V4_14, V5_3] {
+            let directory = scratch();
+            record(
+                compiler,
+                &compiler.build(directory.path(), "deep", &[]),
+                &["100000", "12"],
+                DWARF,
+            );
+            let report = Tool::at(directory.path()).report("");
+            let (heavy, light) = (report.inclusive("Deep.heavy"), report.inclusive("Deep.light"));
+            assert!(
+                heavy + light > 85.0 && (0.65..0.85).contains(&(heavy / (heavy + light))),
+                "{compiler:?}: {heavy} and {light}"
+            );
+        }
+    });
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod measures;
 mod memory;
 mod modes;
 mod names;
+mod noise;
 mod overwritten;
 mod own_code;
 mod processes;

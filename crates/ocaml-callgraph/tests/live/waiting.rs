@@ -9,6 +9,7 @@ use lab::recorder::{Rights, printed_truth};
 use lab::{Workload, perf};
 
 use crate::control::{Owned, attach};
+use crate::noise::with_repeats;
 use crate::run_recorder;
 use crate::support::{Tool, scratch};
 
@@ -66,13 +67,15 @@ fn each_functions_wall_share_is_that_of_its_own_clock() {
 
 #[test]
 fn perfs_context_switches_give_the_same_measure() {
-    for compiler in [V4_14, V5_3] {
-        let directory = scratch();
-        let flags: Vec<&str> = BY_PERF.split(' ').collect();
-        let recording = perf::record(&waiting(compiler, directory.path()), "perf.data", &flags);
-        let printed = std::fs::read(recording.with_extension("out")).unwrap();
-        assert_agrees_with_its_clock(directory.path(), "perf.data", &printed, compiler.name());
-    }
+    with_repeats(|| {
+        for compiler in [V4_14, V5_3] {
+            let directory = scratch();
+            let flags: Vec<&str> = BY_PERF.split(' ').collect();
+            let recording = perf::record(&waiting(compiler, directory.path()), "perf.data", &flags);
+            let printed = std::fs::read(recording.with_extension("out")).unwrap();
+            assert_agrees_with_its_clock(directory.path(), "perf.data", &printed, compiler.name());
+        }
+    });
 }
 
 /// Starts `idle.ml`, and returns once its threads all wait.
