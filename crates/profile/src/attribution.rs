@@ -1,6 +1,6 @@
 //! Exclusive and inclusive weight.
 
-use crate::{Category, Estimated, NodeId, Profile, Sample};
+use crate::{Category, Estimated, Marker, NodeId, Profile, Sample};
 
 /// The weight charged to a function.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,12 +62,12 @@ impl Profile {
 
     /// Visits the index of each sample outside OCaml code, with each node that it is charged to. Those are
     /// the innermost OCaml function outside the standard library, the standard library's functions
-    /// inside that, and the innermost function of the user's.
+    /// inside that, and the innermost function of the user's. None of them lies beyond missing frames.
     pub fn visit_caused(&self, mut visit: impl FnMut(usize, Effect, NodeId)) {
         let (categories, is_own) = (self.categories(), self.own_functions());
         let is_standard: Vec<bool> =
             self.function_ids().map(|id| self.function(id).is_standard()).collect();
-        let nearest_own = self.nearest(&is_own);
+        let nearest_own = self.surely_nearest(&is_own);
         for (index, sample) in
             self.samples().iter().enumerate().filter(|_| !self.event().is_snapshot())
         {
@@ -86,9 +86,10 @@ impl Profile {
             let mut charge = |node: NodeId| visit(index, effect, node);
             let is_ocaml = |&node: &NodeId| categories[node.index()] == Category::Ocaml;
             let has_lost_frames = self.frame_at(running).charged.is_some();
-            for node in
-                self.tree.ancestry(running).take_while(|_| !has_lost_frames).filter(is_ocaml)
-            {
+            let is_known = |&node: &NodeId| {
+                !has_lost_frames && !self.function(self.frame_at(node).function).is(Marker::Gap)
+            };
+            for node in self.tree.ancestry(running).take_while(is_known).filter(is_ocaml) {
                 charge(node);
                 if !is_standard[self.frame_at(node).function.index()] {
                     break;

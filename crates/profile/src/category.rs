@@ -225,7 +225,7 @@ impl Profile {
         let usual = std::cell::LazyCell::new(|| self.usual_categories());
         let shown = |id: FunctionId| {
             let label = self.label(id);
-            match label.strip_prefix('[').filter(|rest| rest.contains("+0x")) {
+            match label.strip_prefix('[').filter(|_| self.function(id).is_nameless()) {
                 Some(rest) if !matches!(usual[id.index()], Category::Ocaml | Category::OtherC) => {
                     format!("[{} {rest}", usual[id.index()].name())
                 }

@@ -184,7 +184,7 @@ impl Profile {
 
     /// The fates of each function, when a block is charged to the innermost one of the user's.
     pub fn fates_of_own(&self) -> Vec<Fates> {
-        let nearest = self.nearest(&self.own_functions());
+        let nearest = self.surely_nearest(&self.own_functions());
         let function =
             |stack: NodeId| Some(self.frame_at(nearest[stack.index()]?).function.index());
         self.fates(self.function_ids().len(), function)

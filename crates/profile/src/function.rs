@@ -136,6 +136,11 @@ impl Function {
         self.language == Language::Ocaml && runtime_names::is_standard(&self.name)
     }
 
+    /// Whether all that names it is an address, as in `[prog+0x4f20]`. A rebuild changes that.
+    pub(crate) fn is_nameless(&self) -> bool {
+        self.name.starts_with('[') && self.name.contains("+0x")
+    }
+
     /// The function as a part of this program. All programs share the standard library's.
     pub fn in_program(self, program: &str) -> Function {
         let is_own = self.language == Language::Ocaml && !self.is_standard();

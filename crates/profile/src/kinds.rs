@@ -49,8 +49,8 @@ impl Profile {
             function.language == Language::Ocaml && !function.is_standard()
                 || function.is(Marker::Promotion)
         };
-        let nearest_own = self.nearest(&self.own_functions());
-        let nearest = self.nearest(&Vec::from_iter(self.function_ids().map(is_programs)));
+        let nearest_own = self.surely_nearest(&self.own_functions());
+        let nearest = self.surely_nearest(&Vec::from_iter(self.function_ids().map(is_programs)));
         let mut sums: BTreeMap<Category, (u64, BTreeMap<_, u64>, BTreeSet<_>)> = BTreeMap::new();
         for sample in self.samples() {
             let Some(kind) = kinds[self.frame_at(sample.stack).function.index()] else { continue };

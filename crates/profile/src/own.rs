@@ -25,9 +25,7 @@ impl Function {
 
     /// Whether it stands for all the code of a binary that we lack, as `[libc.so.6]` does.
     pub fn is_in_missing_binary(&self) -> bool {
-        self.language == Language::Native
-            && self.name.starts_with('[')
-            && !self.name.contains("+0x")
+        self.language == Language::Native && self.name.starts_with('[') && !self.is_nameless()
     }
 
     /// Its library, or what stands for one.
@@ -62,11 +60,25 @@ impl Profile {
         nearest
     }
 
+    /// The same, but a node under missing frames has none, since a nearer one may be among those.
+    pub(crate) fn surely_nearest(&self, is_flagged: &[bool]) -> Vec<Option<NodeId>> {
+        let ends_search =
+            |id: FunctionId| is_flagged[id.index()] || self.function(id).is(Marker::Gap);
+        let ends = self.nearest(&Vec::from_iter(self.function_ids().map(ends_search)));
+        let is_found = |&node: &NodeId| is_flagged[self.frame_at(node).function.index()];
+        ends.into_iter().map(|end| end.filter(is_found)).collect()
+    }
+
     /// Each function's weight when a sample is charged to the innermost one that is flagged.
     pub(crate) fn weights_of_nearest(&self, is_flagged: &[bool]) -> Vec<u64> {
-        let (nearest, mut weights) = (self.nearest(is_flagged), vec![0; is_flagged.len()]);
+        self.weights_charged_to(&self.nearest(is_flagged))
+    }
+
+    /// Each function's weight when a sample is charged to the node that is given for its stack.
+    fn weights_charged_to(&self, nodes: &[Option<NodeId>]) -> Vec<u64> {
+        let mut weights = vec![0; self.function_ids().len()];
         for sample in self.samples() {
-            if let Some(node) = nearest[sample.stack.index()] {
+            if let Some(node) = nodes[sample.stack.index()] {
                 weights[self.frame_at(node).function.index()] += sample.weight;
             }
         }
@@ -74,17 +86,8 @@ impl Profile {
     }
 
     /// The exclusive weight that [`keep_only_own`](Self::keep_only_own) would give each function of the user's.
-    /// A sample under missing frames goes to none, since a nearer one may be among those.
     pub fn own_weights(&self) -> Vec<u64> {
-        let is_own = self.own_functions();
-        let ends_search = |id: FunctionId| is_own[id.index()] || self.function(id).is(Marker::Gap);
-        let weights =
-            self.weights_of_nearest(&Vec::from_iter(self.function_ids().map(ends_search)));
-        weights
-            .into_iter()
-            .zip(is_own)
-            .map(|(weight, is_own)| if is_own { weight } else { 0 })
-            .collect()
+        self.weights_charged_to(&self.surely_nearest(&self.own_functions()))
     }
 
     /// Takes all frames but the user's and the markers out of the stacks. No sample is lost, and
@@ -195,5 +198,19 @@ mod tests {
         let gc = ["My.main", "My.f", "Re.exec", "Re.loop"]
             .map(|it| caused[profile.named(it).index()].gc);
         assert_eq!(gc, [0, 5, 0, 5]);
+    }
+
+    #[test]
+    fn nothing_is_charged_across_missing_frames() {
+        let profile = profile(&[
+            ("My.main;[missing frames];Re.loop;caml_call_gc;mark_slice", 1),
+            ("My.main;[missing frames];caml_call_gc;mark_slice", 20),
+            ("My.main;[missing frames];My.f;caml_call_gc;mark_slice", 300),
+        ]);
+        let function = |node| profile.frame_at(node).function.index();
+        let caused = profile.caused(profile.function_ids().len(), function);
+        let indices = ["My.main", "My.f", "Re.loop"].map(|it| profile.named(it).index());
+        assert_eq!(indices.map(|it| caused[it].gc), [0, 300, 1]);
+        assert_eq!(indices.map(|it| profile.own_weights()[it]), [0, 300, 0]);
     }
 }

@@ -17,15 +17,10 @@ pub(super) struct Identities {
     pub(super) renamed_units: Vec<(String, String)>,
 }
 
-/// Whether all that names it is an address, which a rebuild changes.
-pub(super) fn is_nameless(function: &Function) -> bool {
-    function.name.starts_with('[') && function.name.contains("+0x")
-}
-
 /// Splits a name into the part that survives a rebuild, and the line or stamp that it held.
 pub(super) fn stable_name(function: &Function) -> (String, Option<u32>) {
     let name = function.name.as_str();
-    if let Some((binary, _)) = name.split_once("+0x").filter(|_| is_nameless(function)) {
+    if let Some((binary, _)) = name.split_once("+0x").filter(|_| function.is_nameless()) {
         let name = match function.language {
             Language::Ocaml => "[nameless OCaml code]".into(),
             _ if function.library.is_empty() => "[runtime and C]".into(),
@@ -220,7 +215,7 @@ impl Matcher<'_> {
         let function = |side: usize, index: usize| self.sides[side][index].function;
         let mut members =
             (0..2).flat_map(|side| group[side].iter().map(move |&index| function(side, index)));
-        if members.any(|member| member.language != Language::Ocaml || is_nameless(member)) {
+        if members.any(|member| member.language != Language::Ocaml || member.is_nameless()) {
             return self.join(group);
         }
         let mut by_rank: BTreeMap<(u32, u32), Group> = BTreeMap::new();

@@ -38,8 +38,7 @@ impl Union {
         let (mut ids, mut old_names) = (Vec::new(), Vec::new());
         for [old, new] in members {
             let mut function = new.or(old).cloned().unwrap_or_default();
-            let keeps_name =
-                function.language == Language::Ocaml && !identity::is_nameless(&function);
+            let keeps_name = function.language == Language::Ocaml && !function.is_nameless();
             let old_name =
                 old.map(|old| old.name.clone()).filter(|name| *name != function.name && keeps_name);
             if !keeps_name {
