@@ -11,7 +11,8 @@ use nix::unistd::Pid;
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 /// A paused recorder would hold up its tracees at their next stop, so it chooses when to pause.
 pub(crate) const PAUSING: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
-const OTHERS: [Signal; 4] = [Signal::SIGCHLD, Signal::SIGCONT, Signal::SIGUSR1, Signal::SIGUSR2];
+const OTHERS: [Signal; 5] =
+    [Signal::SIGCHLD, Signal::SIGCONT, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
 /// If the supervisor and its child get a signal this close together, one sender sent both.
 const SAME_SENDER_WINDOW: Duration = Duration::from_secs(1);
 

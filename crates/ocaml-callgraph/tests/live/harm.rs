@@ -231,13 +231,14 @@ fn ctrl_c_reaches_the_program_once_and_still_saves() {
 #[test]
 fn each_of_several_signals_for_the_recorder_is_passed_on() {
     let directory = scratch();
-    let script = "trap 'n=$((n+1)); : > $n' TERM; n=0; : > 0; while [ $n != 3 ]; do :; done";
+    let script =
+        "trap 'n=$((n+1)); : > $n' TERM USR1 ALRM; n=0; : > 0; while [ $n != 5 ]; do :; done";
     let mut recorder = Owned(shell(directory.path(), script).spawn().unwrap());
-    for count in ["0", "1", "2"] {
-        wait_until(|| directory.path().join(count).exists());
-        send("TERM", recorder.0.id());
+    for (count, signal) in ["TERM", "TERM", "TERM", "USR1", "ALRM"].into_iter().enumerate() {
+        wait_until(|| directory.path().join(count.to_string()).exists());
+        send(signal, recorder.0.id());
     }
-    wait_until(|| directory.path().join("3").exists());
+    wait_until(|| directory.path().join("5").exists());
     assert!(recorder.0.wait().unwrap().success());
 }
 

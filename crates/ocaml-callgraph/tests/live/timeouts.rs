@@ -45,6 +45,10 @@ fn a_call_times_out_under_signals_from_elsewhere() {
 #[test]
 fn a_call_times_out_beside_a_busy_thread_that_the_signals_are_meant_for() {
     assert_each_ends_in_time(&["recv children"], "beside-busy-thread");
+}
+
+#[test]
+fn a_call_beside_a_busy_thread_rarely_fails_under_signals_from_elsewhere() {
     // A signal from outside still gives `EINTR` in about one run of a hundred on a busy machine, as
     // docs/record.md says. So this shows only that it is rare.
     with_repeats(|| assert_each_ends_in_time(&["recv resizes"], "beside-busy-thread"));
