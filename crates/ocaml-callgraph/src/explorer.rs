@@ -45,6 +45,7 @@ impl Embedding {
                 Source::Checked(text) => Ok(SourceText { text, is_checked: true }),
                 Source::Unchecked(_, text) => Ok(SourceText { text, is_checked: false }),
                 Source::Differs(_) => Err("its file differs from what was compiled"),
+                Source::Newer(_) => Err("its file is newer than its build"),
                 Source::Missing => Err("its file was not found; --source-dir says where to look"),
             }
         };

@@ -15,14 +15,16 @@ pub(crate) struct Sources<'a> {
     given: &'a [PathBuf],
     missing: BTreeSet<String>,
     differing: BTreeSet<String>,
+    newer: BTreeSet<String>,
     unchecked: BTreeSet<String>,
 }
 
 impl<'a> Sources<'a> {
     pub(crate) fn new(loaded: &'a stacks::Loaded, given: &'a [PathBuf]) -> Sources<'a> {
-        let (profile, [missing, differing, unchecked]) = (&loaded.profile, Default::default());
+        let (profile, [missing, differing, newer, unchecked]) =
+            (&loaded.profile, Default::default());
         let project = Project::new(profile, &loaded.binaries);
-        Sources { profile, project, given, missing, differing, unchecked }
+        Sources { profile, project, given, missing, differing, newer, unchecked }
     }
 
     /// The function's file, or else a remark for its heading.
@@ -40,6 +42,10 @@ impl<'a> Sources<'a> {
             Source::Differs(path) => {
                 self.differing.insert(name(&path));
                 Err("(its source differs from what was compiled)")
+            }
+            Source::Newer(path) => {
+                self.newer.insert(name(&path));
+                Err("(its source is newer than its build)")
             }
             Source::Missing if function.is_own() => {
                 self.missing.insert(function.file.clone());
@@ -60,6 +66,12 @@ impl<'a> Sources<'a> {
                 "",
                 " differs from what was compiled, so its text is not shown; build and record again, or \
                  name a checkout of that version with --source-dir",
+            ),
+            (
+                &self.newer,
+                "",
+                " is newer than its build, so its text is not shown; build and record again, or if only \
+                 its date has changed, name its directory with --source-dir",
             ),
             (
                 &self.unchecked,

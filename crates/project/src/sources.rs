@@ -25,6 +25,8 @@ pub enum Source {
     Unchecked(PathBuf, String),
     /// This file has the name, but has changed since it was compiled, or is another one.
     Differs(PathBuf),
+    /// This file has the name, but was written after it was compiled, so it may have changed.
+    Newer(PathBuf),
     /// No file has the name.
     Missing,
 }
@@ -91,7 +93,7 @@ impl Project {
             (_, Some((path, _)))
                 if function.source == SourceCheck::Newer || is_written_after(&path, recorded) =>
             {
-                return Source::Differs(path);
+                return Source::Newer(path);
             }
             (_, Some((path, _))) => path,
             (None, None) => return Source::Missing,

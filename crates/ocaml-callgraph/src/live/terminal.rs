@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{self, InputFlags, LocalFlags, SetArg, SpecialCharacterIndices, Termios};
+use nix::unistd::{getpgrp, tcgetpgrp};
 
 /// These switch to the alternate screen, hide the cursor and stop long lines from wrapping, and back.
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
@@ -23,6 +24,10 @@ impl Terminal {
         ensure!(
             io::stdin().is_terminal() && io::stdout().is_terminal(),
             "top needs a terminal; in a script, use `ocaml-callgraph record --pid PID --duration 5`"
+        );
+        ensure!(
+            tcgetpgrp(io::stdin()).ok().is_none_or(|foreground| foreground == getpgrp()),
+            "top reads keys, so it must be in the terminal's foreground; give `timeout` the option --foreground"
         );
         Ok(Terminal(termios::tcgetattr(io::stdin())?))
     }

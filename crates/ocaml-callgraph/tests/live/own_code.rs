@@ -131,12 +131,12 @@ fn a_source_that_was_edited_after_the_build_is_not_shown() {
     assert!(annotate().text().contains("heavy "), "{}", annotate().stderr);
     let source = directory.path().join("deep.ml");
     fs::write(&source, format!("\n\n{}", fs::read_to_string(&source).unwrap())).unwrap();
-    assert!(annotate().stderr.contains("deep.ml differs") && !annotate().text().contains("let"));
+    assert!(annotate().stderr.contains("deep.ml is newer") && !annotate().text().contains("let"));
     // A copy of the program is newer than the edit.
     fs::copy(directory.path().join("deep"), directory.path().join("copy")).unwrap();
     record(directory.path(), "-o copy.pb.gz -- ./copy 1000 20");
     let copied = Tool::at(directory.path()).run("annotate copy.pb.gz --function Deep.heavy");
-    assert!(copied.stderr.contains("deep.ml differs"), "{}", copied.stderr);
+    assert!(copied.stderr.contains("deep.ml is newer"), "{}", copied.stderr);
 }
 
 #[test]

@@ -82,6 +82,15 @@ fn top_shows_what_its_keys_choose() {
 }
 
 #[test]
+fn top_in_the_background_says_so_and_leaves_the_terminal_alone() {
+    let directory = scratch();
+    let program = start_program(directory.path());
+    let script = format!("timeout 20 {TOOL} top --pid {}; echo status $?", program.0.id());
+    let tmux = Tmux::start(directory.path(), &script);
+    assert!(tmux.shows("status 2").contains("foreground") && tmux.is_restored());
+}
+
+#[test]
 fn top_restores_the_terminal_however_it_ends() {
     let directory = scratch();
     for ending in ["q", "C-c", "TERM", "HUP", "KILL", "KILL the tracer", "the program ends"] {
