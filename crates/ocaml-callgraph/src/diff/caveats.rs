@@ -59,7 +59,7 @@ pub(super) fn unlike_intervals(
     })
 }
 
-/// Says so if a snapshot's leak is not in the heap that is compared.
+/// Says so if a snapshot's growth is not in the live data that is compared.
 pub(super) fn growth_outside_heap(sides: &[Vec<Profile>; 2]) -> Option<String> {
     const NOTABLE_BYTES: u64 = 1 << 20;
     let growth = |event: &Event| {
@@ -70,15 +70,24 @@ pub(super) fn growth_outside_heap(sides: &[Vec<Profile>; 2]) -> Option<String> {
         new.saturating_sub(old)
     };
     let shown = Some(sides[0][0].event()).filter(|&event| *event == Event::heap())?;
+    let [live, bigarrays, resident] = [shown, &Event::bigarrays(), &Event::resident()].map(growth);
+    if bigarrays > live + NOTABLE_BYTES {
+        let has_some =
+            |run: &Profile| run.measures().iter().any(|it| it.event == Event::bigarrays());
+        let advice = match sides.iter().flatten().all(has_some) {
+            true => "`--event bigarrays` compares them",
+            false => "`report --event bigarrays` on the later snapshot shows who holds them",
+        };
+        let grown = amount(bigarrays, Unit::Bytes);
+        return Some(format!("Bigarrays, which are outside the heap, grew by {grown}; {advice}"));
+    }
     // The collector's own room grows with the heap.
-    let (event, _) = [(Event::bigarrays(), 1), (Event::resident(), 4)]
-        .into_iter()
-        .find(|(event, factor)| growth(event) > factor * growth(shown) + NOTABLE_BYTES)?;
-    Some(format!(
-        "memory outside the heap grew by {}; `--event {}` compares that",
-        amount(growth(&event), Unit::Bytes),
-        event.name
-    ))
+    (resident > 4 * live + NOTABLE_BYTES).then(|| {
+        format!(
+            "resident memory grew by {}, far more than the live data; `--event resident` shows in which part",
+            amount(resident, Unit::Bytes)
+        )
+    })
 }
 
 /// Says so if runs failed on one side in a way in which the other side's did not.

@@ -203,6 +203,29 @@ fn the_heap_is_what_the_runtime_counts_and_each_root_holds_its_own() {
     }
 }
 
+/// It holds a Bigarray of as many megabytes as it is told, if any.
+const FRAMES: &str = "
+let make size = Bigarray.(Array1.create char c_layout (size * 1_000_000))
+let frames = List.map make (List.filter (( < ) 0) [ int_of_string Sys.argv.(1) ])
+let () = at_exit (fun () -> ignore (Sys.opaque_identity frames))
+";
+
+#[test]
+fn a_diff_advises_a_command_that_works_when_bigarrays_grew() {
+    let directory = scratch();
+    std::fs::write(directory.path().join("frames.ml"), FRAMES).unwrap();
+    lab::run(V5_3.ocamlopt(directory.path()).args(["-g", "frames.ml", "-o", "frames"]));
+    let tool = || Tool::at(directory.path());
+    for size in [0, 1, 40] {
+        tool().run(&format!("heap -o {size}.pb.gz -- ./frames {size}")).text();
+    }
+    let said = |old| tool().run(&format!("diff {old}.pb.gz 40.pb.gz")).stderr;
+    assert!(said(0).contains("40.0 MB; `report --event bigarrays`"), "{}", said(0));
+    assert!(said(1).contains("39.0 MB; `--event bigarrays`"), "{}", said(1));
+    assert_eq!(tool().report("40.pb.gz --event bigarrays").inclusive("Frames.frames"), 100.0);
+    assert_eq!(tool().diff("1.pb.gz 40.pb.gz --event bigarrays").0["total"]["change"], 39e6);
+}
+
 fn survivors(compiler: Compiler, directory: &Path) -> PathBuf {
     compiler.build(directory, "survivors", &[])
 }
