@@ -1,6 +1,6 @@
 //! Finding the domain that a thread belongs to.
 
-use binary::StateSlot;
+use binary::{DomainRecord, StateSlot};
 
 use crate::ptrace::thread::Thread;
 
@@ -23,9 +23,9 @@ pub(crate) fn find(
     pointer: Pointer,
     slot: StateSlot,
     memory: impl Fn(u64) -> Option<u64>,
-) -> Option<u32> {
+) -> Option<DomainRecord> {
     let sp = match pointer {
-        Pointer::Thread(pointer) => return Some(slot.domain(pointer, memory)?.id),
+        Pointer::Thread(pointer) => return slot.domain(pointer, memory),
         Pointer::Stack(sp) => sp,
     };
     let addresses = (sp..sp.saturating_add(MAX_STACK_IN_USE)).step_by(8);
@@ -50,5 +50,5 @@ pub(crate) fn find(
             .flat_map(|&id| (id..id + 2 * THREAD_DATA).step_by(64))
             .collect();
     }
-    candidates.into_iter().find_map(|pointer| Some(slot.domain(pointer, &memory)?.id))
+    candidates.into_iter().find_map(|pointer| slot.domain(pointer, &memory))
 }

@@ -102,9 +102,13 @@ enum Taken {
 }
 
 impl Sample {
-    /// Keeps the sample, and says how many stacks it stands for.
-    pub(crate) fn keep(&mut self) -> (Kept, u64) {
-        (Arc::clone(self.kept.get_or_insert_default()), self.factor)
+    pub(crate) fn keep(&mut self) -> Kept {
+        Arc::clone(self.kept.get_or_insert_default())
+    }
+
+    /// How many stacks it stands for. Each charge is multiplied by that.
+    pub(crate) fn factor(&self) -> u64 {
+        self.factor
     }
 
     pub(crate) fn charge(&mut self, charge: Charge, weight: u64, count: u64) {
@@ -210,8 +214,11 @@ impl Sampler {
             && let DomainState::Local(slot) = self.code.domain_state(thread.pid)
             && let Some(domain) = domain::find(thread, pointer, slot, self.memory.of(thread))
         {
-            sampled.without_domain = None;
-            self.profile.apply(Event::Domain { tid: thread.tid, domain });
+            // Until a domain runs, its record has the id of the last one that used it.
+            sampled.without_domain = (!domain.is_running).then_some(0);
+            if domain.is_running {
+                self.profile.apply(Event::Domain { tid: thread.tid, domain: domain.id });
+            }
         }
     }
 

@@ -36,6 +36,8 @@ pub struct StateSlot {
 pub struct DomainRecord {
     /// What `Domain.self ()` gives.
     pub id: u32,
+    /// Whether it has been set up, and has not ended.
+    pub is_running: bool,
     /// Its place in the runtime's tables, which a later domain may take over.
     pub(super) index: u32,
     pub(super) state: u64,
@@ -69,8 +71,11 @@ impl StateSlot {
             let index = word(0).map(|index| index as u32).filter(|&index| index < MAX_DOMAINS)?;
             let is_second = |&at: &u64| word(at) > Some(PAGE) && word(at) == word(at - 8);
             let second = [16, 24].into_iter().find(is_second)?;
+            let id_at = second + UNIQUE_ID + self.extra_mutex_bytes;
             Some(DomainRecord {
-                id: word(second + UNIQUE_ID + self.extra_mutex_bytes)?.try_into().ok()?,
+                // The first of the two flags is read before the id, since it is set after it.
+                is_running: word(id_at - 8)? as u8 != 0,
+                id: word(id_at)?.try_into().ok()?,
                 index,
                 state: word(second)?,
             })

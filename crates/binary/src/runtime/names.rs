@@ -10,6 +10,8 @@ pub const RUN_STACK: &str = "caml_runstack";
 pub const CALL_GC: &str = "caml_call_gc";
 /// The function that handles an allocation which has passed the minor heap's limit.
 pub const ALLOC_SMALL_DISPATCH: &str = "caml_alloc_small_dispatch";
+/// The C function in which a domain's thread begins.
+pub const DOMAIN_START: &str = "domain_thread_func";
 /// How the name of a domain's first OCaml function starts.
 pub const DOMAIN_BODY: &str = "Stdlib.Domain.";
 /// How the name of a thread's first OCaml function starts.

@@ -258,3 +258,14 @@ fn a_memory_profile_reads_back_from_perf_script_text() {
         assert_eq!(read["memory"][0]["bytes"], saved["memory"][0]["bytes"]);
     }
 }
+
+#[test]
+fn allocation_under_memprof_is_counted_like_any_other() {
+    for compiler in [V4_14, V5_3] {
+        let directory = scratch();
+        let workload = Workload::own(compiler, directory.path(), "memprof", &[]);
+        run_recorder(Rights::User, &["--alloc"], &workload);
+        let share = Tool::at(directory.path()).report("").inclusive("Memprof.watched");
+        assert!((43.0..57.0).contains(&share), "{compiler:?}: {share}");
+    }
+}

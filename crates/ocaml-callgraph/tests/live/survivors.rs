@@ -62,6 +62,30 @@ fn live_shares_are_those_of_the_known_survivors() {
     }
 }
 
+#[test]
+fn a_collection_that_another_domain_begins_during_a_sample_promotes_nothing_more() {
+    for compiler in [V5_3, V5_4Fp] {
+        let directory = scratch();
+        let workload = Workload::own(compiler, directory.path(), "temporaries", &[]);
+        let truth = printed_truth(&run_recorder(Rights::User, &["--live"], &workload))[0].1;
+        let report = Tool::at(directory.path()).report("--event allocation --only-own");
+        let row = report.function("Temporaries.make");
+        let promoted = 100.0 * number(&row["promoted"]) / number(&row["allocated"]);
+        assert!((promoted - truth).abs() < 3.0, "{compiler:?}: {promoted} for {truth}");
+    }
+}
+
+#[test]
+fn several_processes_are_said_to_be_added_up() {
+    let directory = scratch();
+    V5_3.build(directory.path(), "survivors", &[]);
+    let arguments = ["-c", "./survivors 5 end; ./survivors 5 end; true"];
+    let workload = Workload::new(V5_3, directory.path(), "sh".into(), &arguments);
+    run_recorder(Rights::User, &["--live"], &workload);
+    let text = Tool::at(directory.path()).run("report").text();
+    assert!(text.contains("adds up 2 processes") && text.contains("largest process"), "{text}");
+}
+
 /// It holds a list of 48 MB for a while, and then one of 12 MB to the end.
 const PHASES: &str = r#"
 let[@inline never] early () = List.init 2_000_000 (fun i -> i)

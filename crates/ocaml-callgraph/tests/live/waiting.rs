@@ -40,7 +40,8 @@ fn assert_agrees_with_its_clock(directory: &Path, input: &str, printed: &[u8], c
     assert_eq!(share(&["caml_thread_tick", "[waiting"]), 0.0);
     assert!(folded.stderr.contains("tick and backup threads were idle"), "{}", folded.stderr);
     let idle = Tool::at(directory).folded(&format!("{input} --event runtime-idle"));
-    assert_eq!(idle.share_with("caml_thread_tick"), 100.0);
+    // A wait that is too short to read has no stack.
+    assert!(idle.share_with("caml_thread_tick") > 99.0 && idle.share_with("Waiting") == 0.0);
 }
 
 #[test]
@@ -62,6 +63,22 @@ fn each_functions_wall_share_is_that_of_its_own_clock() {
             assert!(busy.stderr.contains("`--event wall` shows"), "{}", busy.stderr);
             std::fs::remove_file(directory.path().join("profile.pb.gz")).unwrap();
         }
+    }
+}
+
+#[test]
+fn a_thread_gets_its_elapsed_time_though_most_of_its_deep_stacks_are_skipped() {
+    for compiler in [V4_14, V5_3] {
+        let directory = scratch();
+        let workload = Workload::own(compiler, directory.path(), "deep", &["100000", "16"]);
+        run_recorder(Rights::Ours, &["--wall", "-F", "2000"], &workload);
+        let report = Tool::at(directory.path()).report("");
+        let [total, elapsed] = [&report.0["total"], &report.0["runs"][0]["elapsed_nanoseconds"]];
+        let ratio = total.as_f64().unwrap() / elapsed.as_f64().unwrap();
+        assert!((0.8..1.2).contains(&ratio), "{compiler:?}: {ratio}");
+        let in_io =
+            Tool::at(directory.path()).folded("--fold-recursion").share_with("[waiting: I/O]");
+        assert!(in_io < 2.0, "{compiler:?}: {in_io}");
     }
 }
 
@@ -102,6 +119,32 @@ fn each_of_many_idle_threads_gets_the_elapsed_time_and_none_is_told_to_raise_the
     let said = Tool::at(directory.path()).run(&format!("record -F 1 -d 0.2 --pid {}", idle.0.id()));
     said.fails_with(&["idle", "--wall"]);
     assert!(!said.stderr.contains("-F"));
+}
+
+#[test]
+fn perfs_domains_are_numbered_though_they_never_leave_ocaml_code() {
+    let directory = scratch();
+    let workload = Workload::own(V5_3, directory.path(), "in_turn", &[]);
+    // At this rate a domain's start, in C, seldom gets a sample.
+    let flags = ["-e", "cpu-clock:u", "-F", "200", "--call-graph", "dwarf"];
+    let recording = perf::record(&workload, "perf.data", &flags);
+    let printed = std::fs::read_to_string(recording.with_extension("out")).unwrap();
+    assert_eq!(printed.lines().count(), 3);
+    for (function, domain) in printed.lines().filter_map(|line| line.split_once(' ')) {
+        let report = Tool::at(directory.path()).report(&format!("--focus {function} --by domain"));
+        assert_eq!(report.0["functions"][0]["name"], format!("domain {domain}"));
+    }
+}
+
+#[test]
+fn a_domain_that_faults_while_it_is_set_up_has_its_own_number() {
+    let directory = scratch();
+    let workload = Workload::own(V5_3, directory.path(), "in_turn", &[]);
+    let printed = String::from_utf8(run_recorder(Rights::User, &["--faults"], &workload)).unwrap();
+    let report = Tool::at(directory.path()).report("--by domain");
+    for (_, domain) in printed.lines().filter_map(|line| line.split_once(' ')) {
+        assert!(report.inclusive(&format!("domain {domain}")) > 0.0, "{}", report.0);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What a report says of blocks that were followed.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -47,11 +48,24 @@ pub(crate) fn cells(fates: &Fates) -> String {
     )
 }
 
+/// How many processes have samples.
+fn processes(profile: &Profile) -> usize {
+    let samples = profile.measures().iter().flat_map(|measure| &measure.samples);
+    BTreeSet::from_iter(samples.map(|sample| profile.thread(sample.thread).pid)).len()
+}
+
 /// What a reader must know of the blocks that are shown as alive.
 pub(crate) fn caveats(profile: &Profile) -> Vec<String> {
     let all = || profile.runs.iter().filter_map(|run| run.following.as_ref());
     let lost = all().fold(0, |sum: u64, it| sum.saturating_add(it.lost));
+    let processes = if all().count() == 1 { processes(profile) } else { 1 };
     let caveats = [
+        (processes > 1).then(|| {
+            format!(
+                "This adds up {processes} processes, each at its own end or peak, even if it ended early; \
+                 `--by process` parts them."
+            )
+        }),
         all().any(|it| it.is_attached).then(|| {
             "Blocks that are older than the recording have no site, and are not shown.".into()
         }),
@@ -77,7 +91,8 @@ pub(super) fn write_overview(
         return Ok(());
     }
     if let [run @ Run { following: Some(following), .. }] = &profile.runs[..] {
-        write_chart(run, following, style, out)?;
+        let whose = if processes(profile) > 1 { "largest" } else { "whole" };
+        write_chart(run, following, whose, style, out)?;
         if let Some(bytes) = following.heap_at_end.map(|bytes| amount(bytes, Unit::Bytes)) {
             writeln!(out, "Counted block by block, the whole heap held {bytes} at the end.")?;
         }
@@ -94,6 +109,7 @@ pub(super) fn write_overview(
 fn write_chart(
     run: &Run,
     following: &Following,
+    whose: &str,
     style: Style,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -113,7 +129,11 @@ fn write_chart(
         (bytes / peak as f64 * (8 * CHART_ROWS) as f64).round() as u64
     };
     let heights: Vec<u64> = (0..columns).map(height).collect();
-    writeln!(out, "{}", style.paint("1", "Live bytes of the whole process, over time"))?;
+    writeln!(
+        out,
+        "{}",
+        style.paint("1", &format!("Live bytes of the {whose} process, over time"))
+    )?;
     for row in (0..CHART_ROWS).rev() {
         let label = if row + 1 == CHART_ROWS { amount(peak, Unit::Bytes) } else { String::new() };
         let bar = |height: &u64| EIGHTHS[height.saturating_sub(8 * row).min(8) as usize];

@@ -40,6 +40,15 @@ pub fn write_text(report: &Report<'_>, style: Style, out: &mut dyn Write) -> io:
     if report.omitted > 0 {
         writeln!(out, "… and {} more; --limit 0 shows all", count(report.omitted as u64))?;
     }
+    let in_rows: u64 = report.rows.iter().map(|row| row.cost.exclusive).sum();
+    if report.by == Grouping::Domain
+        && report.omitted == 0
+        && (1..report.profile.total_weight()).contains(&in_rows)
+    {
+        let rest =
+            "The rest of the total is waits during which a backup thread worked for the domain.";
+        writeln!(out, "{}", style.shorten(0, rest))?;
+    }
     if !is_own_first && !report.own.is_empty() {
         write_own("\n", "", out)?;
     }

@@ -115,15 +115,15 @@ impl Time {
         }
     }
 
-    /// Takes and charges the stack of a stopped thread, if a sample is due. Gives it with its
-    /// nanoseconds in user space and in the kernel.
+    /// Takes and charges the stack of a stopped thread, if a sample is due. Gives it, unless it is
+    /// a very deep one that is skipped, with its nanoseconds in user space and in the kernel.
     pub(super) fn sample<'a>(
         &mut self,
         thread: Thread,
         cause: Cause,
         registers: &Registers,
         sampler: &'a mut Sampler,
-    ) -> Option<(&'a mut Sample, [u64; 2])> {
+    ) -> Option<(Option<&'a mut Sample>, [u64; 2])> {
         let (period, now) = (self.period, self.ticks);
         let clock = self.threads.get_mut(&thread)?;
         let probe = clock.probe.take();
@@ -148,9 +148,11 @@ impl Time {
         let weight = charges[0].0 + charges[1].0;
         clock.sampled += weight;
         self.in_user_space += charges[0].0;
-        let stack = (weight > 0).then(|| sampler.stack(thread, registers))??;
-        stack.charge(Charge::Own, charges[0].0, charges[0].1);
-        stack.charge(Charge::Kernel, charges[1].0, charges[1].1);
+        let mut stack = (weight > 0).then(|| sampler.stack(thread, registers))?;
+        if let Some(stack) = &mut stack {
+            stack.charge(Charge::Own, charges[0].0, charges[0].1);
+            stack.charge(Charge::Kernel, charges[1].0, charges[1].1);
+        }
         Some((stack, charges.map(|(weight, _)| weight)))
     }
 

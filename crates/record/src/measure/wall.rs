@@ -103,11 +103,15 @@ impl Meter for Wall {
         let Some(watched) = self.threads.get_mut(&thread) else { return };
         watched.next_poll = 0;
         let Some((stack, [own, kernel])) = sampled else { return };
+        // A skipped stack's own time is spent too, since the deep ones that are taken weigh more for it.
+        let Some(stack) = stack else { return watched.running -= (own + kernel) as i64 };
         // Charging ahead leaves nothing over for a thread that ends before its next sample.
         let beyond = u64::try_from(watched.running).unwrap_or(0).saturating_sub(own + kernel);
         let queued = watched.queued.min(beyond);
         watched.queued -= queued;
         watched.running -= (own + kernel + beyond) as i64;
+        // The rest has been kept for this stack alone.
+        let [beyond, queued] = [beyond, queued].map(|time| time / stack.factor());
         let [own, kernel] =
             if own > 0 { [own + beyond - queued, kernel] } else { [0, kernel + beyond - queued] };
         let charges =

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use binary::runtime_names::{DOMAIN_BODY, THREAD_BODY};
+use binary::runtime_names::{DOMAIN_BODY, DOMAIN_START, THREAD_BODY};
 use profile::{Helper, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -59,15 +59,16 @@ pub(crate) fn describe(
     threads
 }
 
-/// Goes by the outermost function that is in an OCaml program.
+/// Goes by the outermost OCaml function, or in a stack without one by the runtime's outermost.
 fn start_of(sample: &Collected, collector: &Collector, modules: &Modules) -> Option<Start> {
     let forest = &collector.forest;
     let functions =
         forest.ancestry(sample.leaf).filter_map(|it| modules.function_at(forest.site(it)));
-    let (_, image, function) =
-        functions.filter(|(_, image, _)| image.runtime().is_some()).last()?;
+    let mut functions = Vec::from_iter(functions.filter(|(_, image, _)| image.runtime().is_some()));
+    let in_ocaml = functions.iter().rposition(|(_, image, function)| image.is_ocaml(*function));
+    let (_, image, function) = functions.swap_remove(in_ocaml.or(functions.len().checked_sub(1))?);
     match image.source_frame(function, function.start).function.name.as_str() {
-        name if name.starts_with(DOMAIN_BODY) => Some(Start::Domain),
+        name if name == DOMAIN_START || name.starts_with(DOMAIN_BODY) => Some(Start::Domain),
         name if name.starts_with(THREAD_BODY) => Some(Start::Thread),
         _ => image.helper_starting_in(function).map(Start::Helper),
     }

@@ -34,9 +34,11 @@ enum Major {
         phase: u64,
         placement: Option<Placement>,
     },
-    /// `colours` holds what now means marked, unmarked and garbage.
     Five {
+        /// It holds what now means marked, unmarked and garbage.
         colours: u64,
+        /// The offset of `stat_minor_words` in `Caml_state`.
+        minor_words: u64,
     },
 }
 
@@ -68,6 +70,15 @@ pub struct Followed {
     pub value: u64,
     /// Its size with its header, unless it is the first part of an unmarshalled value.
     pub bytes: Option<u64>,
+}
+
+/// How much a domain has allocated in its minor heap.
+#[derive(Clone, Copy, Debug)]
+pub struct MinorBytes {
+    /// Since the last collection.
+    pub young: u64,
+    /// Since it began.
+    pub total: u64,
 }
 
 /// What a collection made of a block.
@@ -103,7 +114,10 @@ impl Image {
             ),
             _ => (
                 find("caml_final_update_last_minor")?,
-                Major::Five { colours: find("caml_global_heap_state")? },
+                Major::Five {
+                    colours: find("caml_global_heap_state")?,
+                    minor_words: if release == (5, 3) { 384 } else { 416 },
+                },
             ),
         };
         let (roots, darken) = (find("caml_do_roots")?, find("caml_darken")?);
@@ -161,11 +175,22 @@ impl Collector {
             _ if pc != self.roots => None,
             Major::Four { .. } if argument == self.darken => Some(Collection::CycleStart),
             Major::Four { .. } => Some(Collection::Compaction),
-            Major::Five { colours } => Some(Collection::NextCycle {
+            Major::Five { colours, .. } => Some(Collection::NextCycle {
                 number: memory(colours)?,
                 has_compacted: argument != self.darken,
             }),
         }
+    }
+
+    /// In OCaml 5, what the domain with this state has allocated in its minor heap.
+    pub fn minor_bytes(&self, state: u64, memory: &impl Words) -> Option<MinorBytes> {
+        let (Major::Five { minor_words, .. }, layout) = (self.major, &self.runtime.layout) else {
+            return None;
+        };
+        let [collected, end, pointer] = [minor_words, layout.young_start + 8, layout.young_pointer]
+            .map(|offset| field(memory, state, offset));
+        let young = end?.checked_sub(pointer?)?;
+        Some(MinorBytes { young, total: collected?.checked_mul(8)?.checked_add(young)? })
     }
 
     /// The fate of a young block of the domain with this state, if it has been collected by now.
@@ -208,7 +233,7 @@ impl Collector {
         match self.major {
             _ if !block.fits(header) => Fate::Lost,
             Major::Four { .. } if colour != Some(BLACK) => Fate::Dead,
-            Major::Five { colours } if colour == field(memory, colours, 16) => Fate::Dead,
+            Major::Five { colours, .. } if colour == field(memory, colours, 16) => Fate::Dead,
             // A compaction marks the blocks that it has moved.
             Major::Five { .. }
                 if at

@@ -11,7 +11,7 @@ mod stacks;
 
 pub use areas::{Area, MinorArea};
 pub use blocks::{Bigarray, Header, Tag};
-pub use collector::{Collection, Collector, Fate, Followed};
+pub use collector::{Collection, Collector, Fate, Followed, MinorBytes};
 use layouts::Layout;
 pub use roots::Root;
 use rustc_hash::FxHashSet;

@@ -215,10 +215,15 @@ impl Domain {
             self.stretches = None;
         }
         let (start, mean) = (state.field(self.layout.pointer), self.mean_here(mean));
+        // Once it has been entered, as often happens under `Gc.Memprof`, OCaml 5 takes a trigger that is
+        // this near for reached and lowers it. So a sample there must be taken now.
+        let is_trigger_raised =
+            self.raised.is_some() && matches!(self.watch, Watch::Trigger { .. });
+        let ahead = if is_trigger_raised { MAX_SMALL_BYTES } else { 0 };
         let weight = self.stretches.filter(|_| start > 0).map_or(0, |stretches| {
             // The allocation that is redone after a collection can pass our limit unseen.
             self.byte_sampler.pass(self.origin.saturating_sub(start.saturating_add(bytes)), mean);
-            stretches * self.byte_sampler.take(self.origin.saturating_sub(start), mean)
+            stretches * self.byte_sampler.take(self.origin.saturating_sub(start) + ahead, mean)
         });
         let sample = (weight > 0).then(|| (weight, fastrand::u64(..bytes)));
         if self.raised.is_some() {

@@ -14,8 +14,8 @@ use binary::heap::{Followed, Header};
 use binary::{Allocator, MAX_SMALL_BYTES};
 use major_heap::MajorBreakpoint;
 use minor_heap::Domain;
-pub(super) use new_block::NewBlock;
 use new_block::Returning;
+pub(super) use new_block::{NewBlock, Site};
 use profile::Unit;
 use rustc_hash::FxHashMap;
 use sample_rate::SampleRate;
@@ -184,8 +184,14 @@ impl Allocation {
         else {
             return Seen::Nothing;
         };
-        let ((stack, factor), domain) = (stack.keep(), watched.state);
-        let new = |block| NewBlock { block, domain, weight: bytes * factor, stack };
+        let (factor, stack, domain) = (stack.factor(), stack.keep(), watched.state);
+        let new = |block| NewBlock {
+            block,
+            domain,
+            site: Site::default(),
+            weight: bytes * factor,
+            stack,
+        };
         let arguments = match watched.allocator {
             Allocator::Exact(minor, _) if at.pc() == minor.dispatch.wrapping_add(watched.bias) => {
                 minor.dispatch_arguments(at.arguments()).1

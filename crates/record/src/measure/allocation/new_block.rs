@@ -12,11 +12,22 @@ use crate::sampler::Kept;
 const IS_TRACKED: u64 = 1;
 const MAX_MERGED: usize = 256;
 
+/// What tells one place that allocates young blocks from another.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Site {
+    /// An address in the allocation's descriptor, or 0 in C.
+    descriptor: u64,
+    /// The block's place among those that were merged, and its size.
+    offset: u64,
+    bytes: Option<u64>,
+}
+
 /// A sampled block.
 pub(crate) struct NewBlock {
     pub(crate) block: Followed,
     /// If it is young, the address of its domain's state.
     pub(crate) domain: Option<u64>,
+    pub(crate) site: Site,
     pub(crate) weight: u64,
     pub(crate) stack: Kept,
 }
@@ -53,7 +64,8 @@ impl Returning {
             block = blocks.find(|&(end, _)| offset < end)?.1;
         }
         let address = memory::word(thread, registers.sp())?;
-        Some(Returning { address, sp: registers.sp() + 8, new: new(block) })
+        let site = Site { descriptor: sizes, offset: block.value, bytes: block.bytes };
+        Some(Returning { address, sp: registers.sp() + 8, new: NewBlock { site, ..new(block) } })
     }
 
     /// The block, unless this is the return of another call, made by a finaliser or a signal's handler.

@@ -1,12 +1,15 @@
 //! The accounts of one process's sampled blocks: which are alive, when most were, and what each
 //! measure is to be charged with.
 
+use std::collections::hash_map::Entry;
 use std::time::Duration;
 
-use binary::heap::{Fate, Followed};
+use binary::MAX_SMALL_BYTES;
+use binary::heap::{Fate, Followed, MinorBytes};
 use profile::Outcome;
+use rustc_hash::FxHashMap;
 
-use crate::measure::allocation::NewBlock;
+use crate::measure::allocation::{NewBlock, Site};
 use crate::sampler::Kept;
 
 /// With more old blocks than this, we go on with about half of them, which weigh as much more.
@@ -23,10 +26,21 @@ struct Block {
     stack: Kept,
 }
 
+/// Where a young block was allocated.
+#[derive(Clone, Copy)]
+struct Origin {
+    /// The address of its domain's state.
+    domain: u64,
+    site: Site,
+    /// What the domain had allocated by then, this block included.
+    minor_bytes: Option<MinorBytes>,
+}
+
 #[derive(Default)]
 pub(super) struct Ledger {
-    /// Each young block comes with its domain's state.
-    young: Vec<(u64, Block)>,
+    young: Vec<(Origin, Block)>,
+    /// For each site, whether its last undisturbed block died young or was promoted.
+    last_outcomes: FxHashMap<Site, Outcome>,
     old: Vec<Block>,
     /// When the present cycle began to mark, and how many samples had come by then.
     cycle: Option<(u64, u64)>,
@@ -39,6 +53,16 @@ pub(super) struct Ledger {
     pub(super) lost: u64,
 }
 
+impl Origin {
+    /// Another domain can ask for a collection while we hold this one for its sample. The block is then
+    /// the first after that collection or the last before it, and either is far more often promoted than
+    /// its like. So it is counted as the last undisturbed block from its site was.
+    fn is_disturbed(&self, at_collection: Option<MinorBytes>) -> bool {
+        let both = self.minor_bytes.zip(at_collection);
+        both.is_some_and(|(born, now)| born.young <= MAX_SMALL_BYTES || born.total == now.total)
+    }
+}
+
 impl Block {
     fn die(self, time: u64, charges: &mut Charges) {
         let age = Duration::from_nanos(time.saturating_sub(self.born));
@@ -47,11 +71,20 @@ impl Block {
 }
 
 impl Ledger {
-    pub(super) fn add(&mut self, NewBlock { block, domain, weight, stack }: NewBlock, now: u64) {
+    /// Here and below, `minor_bytes` gives what a domain has allocated so far.
+    pub(super) fn add(
+        &mut self,
+        new: NewBlock,
+        minor_bytes: impl Fn(u64) -> Option<MinorBytes>,
+        now: u64,
+    ) {
+        let NewBlock { block, domain, site, weight, stack } = new;
         let block = Block { place: block, weight, born: now, stack };
         self.samples += 1;
         match domain {
-            Some(state) => self.young.push((state, block)),
+            Some(domain) => {
+                self.young.push((Origin { domain, site, minor_bytes: minor_bytes(domain) }, block))
+            }
             None => self.add_old(block),
         }
     }
@@ -82,19 +115,29 @@ impl Ledger {
     pub(super) fn settle_young(
         &mut self,
         fate: impl Fn(Followed, u64) -> Option<Fate>,
+        minor_bytes: impl Fn(u64) -> Option<MinorBytes>,
         now: u64,
         charges: &mut Charges,
     ) {
-        for (state, block) in std::mem::take(&mut self.young) {
-            match fate(block.place, state) {
-                None => self.young.push((state, block)),
+        for (origin, block) in std::mem::take(&mut self.young) {
+            let mut charge = |seen: Outcome| {
+                let is_disturbed = origin.is_disturbed(minor_bytes(origin.domain));
+                let outcome = match self.last_outcomes.entry(origin.site) {
+                    Entry::Occupied(usual) if is_disturbed => *usual.get(),
+                    Entry::Vacant(_) if is_disturbed => seen,
+                    usual => *usual.insert_entry(seen).get(),
+                };
+                charges.push((block.stack.clone(), outcome, block.weight));
+            };
+            match fate(block.place, origin.domain) {
+                None => self.young.push((origin, block)),
                 Some(Fate::Lost) => self.lost += 1,
                 Some(Fate::Dead) => {
-                    charges.push((block.stack.clone(), Outcome::DiedYoung, block.weight));
+                    charge(Outcome::DiedYoung);
                     block.die(now, charges);
                 }
                 Some(Fate::Alive(value)) => {
-                    charges.push((block.stack.clone(), Outcome::Promoted, block.weight));
+                    charge(Outcome::Promoted);
                     self.add_old(Block { place: Followed { value, ..block.place }, ..block });
                 }
             }
@@ -196,8 +239,14 @@ mod tests {
         let (mut ledger, mut charges) = (Ledger::default(), Charges::new());
         for time in 1..=200_000 {
             let block = Followed { value: time, bytes: None };
-            ledger
-                .add(NewBlock { block, domain: None, weight: 1000, stack: Kept::default() }, time);
+            let new = NewBlock {
+                block,
+                domain: None,
+                site: Site::default(),
+                weight: 1000,
+                stack: Kept::default(),
+            };
+            ledger.add(new, |_| None, time);
             if time % 100 == 0 {
                 ledger.start_cycle(time);
                 ledger.end_marking();

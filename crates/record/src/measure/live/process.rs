@@ -49,8 +49,10 @@ impl Process {
         let Process { collector, ledger, .. } = self;
         let (words, now) = (|at| memory::word(thread, at), clock::now());
         let at = collector.collection_at(registers.pc(), registers.arguments()[0], &words);
+        let minor_bytes = |state| collector.minor_bytes(state, &words);
         ledger.settle_young(
             |it, state| collector.fate_of_young(it, state, at, &words),
+            minor_bytes,
             now,
             charges,
         );
@@ -65,7 +67,7 @@ impl Process {
             None => match elsewhere() {
                 Seen::Nothing => {}
                 Seen::MinorCollection => is_before_minor = true,
-                Seen::Block(new) => ledger.add(new, now),
+                Seen::Block(new) => ledger.add(new, minor_bytes, now),
                 Seen::Lost => ledger.lost += 1,
             },
             Some(Collection::Minor(_)) => {}
