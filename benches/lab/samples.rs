@@ -64,7 +64,7 @@ pub fn load(input: Unread, options: &Options, withheld: Withheld) -> Result<Load
     let loaded = match input.read()? {
         Input::Pprof(stream) => {
             let profile = saved::read(stream, options.event.as_deref(), options.raw_names)?;
-            Loaded::finished(profile, options)?
+            Loaded::finished(profile, options)
         }
         other => {
             stacks::load(&mut withheld.from(other.into_source().ok_or("no events")?), options)?

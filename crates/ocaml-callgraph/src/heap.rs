@@ -48,7 +48,7 @@ fn save(
     let profile = heap::analyse(snapshot, &|step| messages.progress.step(step))?;
     messages.progress.finish();
     let binaries = snapshot.binaries.iter().filter_map(|binary| binary.image.linked()).collect();
-    let mut loaded = Loaded { binaries, ..Loaded::finished(profile, &Options::default())? };
+    let mut loaded = Loaded { binaries, ..Loaded::finished(profile, &Options::default()) };
     let narrowed = Outputs::narrow(&mut loaded, &arguments.own, messages);
     let shown = narrowed.as_ref().unwrap_or(&loaded.profile);
     let (notes, written) =

@@ -101,9 +101,13 @@ pub(crate) fn check_events(
     let [first, second] = inputs.map(|(path, event)| {
         format!("{} measures {:?} in {}", display(path), event.name, event.unit.name())
     });
+    let remedy = match inputs.iter().any(|(_, event)| event.name.is_empty()) {
+        true => "folded stacks name no event, so export the other input with `--format folded` too",
+        false => "record them alike, or choose a shared event with --event",
+    };
     ensure!(
         inputs[0].1.is_like(inputs[1].1),
-        "{first} and {second}, which cannot be {verb}; record them alike, or choose a shared event with --event"
+        "{first} and {second}, which cannot be {verb}; {remedy}"
     );
     if !inputs[0].1.has_levels_of(inputs[1].1) {
         messages.warn(&format!(
@@ -287,7 +291,7 @@ fn read(path: &Path, reading: &Reading, options: &Options, messages: &Messages) 
         let input = match input {
             Input::Pprof(stream) => {
                 let profile = saved::read(stream, options.event.as_deref(), options.raw_names)?;
-                return Ok(Loaded::finished(profile, options)?);
+                return Ok(Loaded::finished(profile, options));
             }
             Input::PerfScript(script) => {
                 let script = Arc::new(script);

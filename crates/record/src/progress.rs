@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use stacks::Loaded;
 
-use crate::error::Error;
 use crate::ptrace::run::Samples;
 
 /// A recording in progress, as a thread beside the tracer's sees it.
@@ -39,11 +38,12 @@ impl InProgress {
         (InProgress { requests, end }, Requests { requests: received, _end })
     }
 
-    /// The profile of the time since the last call, or `None` once the recording is over.
-    pub fn take(&self) -> Option<Result<Loaded, Error>> {
+    /// The profile of the time since the last call, which may have no samples, or `None` once the
+    /// recording is over.
+    pub fn take(&self) -> Option<Loaded> {
         let (reply, samples) = mpsc::channel();
         self.requests.send(Request::Take(reply)).ok()?;
-        Some(samples.recv().ok()?.into_profile())
+        Some(samples.recv().ok()?.into_interval())
     }
 
     /// Waits for the end of the recording, and says whether it came in time.

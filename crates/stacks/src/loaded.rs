@@ -22,24 +22,21 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// For a profile whose stacks were complete as they came. It is an error if no measure has samples.
-    pub fn finished(mut profile: Profile, options: &Options) -> Result<Loaded, Error> {
-        if profile.measures().iter().all(|measure| measure.samples.is_empty()) {
-            return Err(Error::NoSamples);
-        }
+    /// For a profile whose stacks were complete as they came.
+    pub fn finished(mut profile: Profile, options: &Options) -> Loaded {
         if options.no_inline {
             profile.hide_inlined();
         }
         if options.exact_only {
             profile.remove_estimates();
         }
-        Ok(Loaded {
+        Loaded {
             profile,
             shortfall: Shortfall::default(),
             lacks_program: false,
             binaries: Vec::new(),
             warnings: Vec::new(),
-        })
+        }
     }
 }
 

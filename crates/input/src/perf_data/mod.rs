@@ -143,14 +143,14 @@ impl PerfData {
         Ok(self.reorder.take_ready(BATCH_BYTES, BATCH_RECORDS)?)
     }
 
-    fn match_script(&mut self, records: &mut Vec<Resolved>) {
+    fn match_script(&mut self, records: &mut [Resolved]) {
         let (Some(script), attrs) = (&mut self.script_match, &self.header.attrs) else { return };
         let events: Vec<Event> = attrs.all.iter().map(|attr| attr.event()).collect();
-        records.retain(|record| {
-            let Some(Record::Sample(sample)) = record.parse(attrs) else { return true };
+        for record in records {
+            let Some(Record::Sample(sample)) = record.parse(attrs) else { continue };
             self.is_past_script |= script.ends_before(sample.time);
-            script.take(&sample, &events[sample.event])
-        });
+            record.is_left_out = !script.take(&sample, &events[sample.event]);
+        }
     }
 
     fn accept(&mut self, raw: Raw) -> Result<(), Error> {
@@ -254,6 +254,7 @@ impl Source for PerfData {
             records = self.wall.add_to(records, &self.header.attrs);
             records.extend(is_last.then(|| self.wall.finish()).into_iter().flatten());
         }
+        records.retain(|record| !record.is_left_out);
         if is_last && records.is_empty() {
             return Ok(None);
         }

@@ -26,11 +26,20 @@ pub(super) struct Resolved {
     pub(super) wall: Option<WallPart>,
     /// Its process id and thread id are in each other's place.
     pub(super) has_swapped_ids: bool,
+    /// It is a sample that the text lacks. It still takes its part of its thread's time.
+    pub(super) is_left_out: bool,
 }
 
 impl From<Raw> for Resolved {
     fn from(raw: Raw) -> Resolved {
-        Resolved { raw, counted: None, deferred: None, wall: None, has_swapped_ids: false }
+        Resolved {
+            raw,
+            counted: None,
+            deferred: None,
+            wall: None,
+            has_swapped_ids: false,
+            is_left_out: false,
+        }
     }
 }
 

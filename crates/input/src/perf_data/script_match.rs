@@ -35,11 +35,13 @@ impl ScriptMatch {
             let printed = script.samples[*index as usize];
             let printed_event = &script.measures[printed.measure as usize];
             let address = || frames[script.paths.label(printed.stack) as usize].address;
+            // For a recording without periods, perf prints its frequency in their place.
             (printed_event.name.is_empty()
                 || printed_event.answers_to(&event.name)
                 || event.answers_to(printed_event.plain_name())
                     && event.name.len() <= printed_event.name.len())
-                && (printed_event.unit == Unit::Samples || printed.weight == sample.period)
+                && ([printed_event.unit, event.unit].contains(&Unit::Samples)
+                    || printed.weight == sample.period)
                 && script.threads[printed.thread as usize]
                     .tid
                     .is_none_or(|id| id == sample.tid || id == sample.pid)

@@ -37,7 +37,10 @@ pub(super) fn of(comparison: &Comparison) -> Vec<String> {
         have_failed.then(|| "runs failed on both sides, so they may have done little".into());
     let approximate =
         comparison.approximate().map(|why| format!("the figures are approximate: {why}"));
-    failed.into_iter().chain(approximate).chain(waits).chain(unlike).chain(renamed).collect()
+    let guessed = comparison.are_margins_guessed().then(|| {
+        "folded stacks do not say how many samples their weights stand for, so the margins are a guess; compare saved profiles, or several runs a side".into()
+    });
+    [failed, approximate, guessed, waits, unlike].into_iter().flatten().chain(renamed).collect()
 }
 
 /// Says so if the runs are intervals of `record --every`, and their costs differ because their lengths do.

@@ -22,7 +22,7 @@ pub(super) struct Intervals<'a> {
     pusher: Option<Pusher>,
     series: Series,
     messages: &'a Messages,
-    count: u64,
+    has_samples: bool,
 }
 
 impl<'a> Intervals<'a> {
@@ -44,7 +44,14 @@ impl<'a> Intervals<'a> {
             })?;
             Destination::prepare(Some(&folder.join(intervals::file_name(SystemTime::now()))), &[])?;
         }
-        Ok(Intervals { arguments, folder, pusher, series: Series::default(), messages, count: 0 })
+        Ok(Intervals {
+            arguments,
+            folder,
+            pusher,
+            series: Series::default(),
+            messages,
+            has_samples: false,
+        })
     }
 
     /// Takes a profile after each interval, until the recording is over.
@@ -58,11 +65,11 @@ impl<'a> Intervals<'a> {
     }
 
     /// A failure costs only this profile, since the disk may have room again for the next.
-    fn add(&mut self, taken: Result<Loaded, record::Error>) {
+    fn add(&mut self, taken: Loaded) {
         let profile = self.series.finish(taken, &self.arguments.own, self.folder.is_some());
         self.series.warn(self.messages);
-        let Some(profile) = profile else { return };
-        self.count += 1;
+        let has_samples = !profile.samples().is_empty();
+        self.has_samples |= has_samples;
         let start = Run::summary(&profile.runs).start.unwrap_or_else(SystemTime::now);
         if let Some(folder) = self.folder {
             let destination =
@@ -72,7 +79,7 @@ impl<'a> Intervals<'a> {
                 say(&format!("error: {error:#}"));
             }
         }
-        if let Some(pusher) = &mut self.pusher {
+        if let Some(pusher) = self.pusher.as_mut().filter(|_| has_samples) {
             pusher.send(&profile, start);
         }
     }
@@ -96,8 +103,12 @@ impl<'a> Intervals<'a> {
         last: Result<Loaded, record::Error>,
     ) -> Result<(), record::Error> {
         match last {
-            Err(error) if self.count == 0 => return Err(error),
-            last => self.add(last),
+            Ok(last) => self.add(last),
+            Err(error) if !self.has_samples => return Err(error),
+            Err(record::Error::NotMeasured(warnings)) => {
+                warnings.iter().for_each(|it| self.messages.warn(it))
+            }
+            Err(_) => {}
         }
         if let Some(folder) = self.folder.map(Path::display) {
             self.messages.note(&format!(

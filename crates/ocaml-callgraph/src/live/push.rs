@@ -1,5 +1,6 @@
 //! Sending profiles to Pyroscope's ingest API, from a thread that nothing else waits for.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -202,8 +203,13 @@ impl Server {
             .max_redirects(0)
             .http_status_as_error(false);
         let sent = settings.build().send(&upload.bytes);
-        let mut response =
-            sent.map_err(|error| Failure { why: error.to_string(), may_pass: true })?;
+        let mut response = sent.map_err(|error| {
+            // This is how the TLS library's errors come.
+            let is_tls =
+                matches!(&error, ureq::Error::Io(it) if it.kind() == ErrorKind::InvalidData);
+            let remedy = "; https:// needs a server with a certificate from a public authority";
+            Failure { why: format!("{error}{}", if is_tls { remedy } else { "" }), may_pass: true }
+        })?;
         let status = response.status();
         if status.is_success() {
             return Ok(());

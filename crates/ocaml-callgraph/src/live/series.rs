@@ -19,25 +19,21 @@ pub(super) struct Series {
 }
 
 impl Series {
-    /// Finishes the next profile, if it has samples, and keeps its warnings either way.
+    /// Finishes the next profile, and keeps its warnings.
     pub(super) fn finish(
         &mut self,
-        taken: Result<Loaded, record::Error>,
+        mut loaded: Loaded,
         own: &OwnCode,
         checks_sources: bool,
-    ) -> Option<Profile> {
-        let warnings = match &taken {
-            Ok(loaded) => load::warnings(loaded).map(String::from).collect(),
-            Err(record::Error::NotMeasured(warnings)) => warnings.clone(),
-            Err(_) => Vec::new(),
-        };
-        self.warnings.extend(warnings);
+    ) -> Profile {
+        self.warnings.extend(load::warnings(&loaded).map(String::from));
         self.warnings.truncate(MAX_WARNINGS);
-        let mut loaded = taken.ok()?;
-        self.project.add_libraries(&mut loaded, checks_sources);
-        // A pattern may well match nothing in one profile.
-        let _ = own.apply(&mut loaded.profile, false, &Messages::new(true));
-        Some(loaded.profile)
+        if !loaded.profile.samples().is_empty() {
+            self.project.add_libraries(&mut loaded, checks_sources);
+            // A pattern may well match nothing in one profile.
+            let _ = own.apply(&mut loaded.profile, false, &Messages::new(true));
+        }
+        loaded.profile
     }
 
     /// Gives the warnings that have not been given yet.

@@ -107,8 +107,8 @@ struct History {
 }
 
 impl History {
-    fn add(&mut self, taken: Result<Loaded, record::Error>, arguments: &Top) {
-        self.seconds.extend(self.series.finish(taken, &arguments.own, false));
+    fn add(&mut self, taken: Loaded, arguments: &Top) {
+        self.seconds.push_back(self.series.finish(taken, &arguments.own, false));
         self.seconds.drain(..self.seconds.len().saturating_sub(arguments.window.into()));
     }
 

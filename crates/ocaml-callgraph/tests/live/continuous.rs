@@ -8,7 +8,7 @@ use lab::Compiler::V5_3;
 
 use crate::TOOL;
 use crate::pyroscope::{Fault, Pprof, Server};
-use crate::support::{Tool, scratch};
+use crate::support::{Report, Tool, scratch};
 
 const TOKEN: &str = "s3cret-t0ken";
 /// It computes for two seconds of processor time.
@@ -144,6 +144,24 @@ fn an_idle_interval_does_not_take_processor_time_from_the_folder() {
     let diff = Tool::at(directory.path()).diff("all all --event cpu-clock").0;
     let intervals = directory.path().join("all").read_dir().unwrap().count();
     assert_eq!(diff["old"]["runs"], intervals);
+}
+
+#[test]
+fn an_interval_without_samples_is_a_run_that_cost_nothing() {
+    let directory = scratch();
+    record_program(
+        directory.path(),
+        &format!("let _ = Sys.command \"sleep 2\" {PROGRAM}"),
+        "--every 0.4 -o all",
+    );
+    let Report(report) = Tool::at(directory.path()).report("all");
+    assert_is_two_seconds(report["total"].as_u64().unwrap());
+    let runs = report["runs"].as_array().unwrap();
+    let elapsed: u64 = runs.iter().map(|run| run["elapsed_nanoseconds"].as_u64().unwrap()).sum();
+    assert!(elapsed > 3_700_000_000, "{elapsed}");
+    assert_eq!(Tool::at(directory.path()).diff("all all").0["old"]["runs"], runs.len());
+    let idle = &files(&directory.path().join("all"))[2];
+    Tool::at(directory.path()).run(&format!("report all/{idle}")).fails_with(&["no samples"]);
 }
 
 #[test]

@@ -95,6 +95,19 @@ fn perfs_context_switches_give_the_same_measure() {
     });
 }
 
+#[test]
+fn a_text_of_a_part_of_the_run_has_only_that_parts_wall_time() {
+    let directory = scratch();
+    let flags: Vec<&str> = BY_PERF.split(' ').collect();
+    let recording = perf::record(&waiting(V4_14, directory.path()), "perf.data", &flags);
+    let total = |tool: Tool| tool.report("--focus caml_program").0["total"].as_f64().unwrap();
+    let text = perf::script(&recording, &["--time", "30%-60%", "--no-inline"]);
+    let tool = || Tool::at(directory.path());
+    let part = total(tool().piping(text.clone())) / total(tool());
+    assert!((0.15..0.45).contains(&part), "{part}");
+    assert!(tool().piping(text).folded("--comm waiting").share_with("[unknown]") < 2.0);
+}
+
 /// Starts `idle.ml`, and returns once its threads all wait.
 fn idle_program(directory: &Path, threads: &str) -> Owned {
     let program = V5_3.build(directory, "idle", Compiler::THREADS);

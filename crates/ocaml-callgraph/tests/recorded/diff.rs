@@ -199,3 +199,13 @@ fn a_margin_wider_than_the_limit_is_inconclusive_until_there_are_enough_runs() {
     let needed = gate(1).unwrap() as usize;
     assert!(gate(needed).is_none() && gate(needed - 1).is_some(), "{needed}");
 }
+
+#[test]
+fn margins_from_folded_periods_are_said_to_be_a_guess() {
+    let says_so = |runs: &[String]| {
+        Tool::at(sides(runs, runs).path()).run("diff old new").stderr.contains("are a guess")
+    };
+    let periods = || run(30_000_001, 4096);
+    assert!(says_so(&[periods()]));
+    assert!(!says_so(&[periods(), periods()]) && !says_so(&[run(5000, 5000)]));
+}

@@ -194,6 +194,11 @@ impl Comparison {
             .find_map(|run| run.approximate.as_deref())
     }
 
+    /// Whether the margins rest on nothing but a guess at how many samples the weights stand for.
+    pub fn are_margins_guessed(&self) -> bool {
+        self.runs.len() == 2 && self.runs.iter().any(|(run, _)| noise::guesses_sample_weight(run))
+    }
+
     /// A cost, or a change of one, as a percentage of the old total.
     pub fn percent_of_old(&self, cost: f64) -> f64 {
         if self.compares_shares { cost } else { 100.0 * cost / self.whole.before }

@@ -22,6 +22,9 @@ pub(super) mod alpha {
 /// No more runs a side than this are advised.
 pub const MAX_RUNS: usize = 1000;
 
+/// A larger total of folded stacks is taken to be a sum of periods.
+const MOST_SAMPLES: u64 = 10_000_000;
+
 /// What a change amounts to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -220,8 +223,6 @@ pub(super) fn squared(profile: &Profile) -> Option<(Vec<Sample>, f64)> {
 /// The weight of a typical sample. Folded stacks do not say whether their numbers count samples or
 /// periods, and taking nanoseconds for samples would make every change look certain.
 fn sample_weight(profile: &Profile) -> f64 {
-    /// A larger total is taken to be a sum of periods.
-    const MOST_SAMPLES: u64 = 10_000_000;
     /// Allocation samples grow heavier as a run goes on, up to this many times their mean. That
     /// stands in where they have been added up.
     const HEAVIEST_TO_MEAN: f64 = 5.0;
@@ -239,12 +240,8 @@ fn sample_weight(profile: &Profile) -> f64 {
             None => HEAVIEST_TO_MEAN * mean,
         };
     }
-    let one = match profile.event().unit {
-        Unit::Millionths => MILLION,
-        Unit::Unknown | Unit::Samples if profile.event().name.is_empty() => 1,
-        _ => return mean,
-    };
-    if total / one <= MOST_SAMPLES {
+    let Some(one) = folded_one(profile) else { return mean };
+    if !guesses_sample_weight(profile) {
         return one as f64;
     }
     let mut weights: Vec<u64> = profile.samples().iter().map(|sample| sample.weight).collect();
@@ -256,6 +253,19 @@ fn sample_weight(profile: &Profile) -> f64 {
     // quartile of the weights is about one period.
     weights.sort_unstable();
     weights[weights.len() / 4] as f64
+}
+
+/// The weight that stands for the number 1, if the profile is of folded stacks.
+fn folded_one(profile: &Profile) -> Option<u64> {
+    match profile.event().unit {
+        Unit::Millionths => Some(MILLION),
+        Unit::Unknown | Unit::Samples if profile.event().name.is_empty() => Some(1),
+        _ => None,
+    }
+}
+
+pub(super) fn guesses_sample_weight(profile: &Profile) -> bool {
+    folded_one(profile).is_some_and(|one| profile.total_weight() / one > MOST_SAMPLES)
 }
 
 fn greatest_common_divisor(a: u64, b: u64) -> u64 {

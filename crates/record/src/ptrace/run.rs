@@ -4,8 +4,8 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant, SystemTime};
 
 use events::Summary;
-use profile::{Event, Run};
-use stacks::{Loaded, ProfileBuilder};
+use profile::{Event, Profile, Run};
+use stacks::{Loaded, Options, ProfileBuilder};
 
 use super::detach;
 use super::root_process::DUPLICATE_WINDOW;
@@ -66,6 +66,15 @@ impl Samples {
         };
         let summary = Summary { run, warnings, ..Summary::default() };
         profile.finish(events, summary).map_err(|_| error)
+    }
+
+    /// For one of many intervals. Without samples it is a run that cost nothing, and not an error.
+    pub(crate) fn into_interval(self) -> Loaded {
+        let mut idle = Profile::new(self.events.first().cloned().unwrap_or_default());
+        idle.runs.push(self.run.clone());
+        let warnings = self.warnings.clone();
+        let idle = |_| Loaded { warnings, ..Loaded::finished(idle, &Options::default()) };
+        self.into_profile().unwrap_or_else(idle)
     }
 }
 
