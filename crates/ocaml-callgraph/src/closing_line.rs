@@ -43,6 +43,8 @@ pub(crate) fn awaits(profile: &Profile, was_asked: bool) -> Option<String> {
             share(followed, followed + physical),
             share(physical, followed + physical)
         )),
+        // What stays alive may have been made outside the callbacks that were followed.
+        _ if was_asked && profile.has_fates() => None,
         _ if was_asked => Some("--awaits found no callback of Lwt's to follow, so all stacks are the physical ones".into()),
         Some(UnderLwt { all, .. }) if 2 * all > profile.total_weight() => {
             Some("most of this is under Lwt's loop; `ocaml-callgraph record --awaits` shows on whose behalf it runs".into())

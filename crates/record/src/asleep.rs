@@ -34,8 +34,10 @@ pub(crate) fn look_at(thread: Thread, schedstat: &SchedStat, sampler: &mut Sampl
         // A stop for us has a report that we have yet to take.
         Some(b't' | b'T') if peek_change_of(thread.tid).is_none() => Wait::Paused,
         Some(b't' | b'T') => return Found::Running,
-        // It is on its way back from a stop of ours, which would pass for a wait in a page fault.
-        Some(b'R') if call.number < 0 => return Found::Running,
+        // It is on its way back from a stop of ours, which would pass for a wait in a page fault or for a child.
+        Some(b'R') if matches!(call.number, ..0 | libc::SYS_clone | libc::SYS_clone3) => {
+            return Found::Running;
+        }
         _ => call.wait(),
     };
     let stack = sampler.sleeping_stack(thread, &call);

@@ -260,12 +260,15 @@ fn a_memory_profile_reads_back_from_perf_script_text() {
 }
 
 #[test]
-fn allocation_under_memprof_is_counted_like_any_other() {
-    for compiler in [V4_14, V5_3] {
-        let directory = scratch();
-        let workload = Workload::own(compiler, directory.path(), "memprof", &[]);
-        run_recorder(Rights::User, &["--alloc"], &workload);
-        let share = Tool::at(directory.path()).report("").inclusive("Memprof.watched");
-        assert!((43.0..57.0).contains(&share), "{compiler:?}: {share}");
+fn neither_memprof_nor_resizing_the_minor_heap_skews_it() {
+    for (program, function) in [("memprof", "Memprof.watched"), ("resizing", "Resizing.in_large")] {
+        for compiler in [V4_14, V5_3] {
+            let directory = scratch();
+            let workload = Workload::own(compiler, directory.path(), program, &[]);
+            run_recorder(Rights::User, &["--alloc"], &workload);
+            let report = Tool::at(directory.path()).report("");
+            let bytes = report.function(function)["inclusive"].as_f64().unwrap();
+            assert!((bytes / 320e6 - 1.0).abs() < 0.3, "{compiler:?} {program}: {bytes}");
+        }
     }
 }

@@ -35,6 +35,8 @@ pub(super) struct Domain {
     /// How many stretches the present one stands for, or `None` if it is not sampled.
     stretches: Option<u64>,
     stretch_sampler: StretchSampler,
+    /// The minor heap's start and end when we began to watch the trigger.
+    bounds: Option<[u64; 2]>,
     /// The last write was the one with which a minor collection begins.
     pub(super) is_collecting: bool,
 }
@@ -82,6 +84,7 @@ impl Domain {
             byte_sampler: ByteSampler::default(),
             stretches: Some(1),
             stretch_sampler: StretchSampler::new(),
+            bounds: None,
             is_collecting: false,
         }
     }
@@ -109,19 +112,22 @@ impl Domain {
         }
     }
 
-    /// Goes back to the limit if the trigger does not show all collections.
-    pub(super) fn check_collections(&mut self, thread: Thread) {
-        if let Watch::Trigger { fields, collections } = self.watch
-            && self.count_collections(thread, fields).is_none_or(|count| {
-                collections.are_often_unseen(
-                    count,
-                    self.stretch_sampler.to_stop(),
-                    self.stretch_sampler.group(),
-                )
-            })
+    /// Goes back to the limit if the trigger does not show all collections, or if the heap has been
+    /// replaced, as by `Gc.set`. The trigger's writes then no longer mark stretches.
+    pub(super) fn check_trigger(&mut self, thread: Thread) {
+        let Watch::Trigger { fields, collections } = self.watch else { return };
+        let (writes, group) = (self.stretch_sampler.to_stop(), self.stretch_sampler.group());
+        let are_seen = |count| !collections.are_often_unseen(count, writes, group);
+        if !self.count_collections(thread, fields).is_some_and(are_seen)
+            || self.read_bounds(thread, fields) != self.bounds
         {
             (self.watch, self.raised) = (Watch::Limit { is_final: true }, None);
         }
+    }
+
+    fn read_bounds(&self, thread: Thread, fields: TriggerFields) -> Option<[u64; 2]> {
+        let state = State(memory::words(thread, self.state)?);
+        Some([fields.start, fields.end].map(|offset| state.field(offset)))
     }
 
     fn read(&mut self, thread: Thread) -> Option<State> {
@@ -158,6 +164,7 @@ impl Domain {
         {
             let collections = Collections::new(self.count_collections(thread, fields)?);
             (self.watch, self.raised) = (Watch::Trigger { fields, collections }, None);
+            self.bounds = self.read_bounds(thread, fields);
         }
         let state = self.read(thread)?;
         let mut pointer = state.field(self.layout.pointer);
@@ -166,6 +173,10 @@ impl Domain {
             let (mut spacing, mut stretches) = (Spacing::Memoryless, Some(1));
             if let Watch::Trigger { fields, mut collections } = self.watch {
                 let (start, end) = (state.field(fields.start), state.field(fields.end));
+                if self.bounds != Some([start, end]) {
+                    self.watch = Watch::Limit { is_final: true };
+                    return self.on_write(thread, mean, may_skip);
+                }
                 // OCaml 4 sets the trigger before it empties the heap, or moves into a new one.
                 let is_collected = was_trigger && self.runtime_value != start;
                 self.is_collecting = is_collected;

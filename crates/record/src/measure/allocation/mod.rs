@@ -177,8 +177,12 @@ impl Allocation {
                 domain.is_some_and(|domain| std::mem::take(&mut domain.is_collecting));
             return if is_collecting { Seen::MinorCollection } else { Seen::Nothing };
         };
-        self.rate.count_sample(bytes, Instant::now());
-        let Some(stack) = sampler.stack(thread, at) else { return Seen::Nothing };
+        let now = Instant::now();
+        self.rate.count_sample(bytes, now);
+        let stack = sampler.stack(thread, at);
+        // Otherwise a stack that is slow to read would call for ever more samples of ever less progress.
+        self.rate.leave_out(now.elapsed());
+        let Some(stack) = stack else { return Seen::Nothing };
         stack.charge_to(self.following.unwrap_or(0), Charge::Allocation(offset), bytes, 1);
         let Some(watched) = self.threads.get_mut(&thread).filter(|_| self.following.is_some())
         else {
@@ -362,7 +366,7 @@ impl Meter for Allocation {
         {
             let key = (thread.pid, watched.state.unwrap_or_default());
             if let Some(domain) = self.domains.get_mut(&key) {
-                domain.check_collections(thread);
+                domain.check_trigger(thread);
                 changed.extend((watched.watching != Some(domain.watched_address())).then_some(key));
             }
         }

@@ -60,7 +60,7 @@ impl SampleRate {
         SampleRate { is_steady: true, ..self }
     }
 
-    /// Leaves out a time in which the recorder itself was stopped, as by Ctrl-Z.
+    /// Leaves out a time in which the program could not run because of the recorder, as after Ctrl-Z.
     pub(super) fn leave_out(&mut self, pause: Duration) {
         self.started += pause;
         self.busy_until += pause;

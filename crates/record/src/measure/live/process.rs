@@ -1,5 +1,7 @@
 //! Keeping up with one process's collector.
 
+use std::cell::Cell;
+
 use binary::heap::{Collection, Collector};
 use rustc_hash::FxHashMap;
 
@@ -47,7 +49,14 @@ impl Process {
         elsewhere: impl FnOnce() -> Seen,
     ) {
         let Process { collector, ledger, .. } = self;
-        let (words, now) = (|at| memory::word(thread, at), clock::now());
+        // A large minor heap has thousands of young blocks, and each asks for the same allocation pointer.
+        let (last, now) = (Cell::new((0, None)), clock::now());
+        let words = |at| {
+            if last.get().0 != at {
+                last.set((at, memory::word(thread, at)));
+            }
+            last.get().1
+        };
         let at = collector.collection_at(registers.pc(), registers.arguments()[0], &words);
         let minor_bytes = |state| collector.minor_bytes(state, &words);
         ledger.settle_young(
